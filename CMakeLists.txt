@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(quiltsim VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(QUILTSIM_TESTS "Build the tests and benchmarks" ON)
+option(QUILTSIM_WERROR "Treat warnings as errors" OFF)
+
+find_package(fmt REQUIRED)
+find_package(TBB REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+include(cmake/Floor.cmake)
+add_subdirectory(target)
+add_subdirectory(vertices)
+add_subdirectory(compiler)
+add_subdirectory(simulator)
+add_subdirectory(tools)
+
+if(QUILTSIM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

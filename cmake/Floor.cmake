@@ -1,0 +1,19 @@
+function(quiltsim_warnings name)
+  # GCC 12 reports false positives of the last three kinds inside the standard library.
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+    -Wno-sign-compare $<$<BOOL:${QUILTSIM_WERROR}>:-Werror> -Wno-unknown-warning-option
+    -Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow)
+endfunction()
+
+# Makes a library of the current folder. Each floor exposes only its own headers, so including a
+# floor that it does not link fails the build.
+function(quiltsim_floor floor)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(quiltsim_${floor} STATIC ${sources})
+  set(headers ${PROJECT_BINARY_DIR}/include/${floor})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/${floor} SYMBOLIC)
+  target_include_directories(quiltsim_${floor} PUBLIC $<BUILD_INTERFACE:${headers}>)
+  quiltsim_warnings(quiltsim_${floor})
+endfunction()

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <variant>
+
+#include "target/access.h"
+#include "target/expression.h"
+#include "target/program.h"
+#include "target/tensor.h"
+
+namespace quiltsim {
+
+using TensorId = Id<struct TensorTag>;
+
+struct TensorInfo {
+  DType type = DType::F32;
+  Shape shape;
+  std::string name;  ///< A label, such as the ONNX name. Need not be unique.
+};
+
+namespace op {
+
+/// Takes the next tensor from the host.
+struct Input {
+  std::string name;
+  DType host_type = DType::F32;
+};
+
+/// Gives its input to the host.
+struct Output {
+  std::string name;
+  DType host_type = DType::F32;
+};
+
+/// A weight or constant, in SRAM from the start. An Assign makes it a variable.
+struct Stored {
+  std::string name;     ///< The initializer's name, or empty.
+  TensorSource source;  ///< Empty for zeros.
+  /// Set for small values that are at hand without opening a weight file.
+  std::shared_ptr<const Tensor> known;
+};
+
+/// Inputs: a Stored tensor, and the value that it has from the next step on. No later op may read
+/// the stored tensor, directly or through a view.
+struct Assign {};
+
+// Views. They take their result's shape from the output tensor.
+struct Reshape {};
+struct Transpose {
+  std::vector<int> order;  ///< Output dimension k is input dimension order[k].
+};
+struct Slice {
+  Shape starts;
+  Shape steps;  ///< May be negative.
+};
+struct Broadcast {};  ///< Repeats dimensions of extent 1. The rank stays.
+
+struct Concat {
+  int axis = 0;
+};
+
+/// The bodies of a Compute, beside Expr. Each has one output.
+/// Sums the products of two reads.
+struct Product {};
+/// Reads (table, indices). `axis` is the only reduced axis; the index picks one point of it.
+struct Gather {
+  int axis = 0;
+};
+/// Reads (updates, indices), neither of which uses `axis`. Reduces the updates whose index equals
+/// the position along `axis`.
+struct Scatter {
+  int axis = 0;
+  Fn reduction = Fn::ReduceSum;
+};
+/// Each point takes the one read whose guards hold. Concat becomes this.
+struct Assemble {};
+
+/// An iteration space with an access map for each input. Outputs have the rank of the space, with
+/// extent 1 on the reduced axes (except an Expr's results that are not per row).
+struct Compute {
+  Shape extents;
+  AxisSet reduced;
+  std::vector<Access> reads;
+  std::variant<Expr, Product, Gather, Scatter, Assemble> body;
+};
+
+/// Inputs: x, then a scale and a bias of its rank that broadcast to it. Outputs: the result, and
+/// the fp32 mean and biased variance over `axes`, which keep extent 1. Without `centred` the mean
+/// is taken as zero, which gives RMS normalisation.
+struct Norm {
+  AxisSet axes;
+  double epsilon = 0;
+  bool centred = true;
+};
+
+struct Softmax {
+  AxisSet axes;
+  bool log = false;
+};
+
+}  // namespace op
+
+using OpBody =
+    std::variant<op::Input, op::Output, op::Stored, op::Assign, op::Reshape, op::Transpose,
+                 op::Slice, op::Broadcast, op::Concat, op::Compute, op::Norm, op::Softmax>;
+
+/// Where an op came from. Ops with equal name and pass share a row of the results.
+struct Origin {
+  std::string name;  ///< The ONNX node's name.
+  std::string kind;  ///< Its operator.
+  Pass pass = Pass::Forward;
+  int32_t segment = -1;            ///< The recompute segment.
+  std::vector<std::string> fused;  ///< Other nodes merged into this op.
+};
+
+struct Op {
+  OpBody body;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  Origin origin;
+
+  template <typename Body>
+  const Body* as() const {
+    return std::get_if<Body>(&body);
+  }
+  template <typename Body>
+  Body* as() {
+    return std::get_if<Body>(&body);
+  }
+  bool is_view() const;
+  /// Whether it must run even if nothing reads its outputs.
+  bool has_effect() const;
+};
+
+/// Ops run in the order of the list, and each tensor has at most one producer.
+struct Graph {
+  Table<TensorId, TensorInfo> tensors;
+  std::vector<Op> ops;
+  int64_t steps = 1;  ///< How many times the whole list runs.
+
+  const Shape& shape(TensorId tensor) const { return tensors[tensor].shape; }
+  DType type(TensorId tensor) const { return tensors[tensor].type; }
+};
+
+/// For each tensor, the position of its producer in `graph.ops`, or -1.
+Table<TensorId, int32_t> producers(const Graph& graph);
+
+/// For each tensor, the tensor that it is a view of through any number of views, or itself.
+Table<TensorId, TensorId> view_roots(const Graph& graph);
+
+/// Maps a view's output, as an iteration space, to its input. Not for Reshape.
+Access view_access(const Graph& graph, const Op& view);
+
+/// The shape of a per-row result.
+Shape row_shape(Shape extents, AxisSet reduced);
+
+/// Throws InternalError unless the graph is ordered, and its shapes and types agree.
+void verify(const Graph& graph);
+
+/// A Compute's space, accesses and body. Equal texts mean equal work.
+std::string to_string(const op::Compute& compute);
+std::string to_string(const Graph& graph);
+
+}  // namespace quiltsim

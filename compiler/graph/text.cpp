@@ -1,0 +1,75 @@
+// The graph's text form.
+
+#include <fmt/format.h>
+
+#include "compiler/graph/graph.h"
+
+namespace quiltsim {
+namespace {
+
+std::string describe(const OpBody& body) {
+  return std::visit(
+      Overloaded{
+          [](const op::Input& input) { return "input " + input.name; },
+          [](const op::Output& output) { return "output " + output.name; },
+          [](const op::Stored& stored) { return "stored " + stored.name; },
+          [](const op::Assign&) { return std::string("assign"); },
+          [](const op::Reshape&) { return std::string("reshape"); },
+          [](const op::Broadcast&) { return std::string("broadcast"); },
+          [](const op::Transpose& view) {
+            return fmt::format("transpose [{}]", fmt::join(view.order, ", "));
+          },
+          [](const op::Slice& view) {
+            return fmt::format("slice from {} by {}", to_string(view.starts),
+                               to_string(view.steps));
+          },
+          [](const op::Concat& concat) { return fmt::format("concat on {}", concat.axis); },
+          [](const op::Compute& compute) { return to_string(compute); },
+          [](const op::Norm& norm) { return fmt::format("norm over {:#b}", norm.axes.bits); },
+          [](const op::Softmax& softmax) {
+            return fmt::format("{}softmax over {:#b}", softmax.log ? "log-" : "",
+                               softmax.axes.bits);
+          },
+      },
+      body);
+}
+
+}  // namespace
+
+std::string to_string(const op::Compute& compute) {
+  std::string text = "for";
+  for (int axis = 0; axis < std::ssize(compute.extents); ++axis) {
+    text +=
+        fmt::format(" {}i{}<{}", compute.reduced.has(axis) ? "~" : "", axis, compute.extents[axis]);
+  }
+  for (const Access& read : compute.reads) text += " read" + to_string(read);
+  return text + ": " +
+         std::visit(
+             Overloaded{
+                 [](const Expr& expr) { return to_string(expr); },
+                 [](const op::Product&) { return std::string("product"); },
+                 [](const op::Assemble&) { return std::string("assemble"); },
+                 [](const op::Gather& gather) { return fmt::format("gather i{}", gather.axis); },
+                 [](const op::Scatter& scatter) {
+                   return fmt::format("scatter i{} {}", scatter.axis, info(scatter.reduction).name);
+                 },
+             },
+             compute.body);
+}
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (const Op& op : graph.ops) {
+    for (const TensorId output : op.outputs) {
+      text += fmt::format("%{}:{}{} ", output.value, name_of(graph.type(output)),
+                          to_string(graph.shape(output)));
+    }
+    text += "<-";
+    for (const TensorId input : op.inputs) text += fmt::format(" %{}", input.value);
+    text +=
+        fmt::format(" {}  # {} {}\n", describe(op.body), op.origin.name, name_of(op.origin.pass));
+  }
+  return text;
+}
+
+}  // namespace quiltsim

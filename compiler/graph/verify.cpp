@@ -1,0 +1,69 @@
+#include "compiler/graph/graph.h"
+
+namespace quiltsim {
+namespace {
+
+void verify_compute(const Graph& graph, const Op& op, const op::Compute& compute) {
+  const std::string& name = op.origin.name;
+  ensure(compute.reads.size() == op.inputs.size(), "{}: an input has no access", name);
+  for (size_t k = 0; k < op.inputs.size(); ++k) {
+    ensure(compute.reads[k].dims.size() == graph.shape(op.inputs[k]).size() &&
+               (compute.reads[k].axes() - AxisSet::first(compute.extents.size())).empty(),
+           "{}: access {} has the wrong rank", name, k);
+  }
+  const auto* expr = std::get_if<Expr>(&compute.body);
+  ensure(op.outputs.size() == (expr ? expr->results.size() : 1), "{}: wrong output count", name);
+  for (size_t k = 0; k < op.outputs.size(); ++k) {
+    const bool per_row = !expr || expr->results[k].per_row;
+    ensure(graph.shape(op.outputs[k]) ==
+               (per_row ? row_shape(compute.extents, compute.reduced) : compute.extents),
+           "{}: output {} has the wrong shape", name, k);
+  }
+  if (!expr) return;
+  std::vector<DType> types;
+  for (const TensorId input : op.inputs) types.push_back(graph.type(input));
+  try {
+    check(*expr, types);
+  } catch (const InputError& error) {
+    throw InternalError(fmt::format("{}: {}", name, error.what()));
+  }
+  for (size_t k = 0; k < op.outputs.size(); ++k) {
+    ensure(graph.type(op.outputs[k]) == expr->nodes[expr->results[k].node].type,
+           "{}: output {} has the wrong type", name, k);
+  }
+}
+
+}  // namespace
+
+void verify(const Graph& graph) {
+  Table<TensorId, TensorId> roots(graph.tensors.size());
+  Table<TensorId, const Op*> makers(graph.tensors.size());
+  Table<TensorId, bool> assigned(graph.tensors.size());
+  for (const Op& op : graph.ops) {
+    const std::string& name = op.origin.name;
+    for (const TensorId input : op.inputs) {
+      ensure(roots.contains(input) && roots[input].valid(), "{}: an input is not made yet", name);
+      ensure(!assigned[roots[input]], "{}: reads a variable after its assignment", name);
+    }
+    for (const TensorId output : op.outputs) {
+      ensure(roots.contains(output) && !roots[output].valid(), "{}: an output is made twice", name);
+      roots[output] = op.is_view() ? roots[op.inputs[0]] : output;
+      makers[output] = &op;
+    }
+    if (const auto* compute = op.as<op::Compute>()) {
+      verify_compute(graph, op, *compute);
+    } else if (op.as<op::Assign>()) {
+      const TensorId variable = op.inputs[0];
+      ensure(makers[variable]->as<op::Stored>() &&
+                 graph.shape(variable) == graph.shape(op.inputs[1]) &&
+                 graph.type(variable) == graph.type(op.inputs[1]),
+             "{}: a value does not suit its variable", name);
+      assigned[variable] = true;
+    } else if (op.as<op::Reshape>()) {
+      ensure(element_count(graph.shape(op.inputs[0])) == element_count(graph.shape(op.outputs[0])),
+             "{}: a reshape changes the element count", name);
+    }
+  }
+}
+
+}  // namespace quiltsim

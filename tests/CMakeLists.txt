@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+add_custom_target(unit_tests)
+
+# One executable per folder, linked against the floors that it tests.
+function(quiltsim_test folder label)
+  string(REPLACE "/" "_" name "test_${folder}")
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(${name} PRIVATE QUILTSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # Test bodies are slow to optimise and quick to run.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main ${RAPIDCHECK_LIBRARY})
+  quiltsim_warnings(${name})
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT "RC_PARAMS=seed=1")
+  if(label STREQUAL unit)
+    add_dependencies(unit_tests ${name})
+  endif()
+endfunction()
+
+quiltsim_test(compiler/graph unit quiltsim_compiler)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <random>
+
+#include "compiler/graph/evaluate.h"
+
+namespace quiltsim {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// Runs a graph on whole tensors, with no tiles. Variables keep their values between calls.
+class Reference {
+ public:
+  explicit Reference(Graph graph) : graph_(std::move(graph)), values_(graph_.tensors.size()) {
+    verify(graph_);
+    for (const Op& op : graph_.ops) {
+      if (op.as<op::Stored>()) values_[op.outputs[0]] = evaluate(graph_, op, {})[0];
+    }
+  }
+
+  NamedTensors step(const NamedTensors& feed) {
+    NamedTensors results;
+    for (const Op& op : graph_.ops) {
+      std::vector<Tensor> inputs;
+      for (const TensorId input : op.inputs) inputs.push_back(values_[input]);
+      if (const auto* input = op.as<op::Input>()) {
+        values_[op.outputs[0]] = convert(feed.at(input->name), graph_.type(op.outputs[0]));
+      } else if (const auto* output = op.as<op::Output>()) {
+        results[output->name] = convert(inputs[0], output->host_type);
+      } else if (op.as<op::Assign>()) {
+        values_[op.inputs[0]] = inputs[1];
+      } else if (!op.as<op::Stored>()) {
+        std::vector<Tensor> outputs = evaluate(graph_, op, inputs);
+        for (size_t k = 0; k < outputs.size(); ++k) values_[op.outputs[k]] = std::move(outputs[k]);
+      }
+    }
+    return results;
+  }
+
+ private:
+  Graph graph_;
+  Table<TensorId, Tensor> values_;
+};
+
+/// Uniform in [-1, 1).
+inline Tensor random_tensor(std::mt19937& random, DType type, const Shape& shape) {
+  std::vector<double> values(element_count(shape));
+  for (double& value : values) value = std::uniform_real_distribution<>(-1, 1)(random);
+  return Tensor::of_reals(type, shape, values);
+}
+
+}  // namespace quiltsim

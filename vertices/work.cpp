@@ -1,0 +1,1 @@
+#include "vertices/vertices.h"
