@@ -21,4 +21,5 @@ function(quiltsim_test folder label)
   endif()
 endfunction()
 
+quiltsim_test(target unit quiltsim_target)
 quiltsim_test(compiler/graph unit quiltsim_compiler)

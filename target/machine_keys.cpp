@@ -1,0 +1,184 @@
+#include "target/machine_keys.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "target/error.h"
+#include "target/quantity.h"
+#include "target/spelling.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr int64_t kMaxTilesInAll = int64_t{1} << 20;
+constexpr std::string_view kTopologies[] = {"all-to-all", "mesh"};
+
+struct Range {
+  Dimension dimension = Dimension::Count;
+  double least = 0;
+  double most = 0;
+};
+
+struct Key {
+  std::string_view name;
+  std::variant<int64_t*, double*, bool*, Topology*, std::string*> field;
+  Range range;
+};
+
+/// The one list of keys: it drives reading, writing, overrides, JSON and error messages.
+std::vector<Key> keys_of(Machine& machine) {
+  constexpr Range kUnits = {Dimension::Count, 1, 1024};
+  constexpr Range kDelay = {Dimension::Count, 0, 1e6};
+  constexpr Range kWidth = {Dimension::Size, 1, 4096};
+  constexpr Range kOverhead = {Dimension::Size, 0, 0x1p20};
+  constexpr Range kMemory = {Dimension::Size, 1024, 0x1p30};
+  constexpr Range kRate = {Dimension::Rate, 1e3, 1e18};
+  constexpr Range kLatency = {Dimension::Time, 0, 1};
+  auto& tile = machine.tile;
+  auto& matrix = tile.matrix;
+  auto& exchange = machine.exchange;
+  return {
+      {"name", &machine.name},
+      {"chips", &machine.chips, kUnits},
+      {"tiles", &machine.tiles, {Dimension::Count, 1, 0x1p17}},
+      {"clock_hz", &machine.clock_hz, {Dimension::Frequency, 1e6, 1e11}},
+      {"tile.sram_bytes", &tile.sram_bytes, kMemory},
+      {"tile.bank_bytes", &tile.bank_bytes, kMemory},
+      {"tile.executable_bytes", &tile.executable_bytes, kMemory},
+      {"tile.workers", &tile.workers, {Dimension::Count, 1, 64}},
+      {"tile.vector_bytes", &tile.vector_bytes, {Dimension::Size, 4, 256}},
+      {"tile.launch_cycles", &tile.launch_cycles, kDelay},
+      {"tile.slots.divide", &tile.slots.divide, kUnits},
+      {"tile.slots.exp", &tile.slots.exp, kUnits},
+      {"tile.slots.exp_fp16", &tile.slots.exp_fp16, kUnits},
+      {"tile.slots.root", &tile.slots.root, kUnits},
+      {"tile.slots.tanh", &tile.slots.tanh, kUnits},
+      {"tile.matrix.fp16.inputs", &matrix.fp16.inputs, kUnits},
+      {"tile.matrix.fp16.outputs", &matrix.fp16.outputs, kUnits},
+      {"tile.matrix.fp16.cycles", &matrix.fp16.cycles, kUnits},
+      {"tile.matrix.fp16_partials.inputs", &matrix.fp16_partials.inputs, kUnits},
+      {"tile.matrix.fp16_partials.outputs", &matrix.fp16_partials.outputs, kUnits},
+      {"tile.matrix.fp16_partials.cycles", &matrix.fp16_partials.cycles, kUnits},
+      {"tile.matrix.fp32.inputs", &matrix.fp32.inputs, kUnits},
+      {"tile.matrix.fp32.outputs", &matrix.fp32.outputs, kUnits},
+      {"tile.matrix.fp32.cycles", &matrix.fp32.cycles, kUnits},
+      {"tile.matrix.weight_bytes_per_cycle", &matrix.weight_bytes_per_cycle, kWidth},
+      {"tile.narrow.groups", &tile.narrow.groups, kUnits},
+      {"tile.narrow.window", &tile.narrow.window, kUnits},
+      {"tile.narrow.cycles", &tile.narrow.cycles, kUnits},
+      {"tile.narrow.fp16_partials_cycles", &tile.narrow.fp16_partials_cycles, kUnits},
+      {"tile.descriptor_bytes", &tile.descriptor_bytes, kOverhead},
+      {"tile.kernel_bytes", &tile.kernel_bytes, kOverhead},
+      {"exchange.topology", &exchange.topology},
+      {"exchange.bytes_per_cycle", &exchange.bytes_per_cycle, kWidth},
+      {"exchange.paired", &exchange.paired},
+      {"exchange.run_cycles", &exchange.run_cycles, kDelay},
+      {"exchange.run_code_bytes", &exchange.run_code_bytes, kOverhead},
+      {"exchange.min_latency_cycles", &exchange.min_latency_cycles, kDelay},
+      {"exchange.max_latency_cycles", &exchange.max_latency_cycles, kDelay},
+      {"sync.cycles", &machine.sync.cycles, kDelay},
+      {"host.bytes_per_second", &machine.host.bytes_per_second, kRate},
+      {"host.latency_seconds", &machine.host.latency_seconds, kLatency},
+      {"remote.capacity_bytes", &machine.remote.capacity_bytes, {Dimension::Size, 0, 0x1p50}},
+      {"remote.bytes_per_second", &machine.remote.bytes_per_second, kRate},
+      {"remote.latency_seconds", &machine.remote.latency_seconds, kLatency},
+      {"link.bytes_per_second", &machine.link.bytes_per_second, kRate},
+      {"link.latency_seconds", &machine.link.latency_seconds, kLatency},
+      {"link.hop_seconds", &machine.link.hop_seconds, kLatency},
+  };
+}
+
+std::vector<std::string> key_names() {
+  Machine machine;
+  std::vector<std::string> names;
+  for (const Key& key : keys_of(machine)) names.emplace_back(key.name);
+  return names;
+}
+
+double parse_number(std::string_view text, const Range& range) {
+  const double value = parse_quantity(text, range.dimension);
+  require(value >= range.least && value <= range.most, "{} is outside the range {} to {}", text,
+          range.least, range.most);
+  return value;
+}
+
+int64_t parse_whole_number(std::string_view text, const Range& range) {
+  const double value = parse_number(text, range);
+  require(std::abs(value - std::round(value)) <= 1e-15 * value, "{} is not a whole number", text);
+  return std::llround(value);
+}
+
+bool parse_switch(std::string_view text) {
+  std::string word(text);
+  for (char& letter : word) letter = static_cast<char>(std::tolower(letter & 0xff));
+  if (word == "true" || word == "yes" || word == "on") return true;
+  require(word == "false" || word == "no" || word == "off", "'{}' is not true or false", text);
+  return false;
+}
+
+Topology parse_topology(std::string_view text) {
+  const auto* found = std::ranges::find(kTopologies, text);
+  require(found != std::end(kTopologies), "'{}' is not all-to-all or mesh", text);
+  return static_cast<Topology>(found - kTopologies);
+}
+
+void assign(const Key& key, std::string_view text) {
+  std::visit(Overloaded{[&](int64_t* field) { *field = parse_whole_number(text, key.range); },
+                        [&](double* field) { *field = parse_number(text, key.range); },
+                        [&](bool* field) { *field = parse_switch(text); },
+                        [&](Topology* field) { *field = parse_topology(text); },
+                        [&](std::string* field) { *field = text; }},
+             key.field);
+}
+
+}  // namespace
+
+std::vector<MachineSetting> settings_of(const Machine& machine) {
+  using Value = decltype(MachineSetting::value);
+  const Overloaded read = {
+      [](Topology* field) -> Value { return std::string(kTopologies[static_cast<int>(*field)]); },
+      [](auto* field) -> Value { return *field; }};
+  Machine copy = machine;
+  std::vector<MachineSetting> settings;
+  for (const Key& key : keys_of(copy)) {
+    settings.push_back({std::string(key.name), std::visit(read, key.field)});
+  }
+  return settings;
+}
+
+std::string value_text(const MachineSetting& setting) {
+  return std::visit([](const auto& value) { return fmt::format("{}", value); }, setting.value);
+}
+
+void set_key(Machine& machine, std::string_view key, std::string_view text) {
+  const std::vector<Key> keys = keys_of(machine);
+  const auto found = std::ranges::find(keys, key, &Key::name);
+  if (found == keys.end()) {
+    refuse("unknown machine key '{}'; the nearest is '{}'", key, nearest_word(key, key_names()));
+  }
+  try {
+    assign(*found, text);
+  } catch (const InputError& error) {
+    refuse("{}: {}", key, error.what());
+  }
+}
+
+bool is_key_group(std::string_view name) {
+  const std::string prefix = std::string(name) + '.';
+  return std::ranges::any_of(key_names(),
+                             [&](const std::string& key) { return key.starts_with(prefix); });
+}
+
+void check(const Machine& machine) {
+  require(machine.chips * machine.tiles <= kMaxTilesInAll,
+          "{} chips of {} tiles are above the limit of {} tiles in all", machine.chips,
+          machine.tiles, kMaxTilesInAll);
+  require(std::has_single_bit(static_cast<std::uint64_t>(machine.tile.vector_bytes)),
+          "tile.vector_bytes is {}, but must be a power of two", machine.tile.vector_bytes);
+  require(machine.exchange.min_latency_cycles <= machine.exchange.max_latency_cycles,
+          "exchange.min_latency_cycles ({}) is above exchange.max_latency_cycles ({})",
+          machine.exchange.min_latency_cycles, machine.exchange.max_latency_cycles);
+}
+
+}  // namespace quiltsim
