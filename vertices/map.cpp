@@ -1,0 +1,245 @@
+// Element-wise work, reductions, pooling, norms and softmax.
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+#include "vertices/dense.h"
+#include "vertices/families.h"
+#include "vertices/map_loops.h"
+#include "vertices/simd.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr int64_t kMostPoints = int64_t{1} << 28;
+constexpr int64_t kLaterSupervisor = 13;
+constexpr int64_t kLaterSetup = 6;
+
+template <typename Compare>
+void compare(const Values& x, const Values& y, const Values& result, Compare holds) {
+  for (size_t i = 0; i < result.count; ++i)
+    result.integers()[i] = holds(x.reals()[i], y.reals()[i]);
+}
+
+/// The functions that networks spend their time in. False for the others.
+bool apply_in_bulk(Fn fn, const std::array<Values, 3>& args, const Values& result) {
+  const auto& [x, y, z] = args;
+  if (fn == Fn::Select && is_float(result.type)) {
+    for (size_t i = 0; i < result.count; ++i) {
+      result.reals()[i] = x.integers()[i] != 0 ? y.reals()[i] : z.reals()[i];
+    }
+    return true;
+  }
+  if (!is_float(x.type)) return false;
+  if (fn == Fn::Cast && is_float(result.type)) {
+    std::copy_n(x.reals(), result.count, result.reals());
+  } else if (fn == Fn::Less) {
+    compare(x, y, result, std::less{});
+  } else if (fn == Fn::LessEqual) {
+    compare(x, y, result, std::less_equal{});
+  } else if (fn == Fn::Equal) {
+    compare(x, y, result, std::equal_to{});
+  } else if (fn == Fn::IsNan) {
+    compare(x, x, result, std::not_equal_to{});
+  } else {
+    return simd::apply(fn, x.reals(), y.reals(), result.reals(), result.count);
+  }
+  return true;
+}
+
+/// Evaluates each node over all its points at once. Points are ordered so that the lanes are
+/// innermost: by row then column if the lanes are reduced, and the other way round if not.
+class MapCode : public DenseCode {
+ public:
+  MapCode(Expr expr, const Kernel& kernel, const Vertex& vertex)
+      : expr_(std::move(expr)),
+        read_count_(vertex.reads.size()),
+        rows_(volume(vertex.extents, all_axes(vertex) - kernel.reduced)),
+        columns_(volume(vertex.extents, kernel.reduced)),
+        rows_outside_(kernel.reduced.has(kernel.lane_axis)) {
+    require(rows_ * columns_ <= kMostPoints,
+            "one tile would hold {} points of an op at once; values need at most 2^28",
+            rows_ * columns_);
+    const AxisOrder rows = order_of(all_axes(vertex) - kernel.reduced, kernel.lane_axis);
+    const AxisOrder columns = order_of(kernel.reduced, kernel.lane_axis);
+    const AxisOrder points = rows_outside_ ? rows + columns : columns + rows;
+    for (const Operand& read : vertex.reads) {
+      const bool per_row = (read.access.axes() & kernel.reduced).empty();
+      views.emplace_back(read, vertex.extents, per_row ? rows : points);
+    }
+    for (size_t k = 0; k < vertex.writes.size(); ++k) {
+      views.emplace_back(vertex.writes[k], vertex.extents,
+                         expr_.results[k].per_row ? rows : points);
+    }
+  }
+
+  void run(std::byte* sram, std::span<const Address> operands) const override {
+    Workspace workspace;
+    std::vector<Values> values;
+    values.reserve(expr_.nodes.size());
+    for (const ExprNode& node : expr_.nodes) {
+      if (node.fn == Fn::Load) {
+        values.push_back(views[node.args[0]].load(sram + operands[node.args[0]], workspace));
+        continue;
+      }
+      values.push_back(evaluate(node, values, workspace));
+      if (node.type == DType::F16)
+        simd::round_to_halves(values.back().reals(), values.back().count);
+    }
+    for (size_t k = read_count_; k < views.size(); ++k) {
+      const Values& result = values[expr_.results[k - read_count_].node];
+      views[k].store(spread(result, views[k].count(), workspace), sram + operands[k], workspace);
+    }
+  }
+
+ private:
+  size_t position(size_t row, size_t column) const {
+    return rows_outside_ ? row * columns_ + column : column * rows_ + row;
+  }
+
+  /// Repeats a per-row value over its row, if `count` asks for every point.
+  Values spread(const Values& value, size_t count, Workspace& workspace) const {
+    if (value.count >= count) return value;
+    const Values full = workspace.values(value.type, count);
+    const auto repeat = [&](const auto* from, auto* to) {
+      if (rows_outside_) {
+        for (size_t row = 0; row < rows_; ++row) to = std::fill_n(to, columns_, from[row]);
+      } else {
+        for (size_t column = 0; column < columns_; ++column) to = std::copy_n(from, rows_, to);
+      }
+    };
+    is_float(value.type) ? repeat(value.reals(), full.reals())
+                         : repeat(value.integers(), full.integers());
+    return full;
+  }
+
+  Values evaluate(const ExprNode& node, const std::vector<Values>& values,
+                  Workspace& workspace) const {
+    if (node.fn == Fn::Detach) return values[node.args[0]];
+    const int arity = info(node.fn).arity;
+    size_t count = is_reduction(node.fn) ? rows_ * columns_ : rows_;
+    for (int k = 0; k < arity; ++k) count = std::max(count, values[node.args[k]].count);
+    std::array<Values, 3> args;
+    for (int k = 0; k < arity; ++k) args[k] = spread(values[node.args[k]], count, workspace);
+    if (is_reduction(node.fn)) return reduce(node, args[0], workspace);
+
+    const Values result = workspace.values(node.type, count);
+    if (node.fn == Fn::Constant) {
+      result.fill(node.constant);
+    } else if (!apply_in_bulk(node.fn, args, result)) {
+      const auto argument = [&](int k, size_t i) { return k < arity ? args[k].at(i) : Scalar{}; };
+      for (size_t i = 0; i < count; ++i) {
+        result.set(i, apply(node.fn, node.type, args[arity - 1].type, argument(0, i),
+                            argument(1, i), argument(2, i)));
+      }
+    }
+    return result;
+  }
+
+  Values reduce(const ExprNode& node, const Values& points, Workspace& workspace) const {
+    const Fn combiner = combiner_of(node.fn);
+    const Values result = workspace.values(node.type, rows_);
+    result.fill(identity_of(node.fn, node.type));
+    if (is_float(node.type) && !rows_outside_) {
+      for (size_t column = 0; column < columns_; ++column) {
+        simd::apply(combiner, result.reals(), points.reals() + column * rows_, result.reals(),
+                    rows_);
+      }
+      return result;
+    }
+    const DType type = is_float(node.type) ? DType::F32 : node.type;
+    float partial[simd::kPadding];
+    for (size_t row = 0; row < rows_; ++row) {
+      Scalar total = result.at(row);
+      size_t column = 0;
+      if (is_float(type) && columns_ >= 2 * std::size(partial)) {
+        std::ranges::fill(partial, total.real);
+        for (; column + std::size(partial) <= columns_; column += std::size(partial)) {
+          simd::apply(combiner, partial, points.reals() + position(row, column), partial,
+                      std::size(partial));
+        }
+        for (const float part : partial) total = apply(combiner, type, type, total, {.real = part});
+      }
+      for (; column < columns_; ++column) {
+        total = apply(combiner, type, type, total, points.at(position(row, column)));
+      }
+      result.set(row, total);
+    }
+    return result;
+  }
+
+  Expr expr_;
+  size_t read_count_;
+  size_t rows_;
+  size_t columns_;
+  bool rows_outside_;
+};
+
+void add(LoopBody& total, const LoopBody& body, int64_t times) {
+  for (const auto count :
+       {&LoopBody::loads, &LoopBody::stores, &LoopBody::vector, &LoopBody::divide, &LoopBody::exp,
+        &LoopBody::exp_fp16, &LoopBody::root, &LoopBody::tanh}) {
+    total.*count += body.*count * times;
+  }
+}
+
+}  // namespace
+
+void check(const MapKernel& map, const Kernel&, const Vertex& vertex) {
+  std::vector<DType> types;
+  for (const Operand& read : vertex.reads) types.push_back(read.type);
+  check(map.expr, types);
+  require(map.expr.results.size() == vertex.writes.size(), "a vertex has the wrong outputs");
+  for (size_t k = 0; k < vertex.writes.size(); ++k) {
+    require(vertex.writes[k].type == map.expr.nodes[map.expr.results[k].node].type,
+            "a vertex writes the wrong type");
+  }
+}
+
+std::unique_ptr<VertexCode> code_for(const MapKernel& map, const Kernel& kernel,
+                                     const Vertex& vertex) {
+  return std::make_unique<MapCode>(map.expr, kernel, vertex);
+}
+
+std::vector<Phase> phases_of(const MapKernel& map, const Kernel& kernel, const Vertex& vertex,
+                             const Machine& machine) {
+  std::vector<ReadUse> reads;
+  bool guarded = false;
+  for (const Operand& read : vertex.reads) {
+    reads.push_back({read.access.axes(), !read.access.guards.empty()});
+    guarded = guarded || reads.back().guarded;
+  }
+  const MapLoops loops = compile_loops(map.expr, reads, kernel.reduced, kernel.lane_axis,
+                                       map.row_axes, machine.tile.vector_bytes);
+  const auto vectors = [&](AxisSet axes) {
+    return vectors_over(vertex, axes, kernel.lane_axis, loops.lanes);
+  };
+  const int64_t results = vectors(all_axes(vertex) - kernel.reduced);
+  const int64_t columns = vectors(kernel.reduced);
+  const bool unrolled = !kernel.reduced.empty() && !guarded && columns <= kMostUnrolled;
+
+  std::vector<Phase> phases;
+  const auto add_phase = [&](const LoopBody& body, int64_t rows, int64_t row_setup, int64_t trips) {
+    const bool first = phases.empty();
+    phases.push_back({.supervisor_instructions = first ? kVectorSupervisor : kLaterSupervisor,
+                      .body = body,
+                      .shares = deal(machine, {.setup = first ? kWorkerSetup : kLaterSetup,
+                                               .rows = rows,
+                                               .row_setup = row_setup,
+                                               .trips = trips})});
+  };
+  LoopBody per_result = loops.per_result;
+  for (const MapLoops::Sweep& sweep : loops.sweeps) {
+    if (unrolled) {
+      add(per_result, sweep.body, columns);
+    } else {
+      add_phase(sweep.body, vectors(all_axes(vertex) - map.row_axes), sweep.row_setup,
+                results * columns);
+    }
+  }
+  if (!kernel.reduced.empty()) add_phase(per_result, 1, kRowSetup, results);
+  return phases;
+}
+
+}  // namespace quiltsim

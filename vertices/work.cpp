@@ -1,1 +1,0 @@
-#include "vertices/vertices.h"
