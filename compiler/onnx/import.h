@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "compiler/graph/graph.h"
+
+namespace quiltsim {
+
+struct ModelFile;
+
+/// An extent that the model declares. One that it leaves blank gets the symbol INPUT.AXIS.
+using Dimension = std::variant<int64_t, std::string>;
+
+struct ModelInput {
+  std::string name;
+  DType type = DType::F32;
+  std::optional<std::vector<Dimension>> dims;  ///< Empty if the model gives no rank.
+  bool has_default = false;                    ///< An initializer of the same name exists.
+};
+
+struct ImportOptions {
+  /// Values of symbolic dimensions. They win over `given`.
+  std::map<std::string, int64_t> dims;
+  /// The inputs that the user supplied. They bind symbolic dimensions, replace defaults, and give
+  /// their values where the compiler needs them.
+  std::map<std::string, Tensor> given;
+  /// With 0, a given tensor has exactly its input's shape. With N, its leading dimension may be any
+  /// whole multiple of the input's, and a leading symbol that `dims` leaves open takes 1/N of it.
+  int64_t row_batches = 0;
+  /// Makes running statistics and dropout's counters variables that each step updates.
+  bool training = false;
+};
+
+struct ImportedModel {
+  /// In the model's own types, with dead ops left in. Any Assign ops come last.
+  Graph graph;
+  std::vector<FixedInput> fixed_inputs;
+};
+
+/// An ONNX file. Weights stay in their files until a tensor's source is called, which remains
+/// possible after the model is gone.
+class OnnxModel {
+ public:
+  explicit OnnxModel(const std::filesystem::path& path);
+
+  const std::vector<ModelInput>& inputs() const { return inputs_; }
+  std::vector<std::string> output_names() const;
+
+  ImportedModel import(const ImportOptions& options) const;
+
+  /// Writes a copy that holds all its weights, with these initializers replaced. Above Protobuf's
+  /// limit of 2 GB, the weights go to PATH.data.
+  void save_with(const std::filesystem::path& path,
+                 const std::map<std::string, Tensor>& replacements) const;
+
+ private:
+  std::shared_ptr<const ModelFile> file_;
+  std::vector<ModelInput> inputs_;
+};
+
+}  // namespace quiltsim
