@@ -23,3 +23,4 @@ endfunction()
 
 quiltsim_test(target unit quiltsim_target)
 quiltsim_test(compiler/graph unit quiltsim_compiler)
+quiltsim_test(compiler/onnx unit quiltsim_compiler onnx_messages PkgConfig::libzip)

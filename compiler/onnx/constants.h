@@ -1,0 +1,47 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/onnx/import.h"
+
+namespace quiltsim {
+
+/// Tensors up to this size count as small: their values are kept at hand and are cheap to fold.
+inline constexpr int64_t kSmallElements = 1024;
+
+/// Finds the values of tensors of a growing graph, for the operators that need them to compile.
+class Constants {
+ public:
+  Constants(const Graph& graph, const std::map<std::string, Tensor>& given)
+      : graph_(graph), given_(given) {}
+
+  /// Evaluates whatever the tensor depends on. Inputs among that become fixed.
+  const Tensor& value(TensorId tensor);
+
+  /// Whether the tensor follows from small constants alone, and from no input or weight.
+  bool is_literal(TensorId tensor);
+
+  const Op& producer(TensorId tensor);
+
+  const std::vector<FixedInput>& fixed_inputs() const { return fixed_inputs_; }
+
+ private:
+  struct Facts {
+    int32_t producer = -1;
+    bool literal = false;
+  };
+
+  void catch_up();
+  void evaluate_op(const Op& op);
+  Tensor fix(const op::Input& input, TensorId tensor);
+
+  const Graph& graph_;
+  const std::map<std::string, Tensor>& given_;
+  Table<TensorId, Facts> facts_;
+  int32_t seen_ops_ = 0;
+  std::unordered_map<int32_t, Tensor> values_;
+  double spent_ = 0;
+  std::vector<FixedInput> fixed_inputs_;
+};
+
+}  // namespace quiltsim

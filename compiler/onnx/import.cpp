@@ -1,0 +1,267 @@
+#include "compiler/onnx/import.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/onnx/input_shapes.h"
+#include "compiler/onnx/node_order.h"
+#include "compiler/onnx/operators.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr int kMaxNesting = 64;
+constexpr size_t kMaxLabel = 1024;
+
+/// The names that one graph or function body sees.
+struct Scope {
+  const Scope* outer = nullptr;
+  const Node::AttributeView* arguments = nullptr;  ///< The attributes of the enclosing call.
+  int64_t opset = 0;
+  int depth = 0;
+  std::string prefix;  ///< Tells apart the nodes of different calls.
+  std::unordered_map<std::string_view, Value> values;
+
+  Value find(const std::string& name) const {
+    if (const auto found = values.find(name); found != values.end()) return found->second;
+    require(outer != nullptr, "no node, input or initializer gives the tensor '{}'", name);
+    return outer->find(name);
+  }
+};
+
+using NodesByKind = std::map<std::string, std::vector<std::string>>;
+
+/// Lists what is unsupported in `graph`, and adds the functions that it calls to `called`.
+void survey(const GraphDef& graph, const ModelFile& model, NodesByKind& unsupported,
+            std::vector<const FunctionDef*>& called) {
+  for (const NodeDef& node : graph.nodes) {
+    if (const auto function = model.functions.find(node.kind); function != model.functions.end()) {
+      called.push_back(&function->second);
+    } else if (!find_operator(node.kind)) {
+      unsupported[node.kind].push_back(label_of(node));
+    }
+    for (const GraphDef* inner : subgraphs_of(node)) survey(*inner, model, unsupported, called);
+  }
+}
+
+void require_supported(const ModelFile& model) {
+  NodesByKind unsupported;
+  std::vector<const FunctionDef*> called;
+  std::unordered_set<const FunctionDef*> seen;
+  survey(model.graph, model, unsupported, called);
+  for (size_t k = 0; k < called.size(); ++k) {
+    if (seen.insert(called[k]).second) survey(called[k]->body, model, unsupported, called);
+  }
+  constexpr size_t kNamesShown = 5;
+  std::string list;
+  for (auto& [kind, names] : unsupported) {
+    const size_t count = names.size();
+    names.resize(std::min(count, kNamesShown));
+    list += fmt::format("\n  {}: node '{}'", kind, fmt::join(names, "', '"));
+    if (count > kNamesShown) list += fmt::format(" and {} more", count - kNamesShown);
+  }
+  require(list.empty(), "the model has unsupported operators:{}", list);
+}
+
+class Importer {
+ public:
+  Importer(const ModelFile& model, const ImportOptions& options) : model_(model), state_(options) {}
+
+  ImportedModel run(const std::vector<ModelInput>& inputs) {
+    Builder& builder = state_.builder;
+    const std::map<std::string, Shape> shapes = input_shapes(inputs, state_.options);
+    Scope scope{.opset = model_.opset};
+    for (const ModelInput& input : inputs) {
+      if (!shapes.contains(input.name)) continue;
+      builder.origin = {input.name, "Input"};
+      scope.values[input.name] = builder.input(input.name, input.type, shapes.at(input.name));
+    }
+    add_initializers(model_.graph, scope);
+    state_.holds_bf16 =
+        std::ranges::count(state_.graph.tensors, DType::BF16, &TensorInfo::type) > 0;
+    const Values results = import_graph(model_.graph, scope);
+    std::unordered_set<std::string_view> sent;
+    for (size_t k = 0; k < results.size(); ++k) {
+      const ValueDef& output = model_.graph.outputs[k];
+      if (!sent.insert(output.name).second) continue;
+      about(fmt::format("output '{}'", output.name), [&] { add_output(output, results[k]); });
+    }
+    for (const auto& [variable, update] : state_.updates) {
+      builder.origin = update.second;
+      builder.assign(variable, update.first);
+    }
+    return {std::move(state_.graph), state_.constants.fixed_inputs()};
+  }
+
+ private:
+  void add_output(const ValueDef& output, const Value& result) {
+    require(output.is_tensor && result.tensor.valid(), "only tensors are supported as outputs");
+    const DType made = state_.builder.type(result.tensor);
+    const DType declared = output.type_code == 0 ? made : type_of_code(output.type_code);
+    require(made == declared || (is_float(made) && is_float(declared)),
+            "it is declared as {}, but the graph gives {}", name_of(declared), name_of(made));
+    state_.builder.origin = {output.name, "Output"};
+    state_.builder.add(op::Output{output.name, declared}, {result.tensor}, {});
+  }
+
+  Values import_graph(const GraphDef& graph, Scope& scope) {
+    require(scope.depth <= kMaxNesting, "functions and subgraphs nest more than {} deep",
+            kMaxNesting);
+    state_.spend(1 + std::ssize(graph.initializers) + std::ssize(graph.outputs));
+    auto [order, is_new] = orders_.try_emplace(&graph);
+    if (is_new) order->second = ordered_nodes(graph);
+    for (const NodeDef* node : order->second) {
+      about(fmt::format("node '{}' ({})", label_of(*node), node->kind),
+            [&] { import_node(*node, scope); });
+    }
+    Values results;
+    for (const ValueDef& output : graph.outputs) results.push_back(scope.find(output.name));
+    return results;
+  }
+
+  void add_initializers(const GraphDef& graph, Scope& scope) {
+    std::unordered_set<std::string_view> seen;
+    for (const TensorDef& tensor : graph.initializers) {
+      require(seen.insert(tensor.name).second, "two initializers are named '{}'", tensor.name);
+      if (scope.values.contains(tensor.name)) continue;
+      state_.builder.origin = {tensor.name, "Initializer"};
+      // Only the main graph's initializers can be trained and saved by name.
+      scope.values[tensor.name] = about(fmt::format("tensor '{}'", tensor.name), [&] {
+        return store(state_.builder, tensor, scope.depth == 0 ? tensor.name : "");
+      });
+    }
+  }
+
+  Values call(const GraphDef& graph, const Values& arguments, Scope scope) {
+    require(arguments.size() <= graph.inputs.size(), "its body takes {} inputs, not {}",
+            graph.inputs.size(), arguments.size());
+    state_.spend(std::ssize(graph.inputs));
+    for (size_t k = 0; k < graph.inputs.size(); ++k) {
+      scope.values[graph.inputs[k].name] = k < arguments.size() ? arguments[k] : Value{};
+    }
+    const Origin caller = state_.builder.origin;
+    add_initializers(graph, scope);
+    Values results = import_graph(graph, scope);
+    state_.builder.origin = caller;
+    return results;
+  }
+
+  static Node::AttributeView attributes_of(const NodeDef& def, const Scope& scope) {
+    Node::AttributeView view;
+    for (const auto& [name, attribute] : def.attributes) {
+      if (attribute.reference.empty()) {
+        view[name] = &attribute;
+      } else if (scope.arguments && scope.arguments->contains(attribute.reference)) {
+        view[name] = scope.arguments->at(attribute.reference);
+      }
+    }
+    return view;
+  }
+
+  /// The rounds of a loop share their names, and so their rows of the results.
+  std::string unique_name(const NodeDef& def, const Scope& scope) {
+    const std::string wanted = (scope.prefix + label_of(def)).substr(0, kMaxLabel);
+    std::string& name = names_[{&def, wanted}];
+    if (!name.empty()) return name;
+    name = wanted;
+    while (!uses_.emplace(name, 1).second) name = fmt::format("{}#{}", wanted, ++uses_[wanted]);
+    return name;
+  }
+
+  Values lower(const NodeDef& def, const Scope& scope, Values inputs) {
+    Node::AttributeView attributes = attributes_of(def, scope);
+    if (const auto found = model_.functions.find(def.kind); found != model_.functions.end()) {
+      const FunctionDef& function = found->second;
+      state_.spend(std::ssize(function.defaults));
+      for (const auto& [name, value] : function.defaults) attributes.emplace(name, &value);
+      return call(function.body, inputs,
+                  {nullptr, &attributes, function.opset != 0 ? function.opset : scope.opset,
+                   scope.depth + 1, state_.builder.origin.name + "/"});
+    }
+    require(scope.opset != 0, "the model does not say which opset it uses");
+    require(scope.opset >= 1 && scope.opset <= kNewestOpset,
+            "opset {} is not supported; export with opset {} or lower", scope.opset, kNewestOpset);
+    const auto run = [&](const GraphDef& graph, const Values& arguments) {
+      return call(graph, arguments,
+                  {&scope, scope.arguments, scope.opset, scope.depth + 1, scope.prefix});
+    };
+    const Operator* const entry = find_operator(def.kind);
+    require(entry != nullptr, "the operator is not supported");
+    Node node(state_, def, std::move(inputs), std::move(attributes), scope.opset, run);
+    Values outputs = entry->lower(node);
+    node.require_all_read();
+    return outputs;
+  }
+
+  void import_node(const NodeDef& def, Scope& scope) {
+    state_.spend(1 + std::ssize(def.inputs) / 8 + std::ssize(def.outputs) / 8 +
+                 std::ssize(def.attributes) / 8);
+    Values inputs;
+    for (const std::string& name : def.inputs) {
+      inputs.push_back(name.empty() ? Value{} : scope.find(name));
+    }
+    state_.builder.origin = {unique_name(def, scope), def.kind};
+    const Values outputs = lower(def, scope, std::move(inputs));
+    for (size_t k = 0; k < def.outputs.size(); ++k) {
+      const std::string& name = def.outputs[k];
+      if (name.empty()) continue;
+      require(k < outputs.size(), "output {} is not supported", k);
+      require(scope.values.emplace(name, outputs[k]).second,
+              "its output '{}' is also an input or initializer", name);
+      const TensorId tensor = outputs[k].tensor;
+      if (!tensor.valid()) continue;
+      std::string& label = state_.graph.tensors[tensor].name;
+      if (label.empty() && scope.depth == 0) label = name;
+    }
+  }
+
+  const ModelFile& model_;
+  ImportState state_;
+  std::map<const GraphDef*, std::vector<const NodeDef*>> orders_;
+  std::map<std::pair<const NodeDef*, std::string>, std::string> names_;
+  std::unordered_map<std::string, int64_t> uses_;
+};
+
+std::vector<ModelInput> inputs_of(const GraphDef& graph) {
+  std::unordered_set<std::string_view> defaults;
+  for (const TensorDef& tensor : graph.initializers) defaults.insert(tensor.name);
+  std::vector<ModelInput> inputs;
+  for (const ValueDef& input : graph.inputs) {
+    about(fmt::format("input '{}'", input.name), [&] {
+      require(input.is_tensor, "only tensors are supported as inputs");
+      inputs.push_back(
+          {input.name, type_of_code(input.type_code), input.dims, defaults.contains(input.name)});
+    });
+  }
+  return inputs;
+}
+
+}  // namespace
+
+OnnxModel::OnnxModel(const std::filesystem::path& path) {
+  about(path.string(), [&] {
+    file_ = std::make_shared<const ModelFile>(read_model_file(path));
+    require_supported(*file_);
+    require(!file_->graph.outputs.empty(), "the graph has no outputs");
+    inputs_ = inputs_of(file_->graph);
+  });
+}
+
+std::vector<std::string> OnnxModel::output_names() const {
+  std::vector<std::string> names;
+  for (const ValueDef& output : file_->graph.outputs) names.push_back(output.name);
+  return names;
+}
+
+ImportedModel OnnxModel::import(const ImportOptions& options) const {
+  return Importer(*file_, options).run(inputs_);
+}
+
+void OnnxModel::save_with(const std::filesystem::path& path,
+                          const std::map<std::string, Tensor>& replacements) const {
+  write_model_file(*file_, path, replacements);
+}
+
+}  // namespace quiltsim

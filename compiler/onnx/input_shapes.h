@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/onnx/import.h"
+
+namespace quiltsim {
+
+/// The shape of each input that the host must feed: all but those left to their defaults. Binds
+/// symbolic dimensions, and refuses given tensors that do not suit their inputs.
+std::map<std::string, Shape> input_shapes(const std::vector<ModelInput>& inputs,
+                                          const ImportOptions& options);
+
+}  // namespace quiltsim

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <set>
+
+#include "compiler/graph/builder.h"
+#include "compiler/onnx/constants.h"
+#include "compiler/onnx/model_file.h"
+
+namespace quiltsim {
+
+/// What an ONNX name stands for: a tensor, a sequence of tensors, or nothing.
+struct Value {
+  Value() = default;
+  Value(TensorId tensor) : tensor(tensor) {}  // NOLINT(google-explicit-constructor)
+  static Value of_sequence(std::vector<TensorId> items);
+
+  bool present() const { return tensor.valid() || sequence; }
+
+  TensorId tensor;
+  std::shared_ptr<const std::vector<TensorId>> sequence;
+};
+
+/// The outputs of a node, in ONNX's order.
+struct Values : std::vector<Value> {
+  using std::vector<Value>::vector;
+  Values(TensorId tensor) : std::vector<Value>{tensor} {}  // NOLINT(google-explicit-constructor)
+};
+
+/// What all the nodes of one import share.
+struct ImportState {
+  explicit ImportState(const ImportOptions& options) : options(options) {}
+
+  /// Refuses a model that expands beyond the limit, having counted `more` steps against it.
+  void spend(int64_t more);
+
+  const ImportOptions& options;
+  Graph graph;
+  Builder builder{graph};
+  Constants constants{graph, options.given};
+  /// For each variable, its value after the step and the node that gives it.
+  std::map<TensorId, std::pair<TensorId, Origin>> updates;
+  int64_t steps = 0;
+  bool holds_bf16 = false;  ///< In an input or initializer.
+};
+
+/// Checks an axis of a tensor of rank `rank`. Negative ones count from the end.
+int axis_in(int64_t axis, int64_t rank);
+AxisSet axes_in(const Shape& axes, int64_t rank);
+
+TensorId store(Builder& builder, const TensorDef& tensor, const std::string& name);
+
+/// An ONNX node as its operator's lowering sees it. It notes which inputs and attributes are
+/// read, so that none can be ignored by mistake.
+class Node {
+ public:
+  using GraphRunner = std::function<Values(const GraphDef&, const Values&)>;
+  using AttributeView = std::map<std::string_view, const Attribute*>;
+
+  Node(ImportState& state, const NodeDef& def, Values inputs, AttributeView attributes,
+       int64_t opset, GraphRunner run);
+
+  ImportState& state;
+  Builder& builder;
+  const int64_t opset;
+  /// Imports a graph that sees the names around this node.
+  const GraphRunner run;
+
+  size_t input_count() const { return inputs_.size(); }
+  size_t output_count() const { return def_.outputs.size(); }
+  bool has(size_t k) const { return k < inputs_.size() && inputs_[k].present(); }
+  bool wants(size_t k) const { return k < output_count() && !def_.outputs[k].empty(); }
+
+  /// Input k, whatever it is.
+  Value any(size_t k);
+  TensorId input(size_t k);
+  std::vector<TensorId> inputs();
+  /// Input k, or else a scalar of the first input's type.
+  TensorId input_or(size_t k, double otherwise);
+  /// Input k, whose rank must lie in this range.
+  TensorId input_of_rank(size_t k, int least, int most = kMaxRank);
+  Shape shape(size_t k) { return builder.shape(input(k)); }
+  DType type(size_t k) { return builder.type(input(k)); }
+  int rank(size_t k) { return builder.rank(input(k)); }
+
+  // Inputs whose values are needed at compile time. Integers here and in attributes are clamped
+  // to just beyond any tensor's size, so that sums of them cannot overflow.
+  const Tensor& value(size_t k) { return state.constants.value(input(k)); }
+  Shape integers(size_t k);
+  int64_t integer(size_t k);
+  double real(size_t k);
+  /// The value of input k if that is one element and a literal.
+  std::optional<double> literal(size_t k);
+
+  bool has(std::string_view name) const { return attributes_.contains(name); }
+  void ignore(std::string_view name) { read_.emplace(name); }
+  /// An attribute as the file has it. Without `otherwise` it is required.
+  template <typename T>
+  T get(std::string_view name, std::optional<T> otherwise = {}) {
+    if (!has(name) && otherwise) return *otherwise;
+    const T* found = std::get_if<T>(&attribute(name).value);
+    require(found != nullptr, "the attribute '{}' has the wrong type", name);
+    return *found;
+  }
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {});
+  Shape integers(std::string_view name, std::optional<Shape> otherwise = {});
+  double real(std::string_view name, double otherwise) { return get<double>(name, otherwise); }
+  bool flag(std::string_view name, bool otherwise = false) { return integer(name, otherwise) != 0; }
+  /// A text attribute that must be one of `choices`. The first is the default.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  const GraphDef& graph(std::string_view name) {
+    return *get<std::shared_ptr<const GraphDef>>(name);
+  }
+  /// The attribute "axis", as an axis of the first input.
+  int axis(std::optional<int64_t> otherwise) {
+    return axis_in(integer("axis", otherwise), rank(0));
+  }
+  /// A list that older opsets give as an attribute, and newer ones as input k.
+  std::optional<Shape> list(std::string_view name, size_t k);
+
+  /// Refuses the node if an input or attribute was never read.
+  void require_all_read() const;
+
+ private:
+  const Attribute& attribute(std::string_view name);
+
+  const NodeDef& def_;
+  Values inputs_;
+  std::vector<bool> used_;
+  AttributeView attributes_;
+  std::set<std::string, std::less<>> read_;
+};
+
+}  // namespace quiltsim

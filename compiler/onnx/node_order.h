@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compiler/onnx/model_file.h"
+
+namespace quiltsim {
+
+/// The graphs in a node's attributes.
+std::vector<const GraphDef*> subgraphs_of(const NodeDef& node);
+
+/// The node's name, or else that of its first output.
+const std::string& label_of(const NodeDef& node);
+
+/// The nodes, each after those that it reads from, and otherwise in the file's order. Refuses a
+/// cycle, and a name that two nodes make.
+std::vector<const NodeDef*> ordered_nodes(const GraphDef& graph);
+
+}  // namespace quiltsim

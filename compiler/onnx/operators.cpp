@@ -1,0 +1,70 @@
+#include "compiler/onnx/operators.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace quiltsim {
+namespace {
+
+struct Family {
+  std::string_view title;
+  Operators operators;
+};
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> kFamilies = {
+      {"Element-wise", elementwise_operators()},
+      {"Matrix products", product_operators()},
+      {"Convolution and pooling", window_operators()},
+      {"Normalisation and dropout", norm_operators()},
+      {"Reductions", reduction_operators()},
+      {"Shapes", shape_operators()},
+      {"Indexing", index_operators()},
+      {"Constants", constant_operators()},
+  };
+  return kFamilies;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view name) {
+  static const auto kByName = [] {
+    std::map<std::string_view, const Operator*> by_name;
+    for (const Family& family : families()) {
+      for (const Operator& entry : family.operators) by_name[entry.name] = &entry;
+    }
+    return by_name;
+  }();
+  const auto found = kByName.find(name);
+  return found == kByName.end() ? nullptr : found->second;
+}
+
+std::string operator_manual() {
+  std::string table;
+  std::string limits;
+  size_t count = 0;
+  for (const auto& [title, operators] : families()) {
+    std::vector<std::string_view> names;
+    for (const Operator& entry : operators) names.push_back(entry.name);
+    std::ranges::sort(names);
+    count += names.size();
+    table += fmt::format("| {} | {} |\n", title, fmt::join(names, ", "));
+    for (const std::string_view name : names) {
+      const std::string_view text = find_operator(name)->limits;
+      if (!text.empty()) limits += fmt::format("| {} | {} |\n", name, text);
+    }
+  }
+  return fmt::format(
+      "# Operators\n\n"
+      "<!-- Generated from compiler/onnx/operators.cpp. test_compiler_onnx checks it. -->\n\n"
+      "quiltsim imports these {} ONNX operators up to opset {}, and a model's own functions.\n"
+      "An attribute or input that it does not support is an error.\n\n"
+      "| Family | Operators |\n|---|---|\n{}\n"
+      "## Notes\n\n"
+      "Shapes, axes, pads and counts must be [known at compile time](models.md#shapes).\n\n"
+      "| Operator | Note |\n|---|---|\n{}",
+      count, kNewestOpset, table, limits);
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "compiler/onnx/node.h"
+
+namespace quiltsim {
+
+inline constexpr int64_t kNewestOpset = 23;
+
+using Lowering = std::function<Values(Node&)>;
+
+struct Operator {
+  std::string_view name;
+  Lowering lower;
+  std::string_view limits;  ///< For the manual.
+};
+using Operators = std::vector<Operator>;
+
+// One function for each file in operators/.
+Operators elementwise_operators();
+Operators shape_operators();
+Operators constant_operators();
+Operators reduction_operators();
+Operators index_operators();
+Operators product_operators();
+Operators window_operators();
+Operators norm_operators();
+
+/// Null if the operator is not supported.
+const Operator* find_operator(std::string_view name);
+
+/// The text of docs/operators.md.
+std::string operator_manual();
+
+}  // namespace quiltsim

@@ -1,0 +1,241 @@
+#include <numbers>
+
+#include "compiler/onnx/operators/common.h"
+
+namespace quiltsim {
+namespace {
+
+/// An operator with one input, whose formula may read attributes.
+Lowering unary(Val (*formula)(Val, Node&)) {
+  return [formula](Node& node) -> Values {
+    return node.builder.map({node.input(0)}, [&](const Vals& v) { return formula(v[0], node); });
+  };
+}
+
+Lowering unary(Fn fn) {
+  return [fn](Node& node) -> Values { return node.builder.map(fn, {node.input(0)}); };
+}
+
+/// Before opset 7, an attribute says where the second operand lines up with the first.
+std::vector<TensorId> operands(Node& node) {
+  if (node.opset >= 7) return {node.input(0), node.input(1)};
+  const int64_t spare = node.rank(0) - node.rank(1);
+  const int64_t axis = node.integer("axis", spare);
+  if (!node.flag("broadcast") || spare < 0) return {node.input(0), node.input(1)};
+  require(axis >= 0 && axis <= spare, "the second input does not fit at axis {}", axis);
+  const Shape shape = joined(node.shape(1), Shape(spare - axis, 1));
+  return {node.input(0), node.builder.reshape(node.input(1), shape)};
+}
+
+Lowering binary(Fn fn, bool swapped = false) {
+  return [=](Node& node) -> Values {
+    return node.builder.map(operands(node), [=](const Vals& v) {
+      return swapped ? call(fn, v[1], v[0]) : call(fn, v[0], v[1]);
+    });
+  };
+}
+
+TensorId fold_inputs(Node& node, Fn fn) {
+  const std::vector<TensorId> inputs = node.inputs();
+  return std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0],
+                         [&](TensorId x, TensorId y) { return node.builder.map(fn, {x, y}); });
+}
+
+Lowering variadic(Fn fn) {
+  return [fn](Node& node) -> Values { return fold_inputs(node, fn); };
+}
+
+Values mean(Node& node) {
+  const auto count = static_cast<double>(node.input_count());
+  return node.builder.map({fold_inputs(node, Fn::Add)},
+                          [&](const Vals& v) { return v[0] / count; });
+}
+
+Values power(Node& node) {
+  const DType type = node.type(0);
+  const std::optional<double> exponent = node.literal(1);
+  const bool is_root = exponent == 0.5 && is_float(type);
+  const std::vector<TensorId> both = operands(node);
+  if ((exponent == 2 || exponent == 3 || is_root) && node.rank(1) <= node.rank(0)) {
+    return node.builder.map({both[0]}, [&](const Vals& v) {
+      return is_root ? call(Fn::Sqrt, v[0]) : exponent == 2 ? v[0] * v[0] : v[0] * v[0] * v[0];
+    });
+  }
+  const DType work = !is_float(type) && is_float(node.type(1)) ? DType::F64 : type;
+  return node.builder.map(
+      both, [&](const Vals& v) { return call(Fn::Pow, v[0].to(work), v[1].to(work)).to(type); });
+}
+
+Values clip(Node& node) {
+  std::vector<TensorId> inputs = {node.input(0)};
+  std::vector<Fn> limits;
+  for (const auto& [k, name, fn] : {std::tuple{1, "min", Fn::Max}, {2, "max", Fn::Min}}) {
+    if (node.opset < 11 ? !node.has(name) : !node.has(k)) continue;
+    inputs.push_back(node.opset < 11 ? node.builder.scalar(node.type(0), node.real(name, 0))
+                                     : node.input(k));
+    limits.push_back(fn);
+  }
+  if (limits.empty()) return inputs[0];
+  return node.builder.map(inputs, [&](const Vals& v) {
+    Val x = v[0];
+    for (size_t k = 0; k < limits.size(); ++k) x = call(limits[k], x, v[k + 1]);
+    return x;
+  });
+}
+
+Values prelu(Node& node) {
+  TensorId slope = node.input(1);
+  if (node.opset < 7 && node.rank(0) > 1 && element_count(node.shape(1)) > 1 && node.rank(1) == 1) {
+    slope = along(node.builder, slope, node.input(0), 1);
+  }
+  return node.builder.map({node.input(0), slope},
+                          [](const Vals& v) { return select(v[0] > 0, v[0], v[0] * v[1]); });
+}
+
+Values cast(Node& node, DType type) {
+  node.ignore("saturate");  // Applies only to 8-bit floats.
+  require(type != DType::BF16 || node.state.holds_bf16,
+          "tiles keep bf16 as fp32, so they cannot round to it; export in fp32 or fp16");
+  return node.builder.cast(node.input(0), type);
+}
+
+Val relu(Val x) { return call(Fn::Max, x, 0.0); }
+
+/// In a form that overflows for no x, and has the slope 1/2 at 0.
+Val softplus(Val x) {
+  const Val positive = x > 0;
+  return select(positive, x, x.constant(0)) +
+         call(Fn::Log1p, call(Fn::Exp, select(positive, -x, x)));
+}
+
+/// The unused branch is kept finite, so that it cannot make a gradient NaN.
+Val elu(Val x, double alpha, double slope = 1) {
+  const Val positive = x > 0;
+  const Val negative = select(positive, x.constant(0), slope == 1 ? x : x * slope);
+  return select(positive, x, call(Fn::Expm1, negative) * alpha);
+}
+
+Val gelu(Val x, Node& node) {
+  using std::numbers::pi;
+  const Val curve = node.choice("approximate", {"none", "tanh"}) == "none"
+                        ? call(Fn::Erf, x * std::sqrt(0.5))
+                        : call(Fn::Tanh, x * (x * x * 0.044715 + 1) * std::sqrt(2 / pi));
+  return x * 0.5 * (curve + 1);
+}
+
+Val shrink(Val x, Node& node) {
+  const Val real = is_float(x.type()) ? x : x.to(DType::F64);
+  const double bias = node.real("bias", 0);
+  const double limit = node.real("lambd", 0.5);
+  return select(real < -limit, real + bias, select(real > limit, real - bias, real.constant(0)))
+      .to(x.type());
+}
+
+Val is_infinite(Val x, Node& node) {
+  require(is_float(x.type()), "the input must be a float");
+  const auto test = [&](std::string_view name, double value) {
+    return equal(x, x.constant(node.flag(name, true) ? value : std::nan("")));
+  };
+  const Val positive = test("detect_positive", kInfinity);
+  return call(Fn::Or, positive, test("detect_negative", -kInfinity));
+}
+
+Values shift(Node& node) {
+  require(node.has("direction"), "the attribute 'direction' is missing");
+  const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return binary(left ? Fn::ShiftLeft : Fn::ShiftRight)(node);
+}
+
+}  // namespace
+
+Operators elementwise_operators() {
+  return {
+      {"Abs", unary(Fn::Abs)},
+      {"Acos", unary(Fn::Acos)},
+      {"Acosh", unary(Fn::Acosh)},
+      {"Asin", unary(Fn::Asin)},
+      {"Asinh", unary(Fn::Asinh)},
+      {"Atan", unary(Fn::Atan)},
+      {"Atanh", unary(Fn::Atanh)},
+      {"BitwiseNot", unary(Fn::Not)},
+      {"Ceil", unary(Fn::Ceil)},
+      {"Cos", unary(Fn::Cos)},
+      {"Cosh", unary(Fn::Cosh)},
+      {"Erf", unary(Fn::Erf)},
+      {"Exp", unary(Fn::Exp)},
+      {"Floor", unary(Fn::Floor)},
+      {"IsNaN", unary(Fn::IsNan)},
+      {"Log", unary(Fn::Log)},
+      {"Neg", unary(Fn::Neg)},
+      {"Not", unary(Fn::Not)},
+      {"Round", unary(Fn::Round)},
+      {"Sigmoid", unary(Fn::Sigmoid)},
+      {"Sign", unary(Fn::Sign)},
+      {"Sin", unary(Fn::Sin)},
+      {"Sinh", unary(Fn::Sinh)},
+      {"Sqrt", unary(Fn::Sqrt)},
+      {"Tan", unary(Fn::Tan)},
+      {"Tanh", unary(Fn::Tanh)},
+
+      {"Celu", unary([](Val x, Node& node) {
+         const double alpha = node.real("alpha", 1);
+         return elu(x, alpha, 1 / alpha);
+       })},
+      {"Elu", unary([](Val x, Node& node) { return elu(x, node.real("alpha", 1)); })},
+      {"Gelu", unary(gelu)},
+      {"HardSigmoid", unary([](Val x, Node& node) {
+         return clamp(x * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1);
+       })},
+      {"HardSwish", unary([](Val x, Node&) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); })},
+      {"IsInf", unary(is_infinite)},
+      {"LeakyRelu",
+       unary([](Val x, Node& node) { return select(x > 0, x, x * node.real("alpha", 0.01)); })},
+      {"Mish", unary([](Val x, Node&) { return x * call(Fn::Tanh, softplus(x)); })},
+      {"Reciprocal", unary([](Val x, Node&) { return 1 / x; })},
+      {"Relu", unary([](Val x, Node&) { return relu(x); })},
+      {"Selu", unary([](Val x, Node& node) {
+         return elu(x, node.real("alpha", 1.6732632423543772)) *
+                node.real("gamma", 1.0507009873554805);
+       })},
+      {"Shrink", unary(shrink)},
+      {"Softplus", unary([](Val x, Node&) { return softplus(x); })},
+      {"Softsign", unary([](Val x, Node&) { return x / (call(Fn::Abs, x) + 1); })},
+      {"ThresholdedRelu", unary([](Val x, Node& node) {
+         return select(x > node.real("alpha", 1), x, x.constant(0));
+       })},
+
+      {"Add", binary(Fn::Add)},
+      {"And", binary(Fn::And)},
+      {"BitShift", shift},
+      {"BitwiseAnd", binary(Fn::And)},
+      {"BitwiseOr", binary(Fn::Or)},
+      {"BitwiseXor", binary(Fn::Xor)},
+      {"Div", binary(Fn::Div), "An integer divided by 0 gives 0"},
+      {"Equal", binary(Fn::Equal)},
+      {"Greater", binary(Fn::Less, true)},
+      {"GreaterOrEqual", binary(Fn::LessEqual, true)},
+      {"Less", binary(Fn::Less)},
+      {"LessOrEqual", binary(Fn::LessEqual)},
+      {"Mod",
+       [](Node& node) { return binary(node.flag("fmod") ? Fn::TruncMod : Fn::FloorMod)(node); }},
+      {"Mul", binary(Fn::Mul)},
+      {"Or", binary(Fn::Or)},
+      {"Pow", power},
+      {"PRelu", prelu},
+      {"Sub", binary(Fn::Sub)},
+      {"Xor", binary(Fn::Xor)},
+
+      {"Max", variadic(Fn::Max)},
+      {"Mean", mean},
+      {"Min", variadic(Fn::Min)},
+      {"Sum", variadic(Fn::Add)},
+      {"Clip", clip},
+      {"Where", [](Node& node) -> Values { return node.builder.map(Fn::Select, node.inputs()); }},
+      {"Cast", [](Node& node) { return cast(node, type_of_code(node.integer("to"))); },
+       "No strings, complex numbers, 8-bit floats or 4-bit types. To bf16 only in a model "
+       "with bf16 weights or inputs"},
+      {"CastLike", [](Node& node) { return cast(node, node.type(1)); }},
+  };
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,184 @@
+#include "compiler/onnx/operators/common.h"
+
+namespace quiltsim {
+namespace {
+
+using Reducer = std::function<TensorId(Builder&, TensorId, AxisSet)>;
+
+TensorId drop_reduced(Node& node, TensorId result, AxisSet axes) {
+  return node.flag("keepdims", true) ? result : squeeze(node.builder, result, axes);
+}
+
+Lowering reduction(Reducer reducer) {
+  return [reducer = std::move(reducer)](Node& node) -> Values {
+    AxisSet axes = axes_in(node.list("axes", 1).value_or(Shape{}), node.rank(0));
+    if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = AxisSet::first(node.rank(0));
+    if (!axes.empty()) return drop_reduced(node, reducer(node.builder, node.input(0), axes), axes);
+    // A formula still applies to rows of one element.
+    node.ignore("keepdims");
+    const TensorId rows = unsqueeze(node.builder, node.input(0), 0);
+    return node.builder.reshape(reducer(node.builder, rows, AxisSet::of(0)), node.shape(0));
+  };
+}
+
+Lowering reduction(Fn fn) {
+  return reduction(
+      [fn](Builder& builder, TensorId x, AxisSet axes) { return builder.reduce(fn, x, axes); });
+}
+
+Lowering formula(Val (*of_row)(Val)) {
+  return reduction([of_row](Builder& builder, TensorId x, AxisSet axes) {
+    return builder.reduce({x}, axes, [&](const Vals& v) { return of_row(v[0]).to(v[0].type()); });
+  });
+}
+
+Val sum(Val x) { return call(Fn::ReduceSum, x); }
+/// For functions that integers lack, and squares that fp16 cannot hold.
+Val widened(Val x) { return x.to(x.type() == DType::F64 ? DType::F64 : DType::F32); }
+
+TensorId mean(Builder& builder, TensorId x, AxisSet axes) {
+  const int64_t count = volume(builder.shape(x), axes);
+  return builder.reduce({x}, axes, [&](const Vals& v) { return row_mean(v[0], count); });
+}
+
+TensorId log_sum_exp(Builder& builder, TensorId x, AxisSet axes) {
+  const TensorId shift = builder.reduce({x}, axes, [](const Vals& v) {
+    const Val peak = call(Fn::Detach, call(Fn::ReduceMax, v[0]));
+    return select(call(Fn::Abs, peak) < kInfinity, peak, peak.constant(0));
+  });
+  const TensorId rest = builder.reduce({x, shift}, axes, [](const Vals& v) {
+    return call(Fn::Log, sum(call(Fn::Exp, v[0] - v[1]))).to(v[0].type());
+  });
+  return builder.map(Fn::Add, {rest, shift});
+}
+
+Lowering global_pool(Reducer reducer) {
+  return [reducer = std::move(reducer)](Node& node) -> Values {
+    return reducer(node.builder, node.input_of_rank(0, 3), axes_from(2, node.rank(0)));
+  };
+}
+
+Values global_lp_pool(Node& node) {
+  const auto p = static_cast<double>(node.integer("p", 2));
+  return node.builder.reduce({node.input_of_rank(0, 3)}, axes_from(2, node.rank(0)),
+                             [&](const Vals& v) { return row_norm(v[0], p); });
+}
+
+Lowering arg_extreme(Fn fn) {
+  return [fn](Node& node) -> Values {
+    const int axis = node.axis(0);
+    require(node.shape(0)[axis] > 0, "the axis is empty");
+    const TensorId position =
+        position_of_extreme(node.builder, fn, node.input(0), axis, node.flag("select_last_index"));
+    return drop_reduced(node, node.builder.cast(position, DType::I64), AxisSet::of(axis));
+  };
+}
+
+/// For each element, how many others of its row come before it in sorted order. NaN sorts as the
+/// largest value, and ties keep their order.
+TensorId sorted_places(Builder& builder, TensorId x, int axis, bool descending) {
+  const int rank = builder.rank(x);
+  if (is_float(builder.type(x))) {
+    x = builder.map({x}, [](const Vals& v) {
+      return select(call(Fn::IsNan, v[0]), v[0].constant(kInfinity), v[0]);
+    });
+  }
+  const TensorId position = positions(builder, x, axis);
+  std::vector<TensorId> inputs;
+  for (const TensorId tensor : {x, position}) {
+    inputs.push_back(unsqueeze(builder, tensor, rank));
+    inputs.push_back(move_axis(builder, unsqueeze(builder, tensor, axis), axis + 1, rank));
+  }
+  const TensorId places = builder.reduce(inputs, AxisSet::of(rank), [&](const Vals& v) {
+    const Val beaten = descending ? v[0] < v[1] : v[1] < v[0];
+    return sum(select(equal(v[0], v[1]), v[3] < v[2], beaten).to(v[2].type()));
+  });
+  return builder.reshape(places, builder.shape(x));
+}
+
+Values top_k(Node& node) {
+  Builder& builder = node.builder;
+  const TensorId x = node.input(0);
+  const int axis = node.axis(-1);
+  const int64_t k = node.opset < 10 ? node.integer("k") : node.integer(1);
+  require(k >= 0 && k <= node.shape(0)[axis], "k is {}, but the axis has {} elements", k,
+          node.shape(0)[axis]);
+  node.ignore("sorted");  // Sorted results suit both settings.
+  const TensorId places = sorted_places(builder, x, axis, node.flag("largest", true));
+  const TensorId wanted = builder.iota(builder.type(places), k, axis, node.rank(0) + 1);
+  const auto as_row = [&](TensorId tensor) { return unsqueeze(builder, tensor, axis); };
+  const AxisSet row = AxisSet::of(axis + 1);
+  TensorId indices = builder.reduce(
+      {wanted, as_row(places), as_row(positions(builder, x, axis))}, row, [](const Vals& v) {
+        return call(Fn::ReduceMax, select(equal(v[0], v[1]), v[2], v[2].constant(0)));
+      });
+  indices = squeeze(builder, indices, row);
+  return {gather_along(builder, x, indices, axis), builder.cast(indices, DType::I64)};
+}
+
+/// Adds copies shifted by 1, 2, 4, ... (Hillis and Steele, 1986).
+Values cumulative_sum(Node& node) {
+  Builder& builder = node.builder;
+  const int axis = axis_in(node.integer(1), node.rank(0));
+  const Shape shape = node.shape(0);
+  const int64_t direction = node.flag("reverse") ? 1 : -1;
+  const auto shifted = [&](int64_t distance) {
+    Access read = Access::identity(shape.size());
+    read.dims[axis].offset = direction * distance;
+    return read;
+  };
+  TensorId x = node.input(0);
+  if (node.flag("exclusive")) {
+    x = builder.compute(shape, {}, {shifted(1)}, {x}, [](const Vals& v) { return v[0]; });
+  }
+  for (int64_t distance = 1; distance < shape[axis]; distance *= 2) {
+    x = builder.compute(shape, {}, {shifted(0), shifted(distance)}, {x, x},
+                        [](const Vals& v) { return v[0] + v[1]; });
+  }
+  return x;
+}
+
+}  // namespace
+
+Val row_norm(Val x, double p) {
+  require(p > 0, "p is {}", p);
+  if (p == 1) return sum(call(Fn::Abs, x)).to(x.type());
+  const Val wide = widened(x);
+  if (p == 2) return call(Fn::Sqrt, sum(wide * wide)).to(x.type());
+  return call(Fn::Pow, sum(call(Fn::Pow, call(Fn::Abs, wide), p)), 1 / p).to(x.type());
+}
+
+TensorId position_of_extreme(Builder& builder, Fn reduction, TensorId x, int axis, bool last) {
+  const AxisSet row = AxisSet::of(axis);
+  const TensorId extreme = builder.reduce(reduction, x, row);
+  return builder.reduce({x, extreme, positions(builder, x, axis)}, row, [&](const Vals& v) {
+    return call(last ? Fn::ReduceMax : Fn::ReduceMin,
+                select(reaches(v[0], v[1]), v[2], v[2].constant(last ? -1 : kInfinity)));
+  });
+}
+
+Operators reduction_operators() {
+  return {
+      {"ArgMax", arg_extreme(Fn::ReduceMax)},
+      {"ArgMin", arg_extreme(Fn::ReduceMin)},
+      {"CumSum", cumulative_sum},
+      {"GlobalAveragePool", global_pool(mean)},
+      {"GlobalLpPool", global_lp_pool},
+      {"GlobalMaxPool", global_pool([](Builder& builder, TensorId x, AxisSet axes) {
+         return builder.reduce(Fn::ReduceMax, x, axes);
+       })},
+      {"ReduceL1", formula([](Val x) { return row_norm(x, 1); })},
+      {"ReduceL2", formula([](Val x) { return row_norm(x, 2); })},
+      {"ReduceLogSum", formula([](Val x) { return call(Fn::Log, widened(sum(x))); })},
+      {"ReduceLogSumExp", reduction(log_sum_exp), "Floats only"},
+      {"ReduceMax", reduction(Fn::ReduceMax)},
+      {"ReduceMean", reduction(mean)},
+      {"ReduceMin", reduction(Fn::ReduceMin)},
+      {"ReduceProd", reduction(Fn::ReduceProduct)},
+      {"ReduceSum", reduction(Fn::ReduceSum)},
+      {"ReduceSumSquare", formula([](Val x) { return sum(x * x); })},
+      {"TopK", top_k, "Compares every pair of a row, so its cycles grow with the row's square"},
+  };
+}
+
+}  // namespace quiltsim

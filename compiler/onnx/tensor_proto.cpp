@@ -1,0 +1,152 @@
+// Where a TensorProto keeps its values: in raw bytes, in a typed list, or in another file.
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "compiler/onnx/proto.h"
+
+namespace quiltsim {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct TypeCode {
+  std::string_view name;
+  std::optional<DType> type;
+};
+constexpr TypeCode kTypeCodes[] = {
+    {"undefined"},      {{}, DType::F32},  {{}, DType::U8},  {{}, DType::I8},    {{}, DType::U16},
+    {{}, DType::I16},   {{}, DType::I32},  {{}, DType::I64}, {"string"},         {{}, DType::Bool},
+    {{}, DType::F16},   {{}, DType::F64},  {{}, DType::U32}, {{}, DType::U64},   {"complex64"},
+    {"complex128"},     {{}, DType::BF16}, {"float8e4m3fn"}, {"float8e4m3fnuz"}, {"float8e5m2"},
+    {"float8e5m2fnuz"}, {"uint4"},         {"int4"},         {"float4e2m1"}};
+
+bool is_listed(int64_t code) { return code >= 0 && code < std::ssize(kTypeCodes); }
+
+Tensor from_bytes(DType type, const Shape& shape, std::string_view bytes) {
+  Tensor tensor;
+  tensor.type = type;
+  tensor.shape = shape;
+  const auto* const first = reinterpret_cast<const std::byte*>(bytes.data());
+  tensor.bytes.assign(first, first + bytes.size());
+  return tensor;
+}
+
+/// Narrow types, fp16 among them, lie in the low bytes of wider items.
+template <typename Item>
+Tensor from_list(DType type, const Shape& shape,
+                 const google::protobuf::RepeatedField<Item>& list) {
+  require(list.size() == element_count(shape), "it holds {} values, but shape {} needs {}",
+          list.size(), to_string(shape), element_count(shape));
+  Tensor tensor(type, shape);
+  for (int i = 0; i < list.size(); ++i) {
+    std::memcpy(&tensor.bytes[i * size_of(type)], &list[i], size_of(type));
+  }
+  return tensor;
+}
+
+Tensor from_lists(DType type, const Shape& shape, const onnx::TensorProto& proto) {
+  switch (type) {
+    case DType::F32:
+      return from_list(type, shape, proto.float_data());
+    case DType::F64:
+      return from_list(type, shape, proto.double_data());
+    case DType::I64:
+      return from_list(type, shape, proto.int64_data());
+    case DType::U32:
+    case DType::U64:
+      return from_list(type, shape, proto.uint64_data());
+    default:
+      return from_list(type, shape, proto.int32_data());
+  }
+}
+
+void require_size(Bytes size, DType type, const Shape& shape) {
+  const Bytes needed = element_count(shape) * size_of(type);
+  require(size == needed, "it holds {} bytes, but {}{} needs {}", size, name_of(type),
+          to_string(shape), needed);
+}
+
+Bytes parse_count(const onnx::StringStringEntryProto& entry) {
+  const std::string& text = entry.value();
+  Bytes count = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  require(end == text.data() + text.size() && count >= 0, "its {} '{}' is no count of bytes",
+          entry.key(), text);
+  return count;
+}
+
+bool stays_inside(const fs::path& relative) {
+  const fs::path normal = relative.lexically_normal();
+  return !normal.empty() && normal.is_relative() && *normal.begin() != "..";
+}
+
+/// Download caches link a model and its weights into another folder, so the folder of a linked
+/// model counts as its own too.
+void require_beside(const fs::path& file, const fs::path& model) {
+  std::error_code error;
+  const fs::path target = fs::canonical(file, error);
+  const auto is_in = [&](const fs::path& folder) {
+    return stays_inside(target.lexically_relative(folder));
+  };
+  require(is_in(fs::canonical(model.parent_path(), error)) ||
+              is_in(fs::canonical(model, error).parent_path()),
+          "it links to a file outside the model's folder");
+}
+
+TensorSource external_source(const onnx::TensorProto& proto, DType type, const Shape& shape,
+                             const fs::path& model) {
+  std::string location;
+  Bytes offset = 0;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = parse_count(entry);
+    if (entry.key() == "length") require_size(parse_count(entry), type, shape);
+  }
+  require(stays_inside(location), "its file '{}' is outside the model's folder", location);
+  const fs::path path = model.parent_path() / location;
+  return [=, subject = fmt::format("tensor '{}' in {}", proto.name(), path.string())] {
+    return about(subject, [&] {
+      if (std::error_code error; !fs::exists(path, error)) throw AbsentWeights("no such file");
+      require_beside(path, model);
+      const MappedFile file(path);
+      const Bytes size = element_count(shape) * size_of(type);
+      require(offset <= std::ssize(file.bytes()) - size,
+              "the file has {} bytes, too few for {} at offset {}", file.bytes().size(), size,
+              offset);
+      return from_bytes(type, shape, file.bytes().substr(offset, size));
+    });
+  };
+}
+
+}  // namespace
+
+DType type_of_code(int64_t code) {
+  require(is_listed(code), "the type numbered {} is not supported", code);
+  require(kTypeCodes[code].type.has_value(), "the type {} is not supported", kTypeCodes[code].name);
+  return *kTypeCodes[code].type;
+}
+
+TensorDef read_tensor_def(const onnx::TensorProto& proto, const ModelFile& model,
+                          std::optional<std::string_view> raw) {
+  TensorDef def{proto.name(), proto.data_type(), {proto.dims().begin(), proto.dims().end()}};
+  def.external = proto.data_location() == onnx::TensorProto::EXTERNAL;
+  if (!is_listed(def.type_code) || !kTypeCodes[def.type_code].type) return def;
+  const DType type = type_of_code(def.type_code);
+  def.source = about(fmt::format("tensor '{}'", def.name), [&]() -> TensorSource {
+    element_count(def.shape);  // Enforces the size limits.
+    if (def.external) return external_source(proto, type, def.shape, model.path);
+    if (!raw && !proto.has_raw_data()) return source_of(from_lists(type, def.shape, proto));
+    require_size(std::ssize(raw.value_or(proto.raw_data())), type, def.shape);
+    if (!raw) return source_of(from_bytes(type, def.shape, proto.raw_data()));
+    return [type, shape = def.shape, bytes = *raw, mapping = model.mapping] {
+      Tensor tensor = from_bytes(type, shape, bytes);
+      mapping->release(bytes);
+      return tensor;
+    };
+  });
+  return def;
+}
+
+}  // namespace quiltsim
