@@ -13,3 +13,8 @@ foreach(file IN LISTS machine_files)
 endforeach()
 configure_file(bundled_machines.cpp.in bundled_machines.cpp @ONLY)
 target_sources(quiltsim_target PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/bundled_machines.cpp)
+
+protobuf_generate_cpp(proto_source proto_header program.proto)
+target_sources(quiltsim_target PRIVATE ${proto_source} ${proto_header})
+target_include_directories(quiltsim_target SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(quiltsim_target PRIVATE protobuf::libprotobuf)

@@ -23,8 +23,9 @@ unsigned temporaries_made = 0;
 AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    file_ = std::fopen(path.c_str(), "wb");
+  const bool is_descriptor = path.parent_path() == "/dev" || path.parent_path() == "/dev/fd";
+  if (fs::exists(status) && (is_descriptor || !fs::is_regular_file(status))) {
+    file_ = std::fopen(path.c_str(), "ab");
     require_success(file_ != nullptr);
     return;
   }
@@ -46,8 +47,12 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   require_success(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file_) == 1);
 }
 
+void AtomicFile::close() {
+  require_success(file_ == nullptr || std::fclose(std::exchange(file_, nullptr)) == 0);
+}
+
 void AtomicFile::commit() {
-  require_success(std::fclose(std::exchange(file_, nullptr)) == 0);
+  close();
   if (temporary_.empty()) return;
   const std::scoped_lock lock(unfinished_mutex);
   require_success(std::rename(temporary_.c_str(), path_.c_str()) == 0);

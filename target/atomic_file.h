@@ -18,6 +18,8 @@ class AtomicFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Ends the writing. Close several files first, and a full disk cannot part their commits.
+  void close();
   void commit();
 
  private:

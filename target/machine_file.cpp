@@ -95,6 +95,10 @@ Machine load_machine(const std::string& name_or_path, const std::vector<std::str
   return with_overrides(read_machine(name_or_path, {}, 0), overrides);
 }
 
+Machine parse_machine(const std::string& name, const std::string& text) {
+  return read_machine(YamlFile::parse(name, text), kMaxBases);
+}
+
 Machine with_overrides(Machine machine, const std::vector<std::string>& overrides) {
   for (const std::string& setting : overrides) {
     const size_t equals = setting.find('=');

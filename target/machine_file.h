@@ -10,6 +10,9 @@ namespace quiltsim {
 Machine load_machine(const std::string& name_or_path,
                      const std::vector<std::string>& overrides = {});
 
+/// Reads what `to_yaml` wrote. It opens no other file, so `base` is refused.
+Machine parse_machine(const std::string& name, const std::string& text);
+
 Machine with_overrides(Machine machine, const std::vector<std::string>& overrides);
 
 /// A machine file with every key, which reads back as the same machine.

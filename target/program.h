@@ -211,6 +211,9 @@ struct Program {
   Table<StreamId, Stream> streams;
   std::vector<ChipProgram> chips;
   std::vector<FixedInput> fixed_inputs;
+  /// The model's own, in its order, which numbers their files. The compiler leaves them empty.
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
 
   Table<RowId, Row> rows;
   Cycles estimated_cycles = 0;
