@@ -1,1 +1,7 @@
+pkg_check_modules(SystemC REQUIRED IMPORTED_TARGET GLOBAL systemc)
 
+quiltsim_floor(simulator)
+target_link_libraries(quiltsim_simulator
+  PUBLIC quiltsim_vertices PRIVATE PkgConfig::SystemC TBB::tbb)
+# Debian builds SystemC as C++17, and its headers check that the caller agrees.
+target_compile_definitions(quiltsim_simulator PUBLIC SC_CPLUSPLUS=201703L)

@@ -1,0 +1,84 @@
+#include "simulator/activity.h"
+
+#include "target/checked.h"
+#include "target/program.h"
+
+namespace quiltsim {
+namespace {
+
+Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
+  Activity trip = {
+      .loads = body.loads,
+      .stores = body.stores,
+      .vector_instructions = body.vector,
+      .slow_instructions = body.divide + body.exp + body.exp_fp16 + body.root + body.tanh,
+      .unit_positions = body.matrix || body.narrow ? 1 : 0};
+  if (body.matrix) {
+    const MatrixMode& mode = machine.matrix_mode(*body.matrix);
+    const bool fp32 = *body.matrix == MatrixTypes::FloatToFloat;
+    (fp32 ? trip.fp32_products : trip.fp16_products) = mode.inputs * mode.outputs;
+  }
+  if (body.narrow) trip.fp16_products += machine.tile.narrow.groups * machine.tile.narrow.window;
+  return trip;
+}
+
+}  // namespace
+
+std::span<const ActivityCounter> activity_counters() {
+  static constexpr ActivityCounter kCounters[] = {
+      {"launches", &Activity::launches},
+      {"control_instructions", &Activity::control_instructions},
+      {"loads", &Activity::loads},
+      {"stores", &Activity::stores},
+      {"vector_instructions", &Activity::vector_instructions},
+      {"slow_instructions", &Activity::slow_instructions},
+      {"fp16_products", &Activity::fp16_products},
+      {"fp32_products", &Activity::fp32_products},
+      {"unit_positions", &Activity::unit_positions},
+      {"weight_bytes", &Activity::weight_bytes},
+      {"messages", &Activity::messages},
+      {"sent_bytes", &Activity::sent_bytes},
+      {"received_bytes", &Activity::received_bytes},
+      {"syncs", &Activity::syncs},
+      {"host_bytes", &Activity::host_bytes},
+  };
+  static_assert(std::size(kCounters) * sizeof(int64_t) == sizeof(Activity));
+  return kCounters;
+}
+
+void Activity::add(const Activity& other, int64_t times) {
+  for (const auto& [name, count] : activity_counters()) {
+    this->*count = checked_sum(this->*count, checked_product(other.*count, times));
+  }
+}
+
+Activity activity_of(const Work& work, const Machine& machine) {
+  Activity total = {.launches = work.launches};
+  for (const Phase& phase : work.phases) {
+    Activity once = {.control_instructions = phase.supervisor_instructions,
+                     .weight_bytes = phase.weight_bytes};
+    const Activity trip = activity_of_trip(phase.body, machine);
+    for (const Share& share : phase.shares) {
+      Activity worker = {.control_instructions = share.setup};
+      worker.add({.control_instructions = share.row_setup}, share.rows);
+      worker.add(trip, share.trips);
+      once.add(worker, share.workers);
+    }
+    total.add(once, phase.repeats);
+  }
+  return total;
+}
+
+Activity activity_of(const Transfer& transfer) {
+  Activity total = {.messages = std::ssize(transfer.messages)};
+  for (const Message& message : transfer.messages) {
+    total.sent_bytes += transfer.shapes[message.shape].total_bytes();
+  }
+  total.received_bytes = total.sent_bytes;
+  for (const TileRange& range : transfer.replicas) {
+    total.received_bytes = checked_product(total.received_bytes, range.count);
+  }
+  return total;
+}
+
+}  // namespace quiltsim

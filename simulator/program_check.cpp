@@ -1,0 +1,286 @@
+#include "simulator/program_check.h"
+
+#include <tbb/parallel_for.h>
+#include <tbb/parallel_for_each.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "simulator/simulate.h"
+#include "simulator/values/strided.h"
+#include "target/checked.h"
+#include "target/machine_keys.h"
+#include "vertices/vertices.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr int kMaxCallDepth = 64;
+constexpr int kMaxLoops = 2 * kMaxRank;
+constexpr Bytes kMaxAddress = Bytes{1} << 31;
+constexpr int64_t kMaxFigure = int64_t{1} << 60;
+/// Steps times tiles: as stored, which bounds memory, and as executed, which bounds time.
+constexpr int64_t kMaxStoredTileSteps = int64_t{1} << 31;
+constexpr int64_t kMaxExecutedTileSteps = int64_t{1} << 38;
+constexpr int64_t kMaxExecutedSteps = int64_t{1} << 30;
+
+void require_within(std::string_view what, int64_t value, int64_t least, int64_t most) {
+  require(value >= least && value <= most, "{} is {}, outside {} to {}", what, value, least, most);
+}
+
+/// What a transfer touches, before a move shifts it.
+struct TransferReach {
+  Interval senders = {kMaxAddress, -kMaxAddress};
+  Interval source = senders;
+  Interval destination = senders;
+  int64_t last_receiver = 0;
+};
+
+void include(Interval& all, int64_t offset, Interval part) {
+  all = {std::min(all.low, offset + part.low), std::max(all.high, offset + part.high)};
+}
+
+void check_shape(const MessageShape& shape) {
+  require_within("a message's run", shape.bytes, 1, kMaxAddress);
+  require_within("a message's number of loops", std::ssize(shape.loops), 0, kMaxLoops);
+  Bytes total = shape.bytes;
+  for (const auto& [count, source_stride, destination_stride] : shape.loops) {
+    require_within("a message's loop count", count, 1, kMaxAddress / total);
+    require_within("a message's stride", source_stride, -kMaxAddress, kMaxAddress);
+    require_within("a message's stride", destination_stride, -kMaxAddress, kMaxAddress);
+    total *= count;
+  }
+}
+
+/// Returns the offsets of a set's tiles from its first.
+std::vector<int32_t> check_replicas(const Transfer& transfer, int64_t tiles) {
+  int64_t receivers = 1;
+  for (const auto& [count, stride] : transfer.replicas) {
+    require_within("a multicast's count", count, 1, tiles / receivers);
+    if (count > 1) require_within("a multicast's stride", stride, 1, tiles / (count - 1));
+    receivers *= count;
+  }
+  return transfer.replica_offsets();
+}
+
+TransferReach check_transfer(const Transfer& transfer, int64_t tiles) {
+  const std::vector<int32_t> offsets = check_replicas(transfer, tiles);
+  std::vector<std::pair<Interval, Interval>> spans;
+  for (const MessageShape& shape : transfer.shapes) {
+    check_shape(shape);
+    spans.emplace_back(source_span(shape), source_span(reversed(shape)));
+  }
+  TransferReach reach;
+  std::vector<int32_t> set_of_tile(tiles, -1);
+  for (const Message& message : transfer.messages) {
+    require_within("a message's shape", message.shape, 0, std::ssize(spans) - 1);
+    require_within("a message's receiver", message.receiver, 0, tiles - 1 - offsets.back());
+    include(reach.senders, message.sender, {});
+    include(reach.source, message.source_offset, spans[message.shape].first);
+    include(reach.destination, message.destination_offset, spans[message.shape].second);
+    if (set_of_tile[message.receiver] == message.receiver) continue;
+    for (const int32_t offset : offsets) {
+      const int32_t tile = message.receiver + offset;
+      require(set_of_tile[tile] < 0, "tile {} is in two receiver sets of one transfer", tile);
+      set_of_tile[tile] = message.receiver;
+    }
+    reach.last_receiver = std::max<int64_t>(reach.last_receiver, message.receiver + offsets.back());
+  }
+  return reach;
+}
+
+void check_pattern(const ComputePattern& pattern) {
+  for (const Vertex& vertex : pattern.vertices) check(pattern.kernel, vertex);
+  for (const int32_t vertex : pattern.vertex_of_tile) {
+    require_within("a tile's vertex", vertex, -1, std::ssize(pattern.vertices) - 1);
+  }
+}
+
+class Checker {
+ public:
+  explicit Checker(const Program& program)
+      : program_(program), tiles_(program.machine.tiles), reaches_(program.transfers.size()) {}
+
+  ProgramNeeds run() {
+    check_sizes();
+    tbb::parallel_for_each(program_.compute_patterns, check_pattern);
+    tbb::parallel_for(size_t{0}, reaches_.size(), [&](size_t k) {
+      reaches_[TransferId(k)] = check_transfer(program_.transfers[TransferId(k)], tiles_);
+    });
+    for (const ComputePattern& pattern : program_.compute_patterns) check_tiles(pattern);
+    for (const Stream& stream : program_.streams) element_count(stream.shape);
+    for (const Function& function : program_.functions) check_function(function);
+    for (const ChipProgram& chip : program_.chips) check_chip(chip);
+    require_within("the number of steps executed", needs_.executed_steps, 0,
+                   std::min(kMaxExecutedSteps, kMaxExecutedTileSteps / tiles_));
+    check_estimates();
+    return needs_;
+  }
+
+ private:
+  struct FunctionSize {
+    int64_t steps = 0;
+    int depth = 0;
+  };
+
+  void check_sizes() const {
+    check(program_.machine);
+    require_within("the number of chips", std::ssize(program_.chips), 1, program_.machine.chips);
+    size_t stored = program_.compute_patterns.size() + program_.transfers.size();
+    for (const Function& function : program_.functions) stored += function.size();
+    require_within("the number of steps and patterns", stored, 0, kMaxStoredTileSteps / tiles_);
+  }
+
+  void use_tile(int64_t tile) {
+    require_within("a tile", tile, 0, tiles_ - 1);
+    needs_.tiles = std::max(needs_.tiles, tile + 1);
+  }
+
+  void use_bytes(Address address, Interval offsets) {
+    require_within("an address", address, -kMaxAddress, kMaxAddress);
+    const Bytes last = program_.machine.tile.sram_bytes - 1;
+    require_within("an address", address + offsets.low, 0, last);
+    require_within("an address", address + offsets.high, 0, last);
+    needs_.sram_bytes = std::max(needs_.sram_bytes, address + offsets.high + 1);
+  }
+
+  void check_tiles(const ComputePattern& pattern) {
+    auto end = std::ssize(pattern.vertex_of_tile);
+    while (end > 0 && pattern.vertex_of_tile[end - 1] < 0) --end;
+    if (end > 0) use_tile(end - 1);
+  }
+
+  void check_layout(const Layout& layout, Address address) {
+    const auto rank = std::ssize(layout.shape);
+    require(element_count(layout.shape) > 0 && std::ssize(layout.chunks) == rank &&
+                std::ssize(layout.tile_strides) == rank && element_count(layout.chunks) > 0,
+            "a layout's shape, cells and strides disagree");
+    require_within("a layout's lane", layout.lane, 0, rank - 1);
+    require(layout.group > 0 && layout.chunks[layout.lane] % layout.group == 0,
+            "a layout's cells are not whole groups");
+    use_bytes(address, {0, layout.cell_bytes() - 1});
+    require_within("a layout's number of cells", layout.cell_count(), 1, tiles_);
+    use_tile(layout.first_tile);
+    Transfer cells;
+    for (int dim = 0; dim < rank; ++dim) {
+      cells.replicas.push_back({layout.cells(dim), layout.tile_strides[dim]});
+    }
+    std::vector<int32_t> offsets = check_replicas(cells, tiles_);
+    use_tile(layout.first_tile + offsets.back());
+    std::ranges::sort(offsets);
+    require(std::ranges::adjacent_find(offsets) == offsets.end(), "two cells share a tile");
+  }
+
+  void check_action(const ComputeStep& step) const {
+    require(program_.compute_patterns.contains(step.pattern), "a step names no compute pattern");
+    for (const Vertex& vertex : program_.compute_patterns[step.pattern].vertices) {
+      require(vertex.reads.size() + vertex.writes.size() == step.operands.size(),
+              "a step's addresses do not match its vertices' operands");
+    }
+    for (const Address address : step.operands) {
+      require_within("an address", address, -kMaxAddress, kMaxAddress);
+    }
+  }
+
+  void check_action(const ExchangeStep& step) {
+    for (const Move& move : step.moves) {
+      require(program_.transfers.contains(move.transfer), "a move names no transfer");
+      if (program_.transfers[move.transfer].messages.empty()) continue;
+      const TransferReach& reach = reaches_[move.transfer];
+      use_tile(reach.senders.low + move.sender_shift);
+      use_tile(reach.senders.high + move.sender_shift);
+      use_tile(reach.last_receiver);
+      use_bytes(move.source, reach.source);
+      use_bytes(move.destination, reach.destination);
+    }
+  }
+
+  void check_action(const OffChipStep& step) {
+    for (const OffChipCopy& copy : step.copies) {
+      require(program_.streams.contains(copy.stream), "a copy names no stream");
+      const Stream& stream = program_.streams[copy.stream];
+      check_layout(copy.layout, copy.address);
+      require(copy.direction == stream.direction &&
+                  element_count(copy.layout.shape) == element_count(stream.shape),
+              "a copy does not match its stream '{}'", stream.name);
+    }
+  }
+
+  void check_action(const CallStep& call) const {
+    require(functions_.contains(call.function), "a call names no earlier function");
+    require_within("a call's count", call.count, 0, kMaxExecutedSteps);
+  }
+
+  void check_region(const Region& region) const {
+    require_within("a buffer's first tile", region.first_tile, 0, tiles_);
+    require_within("a buffer's end tile", region.end_tile, region.first_tile, tiles_);
+    require_within("a buffer's address", region.address, 0, kMaxAddress);
+    require_within("a buffer's size", region.bytes, 0, kMaxAddress);
+  }
+
+  void check_function(const Function& function) {
+    FunctionSize size = {.steps = std::ssize(function)};
+    for (const Step& step : function) {
+      std::visit([&](const auto& action) { check_action(action); }, step.action);
+      for (const Region& region : step.fresh) check_region(region);
+      if (const auto* call = std::get_if<CallStep>(&step.action)) {
+        // An empty body still takes time to walk.
+        const FunctionSize& body = functions_[call->function];
+        const int64_t turn = std::max<int64_t>(body.steps, 1);
+        size.steps = checked_sum(size.steps, checked_product(turn, call->count));
+        size.depth = std::max(size.depth, body.depth + 1);
+      } else {
+        require(program_.rows.contains(step.row), "a step names no row");
+      }
+    }
+    require_within("the depth of calls", size.depth, 0, kMaxCallDepth);
+    functions_.add(size);
+  }
+
+  void check_chip(const ChipProgram& chip) {
+    require(functions_.contains(chip.main), "a chip names no function");
+    needs_.executed_steps = checked_sum(needs_.executed_steps, functions_[chip.main].steps);
+    for (const Resident& resident : chip.residents) check_layout(resident.layout, resident.address);
+    const MemoryUse& memory = chip.memory;
+    for (const auto* figures : {&memory.tile_bytes, &memory.code_bytes}) {
+      require_within("the number of tiles with memory figures", std::ssize(*figures), 0, tiles_);
+      for (const Bytes bytes : *figures) require_within("a tile's memory", bytes, 0, kMaxElements);
+    }
+    require_within("the fullest tile", memory.fullest_tile, 0,
+                   std::max<int64_t>(std::ssize(memory.tile_bytes) - 1, 0));
+    for (const MemoryUse::Moment& moment : memory.timeline) {
+      require(!moment.row.valid() || program_.rows.contains(moment.row), "a moment names no row");
+    }
+  }
+
+  void check_estimates() const {
+    require_within("the estimate", program_.estimated_cycles, 0, kMaxFigure);
+    require_within("the number of samples", program_.samples, 0, kMaxFigure);
+    Cycles total = 0;
+    for (const Row& row : program_.rows) {
+      require_within("a row's estimate", row.estimated_cycles, 0, kMaxFigure - total);
+      total += row.estimated_cycles;
+      require(
+          row.flops >= 0 && row.ideal_cycles >= 0 && std::isfinite(row.flops + row.ideal_cycles),
+          "the FLOPs of row '{}' are not a count", row.name);
+    }
+  }
+
+  const Program& program_;
+  const int64_t tiles_;
+  Table<TransferId, TransferReach> reaches_;
+  Table<FunctionId, FunctionSize> functions_;  ///< Those checked so far.
+  ProgramNeeds needs_;
+};
+
+}  // namespace
+
+ProgramNeeds check(const Program& program) {
+  try {
+    return Checker(program).run();
+  } catch (const InputError& error) {
+    throw InvalidProgram(fmt::format("invalid program: {}", error.what()));
+  }
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "simulator/activity.h"
+#include "target/program.h"
+
+namespace quiltsim {
+
+enum class Fidelity : std::uint8_t {
+  Fast,   ///< Whole loops and whole messages.
+  Cycle,  ///< Every instruction bundle and every word, clock by clock.
+};
+
+struct SimulateOptions {
+  Fidelity fidelity = Fidelity::Fast;
+  bool values = false;        ///< Otherwise the run is timing only, and opens no weights.
+  bool check_memory = false;  ///< Works with or without values.
+  bool timeline = false;
+  /// Told what the simulator is doing, and the share of that work that is done.
+  std::function<void(std::string_view, double)> progress;
+};
+
+/// The tensors of each stream. Loads take them in turn and wrap around; stores append.
+using StreamTensors = std::map<StreamId, std::vector<Tensor>>;
+
+enum class TimeKind : std::uint8_t { Compute, Exchange, Sync, OffChip };
+
+/// How far steps moved their chip's front: the latest finishing time over its tiles.
+struct CycleSplit {
+  Cycles compute = 0;
+  Cycles exchange = 0;
+  Cycles sync = 0;
+  Cycles off_chip = 0;
+
+  Cycles total() const { return compute + exchange + sync + off_chip; }
+  void add(TimeKind kind, Cycles cycles);
+  CycleSplit& operator+=(const CycleSplit& other);
+};
+
+struct TileUse {
+  Cycles compute = 0;   ///< In vertices.
+  Cycles exchange = 0;  ///< From the start of each exchange until the tile's part in it ends.
+};
+
+/// One move of a chip's front.
+struct Span {
+  int64_t chip = 0;
+  RowId row;
+  TimeKind kind = TimeKind::Compute;
+  Cycles start = 0;
+  Cycles end = 0;
+};
+
+struct Timing {
+  Cycles cycles = 0;
+  Cycles load_cycles = 0;  ///< For residents and code, before the run. Not part of `cycles`.
+  Table<RowId, CycleSplit> rows;
+  std::vector<std::vector<TileUse>> tiles;  ///< For each chip that the program uses.
+  Activity activity;
+  int64_t off_chip_transfers = 0;
+  int64_t off_chip_steps = 0;
+  std::vector<Span> timeline;
+};
+
+struct Values {
+  StreamTensors stored;                     ///< In each stream's host type and shape.
+  std::map<std::string, Tensor> variables;  ///< After the run, in their layouts' types and shapes.
+};
+
+struct Simulation {
+  Timing timing;
+  Values values;  ///< Empty after a timing-only run.
+};
+
+/// The program is malformed, or failed the memory check. Whoever made it is at fault.
+class InvalidProgram : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Runs `program` on `machine`, which need not be the one that it was planned for. Throws
+/// InvalidProgram; DoesNotFit if the machine is too small; InputError for bad inputs.
+Simulation simulate(const Program& program, const Machine& machine, const SimulateOptions& options,
+                    const StreamTensors& inputs = {});
+
+}  // namespace quiltsim

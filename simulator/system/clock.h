@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cmath>
+#include <systemc>
+
+#include "target/error.h"
+#include "target/types.h"
+
+namespace quiltsim {
+
+/// The kernel counts picoseconds, its default resolution, in 64 bits.
+inline constexpr long double kTicksPerSecond = 1e12L;
+
+inline sc_core::sc_time time_of(long double seconds) {
+  require(seconds <= 1e6L, "the run is above the limit of 10^6 simulated seconds");
+  return sc_core::sc_time::from_value(std::llrint(seconds * kTicksPerSecond));
+}
+
+/// Converts from the start of the run, so that a period of no whole picoseconds never drifts.
+class Clock {
+ public:
+  explicit Clock(double hertz) : hertz_(hertz) {}
+
+  sc_core::sc_time until(Cycles cycle) const {
+    return time_of(cycle / hertz_) - sc_core::sc_time_stamp();
+  }
+  Cycles now() const { return std::llrint(cycles_in(sc_core::sc_time_stamp())); }
+  Cycles covering(const sc_core::sc_time& duration) const {
+    return static_cast<Cycles>(std::ceil(cycles_in(duration)));
+  }
+
+ private:
+  long double cycles_in(const sc_core::sc_time& time) const {
+    return time.value() * hertz_ / kTicksPerSecond;
+  }
+
+  long double hertz_;
+};
+
+}  // namespace quiltsim

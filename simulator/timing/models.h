@@ -1,0 +1,24 @@
+#pragma once
+
+#include "target/program.h"
+#include "vertices/work.h"
+
+namespace quiltsim {
+
+/// For each tile from 0, the time from a step's start until the tile has finished it. Tiles beyond
+/// the end take no time.
+using TileCycles = std::vector<Cycles>;
+
+// The fast models.
+Cycles time_vertex(const Work& work, const Machine& machine);
+TileCycles time_all_to_all(const Program& program, const ExchangeStep& step,
+                           const Machine& machine);
+TileCycles time_mesh(const Program& program, const ExchangeStep& step, const Machine& machine);
+/// How long a message of each of the transfer's shapes holds a port.
+std::vector<Cycles> port_cycles(const Transfer& transfer, Bytes bytes_per_cycle, Cycles run_cycles);
+
+// The cycle-stepped models. They call none of the above, so that each checks the other.
+Cycles step_vertex(const Work& work, const Machine& machine);
+TileCycles step_exchange(const Program& program, const ExchangeStep& step, const Machine& machine);
+
+}  // namespace quiltsim

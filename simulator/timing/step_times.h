@@ -1,0 +1,30 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "simulator/simulate.h"
+#include "simulator/timing/models.h"
+
+namespace quiltsim {
+
+struct StepTime {
+  TileCycles cycles;
+  Activity activity;
+};
+
+/// Times each distinct compute pattern and exchange of a program once, in parallel.
+class StepTimes {
+ public:
+  StepTimes(const Program& program, const Machine& machine, Fidelity fidelity);
+
+  const StepTime& of(const ComputeStep& step) const { return computes_[step.pattern]; }
+  /// `step` is one of the program's own.
+  const StepTime& of(const ExchangeStep& step) const { return exchanges_[index_.at(&step)]; }
+
+ private:
+  Table<ComputePatternId, StepTime> computes_;
+  std::vector<StepTime> exchanges_;
+  std::unordered_map<const ExchangeStep*, size_t> index_;
+};
+
+}  // namespace quiltsim

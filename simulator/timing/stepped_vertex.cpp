@@ -1,0 +1,159 @@
+#include <algorithm>
+
+#include "simulator/timing/models.h"
+#include "target/error.h"
+
+namespace quiltsim {
+namespace {
+
+/// Clocks from a bundle's issue until its result can be used: the load latency measured on Mk1
+/// (arXiv:1912.03413). Six workers hide it.
+constexpr Cycles kPipelineDepth = 6;
+/// The matrix and narrow units fetch an operand and a partial sum, and store one, at the same time.
+constexpr int kUnitStreams = 3;
+
+struct Bundle {
+  int accesses = 0;  ///< To SRAM, each by a stream of its own.
+};
+
+/// Packs one trip into bundles. Each takes the next load or store, and the next arithmetic
+/// instruction unless a slow one still occupies the pipeline.
+std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
+  const Machine::Tile& tile = machine.tile;
+  std::vector<Bundle> bundles;
+  const auto issue = [&](int64_t count, int64_t slots, int accesses) {
+    for (int64_t k = 0; k < count; ++k) bundles.insert(bundles.end(), slots, {accesses});
+  };
+  issue(body.vector, 1, 0);
+  issue(body.divide, tile.slots.divide, 0);
+  issue(body.exp, tile.slots.exp, 0);
+  issue(body.exp_fp16, tile.slots.exp_fp16, 0);
+  issue(body.root, tile.slots.root, 0);
+  issue(body.tanh, tile.slots.tanh, 0);
+  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix).cycles, kUnitStreams);
+  if (body.narrow) {
+    const bool half_sums = *body.narrow == MatrixTypes::HalfToHalf;
+    issue(1, half_sums ? tile.narrow.fp16_partials_cycles : tile.narrow.cycles, kUnitStreams);
+  }
+  for (int64_t k = 0; k < body.loads + body.stores; ++k) {
+    if (k == std::ssize(bundles)) bundles.emplace_back();
+    ++bundles[k].accesses;
+  }
+  return bundles;
+}
+
+/// One worker's place in its share. A loop is software-pipelined, so only the control instruction
+/// after it waits for its results.
+class Worker {
+ public:
+  Worker(const Share& share, const std::vector<Bundle>& body)
+      : share_(share),
+        body_(body),
+        rows_left_(std::max<int64_t>(share.rows, 1)),
+        trips_unassigned_(body.empty() ? 0 : share.trips),
+        control_left_(share.setup) {
+    enter_next_row();
+  }
+
+  bool done() const { return control_left_ == 0 && trips_left_ == 0; }
+
+  /// Uses the worker's turn, and returns the SRAM accesses that it starts.
+  int issue(Cycles clock) {
+    int accesses = 0;
+    if (control_left_ > 0) {
+      if (clock >= results_ready_) --control_left_;
+    } else {
+      accesses = body_[bundle_].accesses;
+      results_ready_ = clock + kPipelineDepth;
+      if (++bundle_ == body_.size()) {
+        bundle_ = 0;
+        --trips_left_;
+      }
+    }
+    enter_next_row();
+    return accesses;
+  }
+
+ private:
+  void enter_next_row() {
+    while (done() && rows_left_ > 0) {
+      trips_left_ = ceil_div(trips_unassigned_, rows_left_--);
+      trips_unassigned_ -= trips_left_;
+      if (share_.rows > 0) control_left_ = share_.row_setup;
+    }
+  }
+
+  const Share& share_;
+  const std::vector<Bundle>& body_;
+  int64_t rows_left_;
+  int64_t trips_unassigned_;
+  int64_t control_left_;
+  int64_t trips_left_ = 0;
+  size_t bundle_ = 0;
+  Cycles results_ready_ = 0;
+};
+
+class SteppedTile {
+ public:
+  explicit SteppedTile(const Machine& machine)
+      : machine_(machine), bank_free_(ceil_div(machine.tile.sram_bytes, machine.tile.bank_bytes)) {}
+
+  Cycles run(const Work& work) {
+    for (int64_t call = 0; call < work.launches; ++call) clock_ += machine_.tile.launch_cycles;
+    for (const Phase& phase : work.phases) {
+      const std::vector<Bundle> body = assemble(phase.body, machine_);
+      for (int64_t turn = 0; turn < phase.repeats; ++turn) {
+        run_supervisor(phase);
+        run_workers(phase, body);
+      }
+    }
+    return clock_;
+  }
+
+ private:
+  void run_supervisor(const Phase& phase) {
+    clock_ += phase.supervisor_instructions;
+    for (Bytes left = phase.weight_bytes; left > 0; ++clock_) {
+      left -= machine_.tile.matrix.weight_bytes_per_cycle;
+    }
+  }
+
+  /// A bank serves one access a clock, and the tile stalls on a conflict. Work holds no addresses,
+  /// so streams are taken to lie in different banks as far as the banks go round.
+  void access_banks(int streams) {
+    const Cycles issued = clock_;
+    for (int stream = 0; stream < streams; ++stream) {
+      Cycles& free = bank_free_[stream % bank_free_.size()];
+      const Cycles served = std::max(free, issued);
+      free = served + 1;
+      clock_ = std::max(clock_, served);
+    }
+  }
+
+  void run_workers(const Phase& phase, const std::vector<Bundle>& body) {
+    std::vector<Worker> workers;
+    for (const Share& share : phase.shares) {
+      for (int64_t k = 0; k < share.workers; ++k) workers.emplace_back(share, body);
+    }
+    ensure(std::ssize(workers) <= machine_.tile.workers, "a phase uses {} workers", workers.size());
+    while (!std::ranges::all_of(workers, &Worker::done)) {
+      for (int64_t turn = 0; turn < machine_.tile.workers; ++turn, ++clock_) {
+        if (turn < std::ssize(workers) && !workers[turn].done()) {
+          access_banks(workers[turn].issue(clock_));
+        }
+      }
+    }
+  }
+
+  const Machine& machine_;
+  std::vector<Cycles> bank_free_;
+  Cycles clock_ = 0;
+};
+
+}  // namespace
+
+Cycles step_vertex(const Work& work, const Machine& machine) {
+  return SteppedTile(machine).run(work);
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,171 @@
+#include "simulator/values/memory_check.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "simulator/simulate.h"
+#include "simulator/values/strided.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr Interval kNothing = {INT32_MAX, -1};
+
+/// The first of the bytes that equals `mark`, or -1.
+Address find_mark(const std::byte* tile, Address address, Bytes bytes, int mark) {
+  const void* found = std::memchr(tile + address, mark, bytes);
+  return found == nullptr ? -1 : static_cast<const std::byte*>(found) - tile;
+}
+
+/// Visits each run of a layout's elements as (tile, address, bytes).
+template <typename Visit>
+void for_each_run(const Layout& layout, Address address, Visit visit) {
+  for (const CellPiece& piece : pieces_of(layout)) {
+    for_each_run(piece.shape, 0, address + piece.cell_offset,
+                 [&](Bytes, Address run) { visit(piece.tile, run, piece.shape.bytes); });
+  }
+}
+
+}  // namespace
+
+MemoryCheck::MemoryCheck(const Program& program, const ProgramCode& code, int64_t tiles,
+                         Bytes bytes)
+    : program_(program),
+      code_(code),
+      written_(tiles, bytes),
+      claimed_(tiles, bytes),
+      claimed_spans_(tiles, kNothing) {}
+
+void MemoryCheck::load(const std::vector<Resident>& residents) {
+  for (const Resident& resident : residents) {
+    place_ = fmt::format("the load of '{}'", resident.name);
+    load(resident.layout, resident.address);
+  }
+}
+
+void MemoryCheck::read_back(const Resident& resident) {
+  begin(fmt::format("the final read of '{}'", resident.name));
+  store(resident.layout, resident.address);
+}
+
+void MemoryCheck::perform(const Step& step) {
+  for (const Region& region : step.fresh) forget(region);
+  if (std::holds_alternative<CallStep>(step.action)) return;
+  constexpr std::string_view kKinds[] = {"a compute", "an exchange", "an off-chip"};
+  begin(fmt::format("{} step of row {} '{}'", kKinds[step.action.index()], step.row.value,
+                    program_.rows[step.row].name));
+  std::visit([&](const auto& action) { perform(action); }, step.action);
+}
+
+void MemoryCheck::forget(const Region& region) {
+  const Bytes bytes = std::min(region.bytes, written_.bytes() - region.address);
+  const int64_t end_tile = std::min(region.end_tile, written_.tiles());
+  for (int64_t tile = region.first_tile; tile < end_tile && bytes > 0; ++tile) {
+    std::memset(written_.tile(tile) + region.address, 0, bytes);
+  }
+}
+
+void MemoryCheck::perform(const ComputeStep& step) {
+  const ComputePattern& pattern = program_.compute_patterns[step.pattern];
+  for (size_t operand = 0; operand < step.operands.size(); ++operand) {
+    std::vector<std::vector<ByteRun>> footprints;
+    for (size_t vertex = 0; vertex < pattern.vertices.size(); ++vertex) {
+      footprints.push_back(code_.of(step.pattern, vertex).footprint(operand));
+    }
+    for (int64_t tile = 0; tile < std::ssize(pattern.vertex_of_tile); ++tile) {
+      const int32_t index = pattern.vertex_of_tile[tile];
+      if (index < 0) continue;
+      const Vertex& vertex = pattern.vertices[index];
+      const bool is_read = operand < vertex.reads.size();
+      for (const auto& [offset, size] : footprints[index]) {
+        const Address address = step.operands[operand] + offset;
+        if (is_read || vertex.accumulate) require_written(tile, address, size);
+        if (!is_read) write(tile, address, size);
+      }
+    }
+  }
+}
+
+void MemoryCheck::perform(const ExchangeStep& step) {
+  for (const Move& move : step.moves) {
+    const Transfer& transfer = program_.transfers[move.transfer];
+    const std::vector<int32_t> offsets = transfer.replica_offsets();
+    for (const Message& message : transfer.messages) {
+      const MessageShape& shape = transfer.shapes[message.shape];
+      for (const int32_t offset : offsets) {
+        for_each_run(
+            shape, 0, move.destination + message.destination_offset,
+            [&](Bytes, Address run) { claim(message.receiver + offset, run, shape.bytes); });
+      }
+    }
+  }
+  for (const Move& move : step.moves) {
+    const Transfer& transfer = program_.transfers[move.transfer];
+    for (const Message& message : transfer.messages) {
+      const MessageShape& shape = transfer.shapes[message.shape];
+      for_each_run(shape, move.source + message.source_offset, 0, [&](Address run, Bytes) {
+        require_unclaimed(message.sender + move.sender_shift, run, shape.bytes,
+                          "is both sent and overwritten");
+      });
+    }
+    // Padding travels with its neighbours, and stays unwritten.
+    written_.deliver(transfer, move);
+  }
+}
+
+void MemoryCheck::perform(const OffChipStep& step) {
+  for (const OffChipCopy& copy : step.copies) {
+    if (copy.direction == Direction::Load) {
+      load(copy.layout, copy.address);
+    } else {
+      store(copy.layout, copy.address);
+    }
+  }
+}
+
+void MemoryCheck::begin(std::string place) {
+  place_ = std::move(place);
+  for (int64_t tile = 0; tile < claimed_.tiles(); ++tile) {
+    const Interval span = std::exchange(claimed_spans_[tile], kNothing);
+    if (span.size() > 0) std::memset(claimed_.tile(tile) + span.low, 0, span.size());
+  }
+}
+
+void MemoryCheck::load(const Layout& layout, Address address) {
+  for_each_run(layout, address, std::bind_front(&MemoryCheck::write, this));
+}
+
+void MemoryCheck::store(const Layout& layout, Address address) {
+  for_each_run(layout, address, std::bind_front(&MemoryCheck::require_written, this));
+}
+
+void MemoryCheck::require_written(int64_t tile, Address address, Bytes bytes) {
+  const Address found = find_mark(written_.tile(tile), address, bytes, 0);
+  if (found >= 0) fail(tile, found, "is read, but was never written");
+}
+
+void MemoryCheck::require_unclaimed(int64_t tile, Address address, Bytes bytes,
+                                    std::string_view fault) {
+  const Address found = find_mark(claimed_.tile(tile), address, bytes, 1);
+  if (found >= 0) fail(tile, found, fault);
+}
+
+void MemoryCheck::claim(int64_t tile, Address address, Bytes bytes) {
+  require_unclaimed(tile, address, bytes, "is written twice");
+  std::memset(claimed_.tile(tile) + address, 1, bytes);
+  Interval& span = claimed_spans_[tile];
+  span = {std::min(span.low, address), std::max(span.high, address + bytes - 1)};
+}
+
+void MemoryCheck::write(int64_t tile, Address address, Bytes bytes) {
+  claim(tile, address, bytes);
+  std::memset(written_.tile(tile) + address, 1, bytes);
+}
+
+void MemoryCheck::fail(int64_t tile, Address address, std::string_view fault) const {
+  throw InvalidProgram(
+      fmt::format("memory check: address {} of tile {} {}, in {}", address, tile, fault, place_));
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,202 @@
+#include <random>
+
+#include "simulator/hand_made.h"
+#include "simulator/timing/models.h"
+
+namespace quiltsim {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr Cycles kSync = 118;
+
+/// Per-tile times of one transfer. Latency is 0 unless the overrides say otherwise.
+TileCycles exchange_times(const Transfer& transfer,
+                          const std::vector<std::string>& overrides = {}) {
+  const Machine flat =
+      small_machine({"exchange.min_latency_cycles=0", "exchange.max_latency_cycles=0"});
+  HandMade made(with_overrides(flat, overrides));
+  made.exchange(transfer);
+  const Timing timing = made.time();
+  TileCycles cycles;
+  for (const TileUse& tile : timing.tiles[0]) cycles.push_back(tile.exchange);
+  EXPECT_EQ(timing.cycles, kSync + std::ranges::max(cycles));
+  return cycles;
+}
+
+/// Messages that hold a port for 10 + 2 cycles.
+Transfer sending(std::vector<Message> messages) {
+  return {.shapes = {{.bytes = 40}}, .messages = std::move(messages)};
+}
+
+TEST(VertexTime, AProductOnOneTileMatchesTheMeasuredLine) {
+  const Work work = {.phases = {{.supervisor_instructions = 71,
+                                 .weight_bytes = 512,
+                                 .body = {.matrix = MatrixTypes::HalfToHalf},
+                                 .shares = {{.workers = 6, .setup = 17, .trips = 8}}}}};
+  EXPECT_EQ(time_vertex(work, load_machine("bow")), 4 * 48 + 330);
+  EXPECT_EQ(step_vertex(work, load_machine("bow")), 4 * 48 + 330);
+}
+
+TEST(VertexTime, TheSlowestWorkerAndTheBusierPipelineDecide) {
+  Work work = {.launches = 2,
+               .phases = {{.repeats = 3,
+                           .body = {.loads = 2, .stores = 1, .vector = 2},
+                           .shares = {{5, 1, 0, 0, 9}, {1, 1, 2, 4, 10}}}}};
+  EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 3));
+  work.phases[0].body.tanh = 1;
+  EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 7));
+}
+
+TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
+  std::mt19937 random(1);
+  const auto upto = [&](int64_t most) -> int64_t { return random() % (most + 1); };
+  const Machine machine = small_machine();
+  for (int trial = 0; trial < 300; ++trial) {
+    Phase phase = {upto(3), upto(20), upto(100), {upto(3), upto(2), upto(4), upto(1), upto(1)}};
+    if (upto(2) == 0) phase.body = {.matrix = static_cast<MatrixTypes>(upto(2))};
+    if (upto(4) == 0) phase.body = {.narrow = static_cast<MatrixTypes>(upto(1))};
+    for (int k = 0; k < 2; ++k)
+      phase.shares.push_back({upto(3), upto(5), upto(4), upto(3), upto(9)});
+    const Work work = {upto(2), {phase}};
+    ASSERT_EQ(step_vertex(work, machine), time_vertex(work, machine)) << trial;
+  }
+}
+
+TEST(VertexTime, SteppingShowsPipelineAndBankStalls) {
+  const Work work = {
+      .launches = 0,
+      .phases = {{.body = {.matrix = MatrixTypes::HalfToHalf},
+                  .shares = {{.workers = 1, .rows = 2, .row_setup = 1, .trips = 2}}}}};
+  const Machine lone = small_machine({"tile.workers=1"});
+  EXPECT_EQ(time_vertex(work, lone), 10);
+  EXPECT_EQ(step_vertex(work, lone), 10 + 5);
+  EXPECT_EQ(step_vertex(work, small_machine({"tile.bank_bytes=1 MiB"})), 60 + 8 * 2);
+}
+
+TEST(Exchange, PortsServeOneMessageAtATimeInEachDirection) {
+  EXPECT_THAT(exchange_times(sending({{0, 1}, {1, 0}, {2, 3}})), ElementsAre(12, 12, 12, 12));
+  EXPECT_THAT(exchange_times(sending({{0, 1}, {0, 2}})), ElementsAre(24, 12, 24, 0));
+  EXPECT_THAT(exchange_times(sending({{1, 0}, {2, 0}})), ElementsAre(24, 12, 24, 0));
+}
+
+TEST(Exchange, ABlockedMessageHoldsUpThoseBehindIt) {
+  EXPECT_THAT(exchange_times(sending({{0, 2}, {1, 2}, {1, 3}})), ElementsAre(12, 36, 24, 36));
+  EXPECT_THAT(exchange_times(sending({{0, 2}, {1, 3}, {1, 2}})), ElementsAre(12, 24, 24, 12));
+}
+
+TEST(Exchange, AMulticastCostsItsSenderOnceAndPairsDoubleTheRate) {
+  Transfer transfer = sending({{0, 2}});
+  transfer.replicas = {{2, 1}};
+  EXPECT_THAT(exchange_times(transfer), ElementsAre(12, 0, 12, 12));
+  transfer.paired = true;
+  EXPECT_THAT(exchange_times(transfer), ElementsAre(7, 7, 7, 7));
+  EXPECT_THAT(exchange_times(transfer, {"exchange.paired=false"}), ElementsAre(12, 0, 12, 12));
+}
+
+TEST(Exchange, RunsAreChargedAtTheEndThatHasMore) {
+  EXPECT_THAT(exchange_times({.shapes = {{{{5, 8, 16}}, 8}}, .messages = {{0, 1}}}),
+              ElementsAre(20, 20, 0, 0));
+}
+
+TEST(Exchange, LatencyGrowsWithPositionAndHoldsNoPort) {
+  const std::vector<std::string> wires = {"exchange.min_latency_cycles=100",
+                                          "exchange.max_latency_cycles=160"};
+  EXPECT_THAT(exchange_times(sending({{0, 0}, {0, 0}, {3, 3}}), wires),
+              ElementsAre(124, 0, 0, 172));
+}
+
+TEST(Mesh, MessagesQueueForASharedLink) {
+  const Transfer crossing = sending({{0, 2}, {1, 5}});
+  const std::vector<std::string> mesh = {"tiles=9", "exchange.topology=mesh"};
+  EXPECT_THAT(exchange_times(crossing, mesh), ElementsAre(12, 12, 12, 0, 0, 24, 0, 0, 0));
+  EXPECT_THAT(exchange_times(sending({{0, 8}, {8, 0}}), {"tiles=9", "exchange.topology=mesh",
+                                                         "exchange.max_latency_cycles=30"}),
+              ElementsAre(42, 0, 0, 0, 0, 0, 0, 0, 42));
+}
+
+TEST(Exchange, SteppingWordByWordAgreesOnBothTopologies) {
+  std::mt19937 random(2);
+  const auto below = [&](int32_t limit) -> int32_t { return random() % limit; };
+  Machine machine = small_machine();
+  for (int trial = 0; trial < 300; ++trial) {
+    machine.tiles = 12 + below(9);
+    machine.exchange.bytes_per_cycle = 1 + below(9);
+    machine.exchange.run_cycles = below(3);
+    Program program;
+    ExchangeStep step;
+    for (int move = 0; move < 3; ++move) {
+      const int32_t count = 1 + below(3);
+      const bool strided = below(2) == 0;
+      Transfer transfer = {{{count, strided ? 4 : 1}}, below(2) == 0};
+      for (int32_t k = 0; k < 8; ++k) {
+        transfer.shapes.push_back({{{1 + below(3), 8, 4 + 4 * below(3)}}, 4 + 4 * below(2)});
+        transfer.messages.push_back(
+            {below(machine.tiles - 1), below(4) * (strided ? 1 : count), 0, 0, k});
+      }
+      step.moves.push_back({program.transfers.add(transfer), below(2)});
+    }
+    machine.exchange.topology = Topology::AllToAll;
+    ASSERT_EQ(time_all_to_all(program, step, machine), step_exchange(program, step, machine));
+    machine.exchange.topology = Topology::Mesh;
+    ASSERT_EQ(time_mesh(program, step, machine), step_exchange(program, step, machine));
+  }
+}
+
+TEST(Steps, TilesRunOnBetweenBarriersAndRowsSumToTheTotal) {
+  HandMade made;
+  made.copy({600, 12});
+  made.copy({12, 600});
+  made.exchange(sending({{0, 0}}));
+  const Timing timing = made.time({.timeline = true});
+  const Cycles both = timing.tiles[0][0].compute;
+  EXPECT_EQ(timing.tiles[0][1].compute, both);
+  EXPECT_EQ(timing.rows[RowId(0)].compute + timing.rows[RowId(1)].compute, both);
+  EXPECT_LT(timing.rows[RowId(1)].compute, timing.rows[RowId(0)].compute);
+  EXPECT_EQ(timing.rows[RowId(2)].sync, kSync);
+  EXPECT_EQ(timing.rows[RowId(2)].exchange, 12 + 59);
+  EXPECT_EQ(timing.cycles, both + kSync + 12 + 59);
+  ASSERT_EQ(timing.timeline.size(), 4);
+  EXPECT_EQ(timing.timeline.back().end, timing.cycles);
+  EXPECT_EQ(timing.activity.launches, 4);
+  EXPECT_EQ(timing.activity.received_bytes, 40);
+}
+
+TEST(Steps, ALongLoopWithoutBarriersKeepsEachTilesOwnTime) {
+  HandMade made(small_machine({"clock_hz=1.33e9"}));
+  made.copy({600, 12});
+  made.copy({12, 600});
+  made.copy({12, 12});
+  const Cycles once = made.time().cycles;
+  made.repeat(1000);
+  EXPECT_EQ(made.time().cycles, 1000 * once);
+}
+
+TEST(Host, AStepPaysTheLatencyOnceAndCarriesLanePadding) {
+  HandMade made(small_machine({"host.bytes_per_second=2e9", "host.latency_seconds=1 us"}));
+  made.add(OffChipStep{{made.host_copy(Direction::Load, spread(99, 50), 0),
+                        made.host_copy(Direction::Store, spread(50, 50), 400)}});
+  made.program.chips[0].residents.push_back({"w", spread(10, 10), 800});
+  const Timing timing = made.time();
+  EXPECT_EQ(timing.cycles, kSync + 1000 + 600 / 2);
+  EXPECT_EQ(timing.off_chip_transfers, 2);
+  EXPECT_EQ(timing.off_chip_steps, 1);
+  EXPECT_EQ(timing.load_cycles, 1000 + 40 / 2);
+}
+
+TEST(Host, ChipsShareItsBandwidth) {
+  HandMade made(small_machine({"chips=2", "host.bytes_per_second=1e9", "host.latency_seconds=0"}));
+  made.host(Direction::Load, spread(100, 100), 0);
+  made.program.chips.push_back(made.program.chips[0]);
+  EXPECT_EQ(made.time().cycles, kSync + 2 * 400);
+}
+
+TEST(Simulate, AMachineThatIsTooSmallIsRefused) {
+  const Program program = gather_and_copy().program;
+  EXPECT_THROW(simulate(program, small_machine({"tiles=3"}), {}), DoesNotFit);
+  EXPECT_THROW(simulate(program, small_machine({"tile.sram_bytes=8 KiB"}), {}), DoesNotFit);
+  EXPECT_EQ(simulate(program, small_machine({"tiles=9"}), {}).timing.tiles[0].size(), 9);
+}
+
+}  // namespace
+}  // namespace quiltsim
