@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tools/cli/options.h"
+#include "tools/job.h"
+#include "tools/results/writers.h"
+
+namespace quiltsim {
+
+/// What to do with a run's results.
+struct Reporting {
+  ResultPaths paths;
+  std::filesystem::path expect;
+  std::optional<double> tolerance;
+};
+
+// Groups of options that commands share. Each writes into its argument, which must outlive it.
+OptionGroup machine_options(Job& job);
+OptionGroup input_options(Job& job);
+OptionGroup compiler_options(Job& job);
+OptionGroup simulator_options(Job& job);
+OptionGroup result_options(Job& job, Reporting& reporting);
+
+}  // namespace quiltsim

@@ -1,0 +1,35 @@
+#include "tools/cli/progress.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+namespace quiltsim {
+namespace {
+
+using std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+}  // namespace
+
+ProgressLine::ProgressLine(Job& job) : next_update_(steady_clock::now() + 300ms) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  job.compile.progress = job.simulate.progress = std::bind_front(&ProgressLine::show, this);
+}
+
+void ProgressLine::clear() {
+  if (std::exchange(shown_, false)) fmt::print(stderr, "{}", kEraseLine);
+}
+
+void ProgressLine::show(std::string_view activity, double done) {
+  const std::scoped_lock lock(mutex_);
+  const auto now = steady_clock::now();
+  if (now < next_update_ && !(shown_ && done == 0)) return;
+  next_update_ = now + 100ms;
+  shown_ = true;
+  fmt::print(stderr, "{}{} {:.0f}%", kEraseLine, activity, 100 * done);
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+
+#include "tools/job.h"
+
+namespace quiltsim {
+
+/// Shows a job's progress on one line of standard error, if that is a terminal and the work is
+/// long.
+class ProgressLine {
+ public:
+  explicit ProgressLine(Job& job);
+  ~ProgressLine() { clear(); }
+
+  void clear();
+
+ private:
+  void show(std::string_view activity, double done);
+
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point next_update_;
+  bool shown_ = false;
+};
+
+}  // namespace quiltsim

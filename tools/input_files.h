@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+
+#include "simulator/simulate.h"
+
+namespace quiltsim {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// A folder of tensor files. Names are looked up in its listing, so none becomes a path.
+class TensorFolder {
+ public:
+  explicit TensorFolder(const std::filesystem::path& folder);
+
+  /// NAME.npy or NAME.pb.
+  std::optional<std::filesystem::path> find(const std::string& name) const;
+  /// PREFIX_K.pb, PREFIX_K.npy, or else the file of that name.
+  std::optional<std::filesystem::path> find(const std::string& name, std::string_view prefix,
+                                            size_t number) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::set<std::string> files_;
+};
+
+struct InputFiles {
+  std::map<std::string, std::filesystem::path> files;  ///< They win over the folder's.
+  std::filesystem::path folder;                        ///< Or an .npz archive.
+
+  bool empty() const { return files.empty() && folder.empty(); }
+};
+
+/// Reads the inputs that have a file. `numbered` are those that input_K.pb counts; `others` are
+/// found by name only. A file for any other name is refused.
+NamedTensors read_inputs(const InputFiles& inputs, const std::vector<std::string>& numbered,
+                         const std::vector<std::string>& others = {});
+
+/// `tensor` in an input's declared type. Values that an integer type cannot hold are refused.
+Tensor as_declared(const std::string& name, const Tensor& tensor, DType type);
+
+/// One tensor for each stream that the program loads. Refuses missing and misshapen ones.
+StreamTensors bind_inputs(const Program& program, const NamedTensors& given);
+
+}  // namespace quiltsim

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "target/machine_keys.h"
+#include "tools/results/op_table.h"
+#include "tools/results/writers.h"
+
+namespace quiltsim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename... Cases>
+Json json_of(const std::variant<Cases...>& value) {
+  return std::visit([](const auto& held) { return Json(held); }, value);
+}
+
+Json json_of(const Machine& machine) {
+  Json json;
+  for (MachineSetting& setting : settings_of(machine)) {
+    std::ranges::replace(setting.key, '.', '/');
+    json[Json::json_pointer('/' + setting.key)] = json_of(setting.value);
+  }
+  return json;
+}
+
+Json memory_json(const Program& program) {
+  const MemoryUse& memory = fullest_memory(program);
+  Json largest = Json::array();
+  for (const auto& [name, bytes] : memory.largest) {
+    largest.push_back({{"name", name}, {"bytes", bytes}});
+  }
+  return {{"peak_tile_bytes", memory.peak()},
+          {"fullest_tile", memory.fullest_tile},
+          {"resident_bytes", memory.resident_bytes},
+          {"live_bytes", memory.live_bytes},
+          {"peak_code_bytes", memory.code_bytes.empty() ? 0 : std::ranges::max(memory.code_bytes)},
+          {"largest", largest}};
+}
+
+Json recompute_json(const Program& program) {
+  int64_t ops = 0;
+  std::set<int32_t> segments;
+  for (const Row& row : program.rows) {
+    if (row.pass != Pass::Recompute) continue;
+    ops += 1 + std::ssize(row.fused);
+    segments.insert(row.segment);
+  }
+  return {{"ops", ops}, {"segments", segments.size()}};
+}
+
+Json ops_json(const Results& results) {
+  Json ops = Json::array();
+  for (const auto& [name, cells] : op_table(results).columns) {
+    for (size_t k = 0; k < cells.size(); ++k) ops[k][name] = json_of(cells[k]);
+  }
+  return ops;
+}
+
+void add_timing(const Results& results, Json& json) {
+  const Timing& timing = *results.timing;
+  CycleSplit split;
+  for (const CycleSplit& row : timing.rows) split += row;
+  json["cycles"].update({{"simulated", timing.cycles},
+                         {"compute", split.compute},
+                         {"exchange", split.exchange},
+                         {"sync", split.sync},
+                         {"off_chip", split.off_chip},
+                         {"load", timing.load_cycles}});
+  json["fidelity"] = results.options.fidelity == Fidelity::Fast ? "fast" : "cycle";
+  json["values"] = results.options.values;
+  json["seconds"] = seconds(results);
+  json["samples"] = results.program.samples;
+  json["samples_per_second"] = results.program.samples / seconds(results);
+  json["utilisation"] = utilisation(results);
+  json["off_chip"] = {{"transfers", timing.off_chip_transfers}, {"steps", timing.off_chip_steps}};
+  for (const auto& [name, count] : activity_counters()) {
+    json["activity"][std::string(name)] = timing.activity.*count;
+  }
+}
+
+}  // namespace
+
+std::string to_json(const Results& results, bool with_files) {
+  Json json = {{"format", 1},
+               {"model", results.model},
+               {"machine", json_of(results.machine)},
+               {"cycles", {{"estimated", results.program.estimated_cycles}}}};
+  if (results.timing) add_timing(results, json);
+  json["memory"] = memory_json(results.program);
+  json["recompute"] = recompute_json(results.program);
+  json["ops"] = ops_json(results);
+  json["losses"] = results.losses;
+  json["files"] = Json::object();
+  for (size_t k = 0; with_files && k < results.tensors.size(); ++k) {
+    json["files"][results.tensors[k].name] = tensor_file_name(k);
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace quiltsim

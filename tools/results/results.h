@@ -1,0 +1,39 @@
+#pragma once
+
+#include "simulator/simulate.h"
+
+namespace quiltsim {
+
+struct NamedTensor {
+  std::string name;
+  Tensor value;
+};
+
+/// Everything that the summary, the JSON and the other writers report about one run.
+struct Results {
+  std::string model;  ///< The file's name.
+  Program program;
+  Machine machine;  ///< The simulated one.
+  SimulateOptions options;
+  bool stored = false;           ///< The program came from a file, so its faults are not ours.
+  std::optional<Timing> timing;  ///< Absent if the program was not run.
+  Values values;
+  std::vector<NamedTensor> tensors;  ///< The model's outputs in order, then any others.
+  std::vector<double> losses;
+};
+
+/// Each row's useful FLOPs at the peak of one chip of the simulated machine, in cycles.
+Table<RowId, double> ideal_cycles(const Results& results);
+
+/// Useful FLOPs over the peak of all the machine's chips.
+double utilisation(const Results& results);
+
+double seconds(const Results& results);
+
+/// The memory of the chip that has the fullest tile.
+const MemoryUse& fullest_memory(const Program& program);
+
+/// The name of the file that holds `results.tensors[index]`. It never depends on a tensor's name.
+std::string tensor_file_name(size_t index);
+
+}  // namespace quiltsim

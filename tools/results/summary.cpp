@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <numeric>
+
+#include "target/spelling.h"
+#include "tools/results/text.h"
+#include "tools/results/writers.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr size_t kSlowestOps = 8;
+
+std::string line(std::string_view label, std::string_view text) {
+  return fmt::format("{:<13}{}\n", label, text);
+}
+
+std::string estimate_error(Cycles estimated, Cycles simulated) {
+  return (estimated >= simulated && simulated > 0 ? "+" : "") +
+         percent(estimated - simulated, simulated);
+}
+
+std::string heading(const Results& results) {
+  const Machine& machine = results.machine;
+  return fmt::format("{} on {}: {}{} tiles at {}{}{}\n\n", printable(results.model),
+                     printable(machine.name),
+                     machine.chips > 1 ? fmt::format("{} chips of ", machine.chips) : "",
+                     grouped(machine.tiles), with_prefix(machine.clock_hz, "Hz"),
+                     results.options.fidelity == Fidelity::Cycle ? ", cycle-stepped" : "",
+                     results.timing && !results.options.values ? " (timing only)" : "");
+}
+
+std::string timing_lines(const Results& results) {
+  const Timing& timing = *results.timing;
+  const Program& program = results.program;
+  CycleSplit split;
+  for (const CycleSplit& row : timing.rows) split += row;
+  double flops = 0;
+  for (const Row& row : program.rows) flops += row.flops;
+  const double time = seconds(results);
+  const auto share = [&](Cycles part) { return percent(part, split.total()); };
+
+  std::string text =
+      line("Cycles", fmt::format("{} simulated, {} estimated ({})", grouped(timing.cycles),
+                                 grouped(program.estimated_cycles),
+                                 estimate_error(program.estimated_cycles, timing.cycles)));
+  text +=
+      line("Time", fmt::format("{}, after a one-off load of {}", with_prefix(time, "s"),
+                               with_prefix(timing.load_cycles / results.machine.clock_hz, "s")));
+  if (timing.cycles == 0) return text;
+  const double rate = program.samples / time;
+  text +=
+      line("Throughput", fmt::format("{} samples/s, {}",
+                                     rate < 100 ? fmt::format("{:.3g}", rate) : grouped(rate + 0.5),
+                                     with_prefix(flops / time, "FLOP/s")));
+  text += line("Utilisation", percent(utilisation(results), 1));
+  return text + line("Split", fmt::format("compute {}, exchange {}, sync {}, off chip {}",
+                                          share(split.compute), share(split.exchange),
+                                          share(split.sync), share(split.off_chip)));
+}
+
+std::string memory_lines(const Results& results) {
+  const MemoryUse& memory = fullest_memory(results.program);
+  const Machine::Tile& tile = results.machine.tile;
+  std::string text = line(
+      "Fullest tile", fmt::format("{} of {} bytes ({}), on tile {}", grouped(memory.peak()),
+                                  grouped(tile.sram_bytes), percent(memory.peak(), tile.sram_bytes),
+                                  memory.fullest_tile));
+  const Bytes code = memory.code_bytes.empty() ? 0 : std::ranges::max(memory.code_bytes);
+  if (code > tile.executable_bytes) {
+    text += line("Code", fmt::format("{} bytes on one tile; only {} are executable", grouped(code),
+                                     grouped(tile.executable_bytes)));
+  }
+  return text;
+}
+
+std::string slowest_ops(const Results& results) {
+  const auto& splits = results.timing->rows;
+  std::vector<RowId> order;
+  for (RowId row(0); splits.contains(row); ++row.value) order.push_back(row);
+  std::ranges::stable_sort(order, std::greater(), [&](RowId row) { return splits[row].total(); });
+  order.resize(std::min(order.size(), kSlowestOps));
+
+  constexpr std::string_view kFormat = "{:<34} {:<18} {:>12} {:>6} {:>12} {:>7}\n";
+  std::string text = '\n' + fmt::format(kFormat, "Slowest ops", "Kind", "Simulated", "Share",
+                                        "Estimated", "Error");
+  for (const RowId id : order) {
+    const Row& row = results.program.rows[id];
+    const Cycles cycles = splits[id].total();
+    const std::string pass =
+        row.pass == Pass::Forward ? "" : fmt::format(" ({})", name_of(row.pass));
+    text +=
+        fmt::format(kFormat, shortened(row.name + pass, 34), shortened(row.kind, 18),
+                    grouped(cycles), percent(cycles, results.timing->cycles),
+                    grouped(row.estimated_cycles), estimate_error(row.estimated_cycles, cycles));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string summary(const Results& results) {
+  if (results.timing) {
+    return heading(results) + timing_lines(results) + memory_lines(results) + slowest_ops(results);
+  }
+  return heading(results) +
+         line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +
+         memory_lines(results);
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,30 @@
+#include "tools/results/writers.h"
+
+#include <deque>
+
+#include "compiler/onnx/tensor_file.h"
+#include "target/atomic_file.h"
+
+namespace quiltsim {
+
+void write_results(const Results& results, const ResultPaths& paths) {
+  std::deque<AtomicFile> files;
+  const auto stage = [&](const std::filesystem::path& path, std::string_view text) {
+    files.emplace_back(path).write(text);
+    files.back().close();
+  };
+  const bool with_files = !paths.outputs.empty() && results.timing;
+  if (with_files) {
+    std::error_code error;
+    std::filesystem::create_directories(paths.outputs, error);
+    require(!error, "cannot make the folder {}: {}", paths.outputs.string(), error.message());
+    for (size_t k = 0; k < results.tensors.size(); ++k) {
+      stage(paths.outputs / tensor_file_name(k), to_npy(results.tensors[k].value));
+    }
+  }
+  if (!paths.csv.empty()) stage(paths.csv, to_csv(results));
+  if (!paths.json.empty()) stage(paths.json, to_json(results, with_files));
+  for (AtomicFile& file : files) file.commit();
+}
+
+}  // namespace quiltsim

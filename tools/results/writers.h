@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+
+#include "tools/results/results.h"
+
+namespace quiltsim {
+
+/// docs/metrics.md defines every key. `files` lists the tensors only if they are being written.
+std::string to_json(const Results& results, bool with_files);
+
+/// The per-op table.
+std::string to_csv(const Results& results);
+
+/// Quotes a CSV field, and keeps a spreadsheet from taking it for a formula.
+std::string csv_text(std::string_view text);
+
+/// One screen.
+std::string summary(const Results& results);
+
+/// A checked program's memory, streams, plans and steps.
+std::string listing(const Program& program);
+
+/// Where results go. An empty path is not written.
+struct ResultPaths {
+  std::filesystem::path json;
+  std::filesystem::path csv;
+  std::filesystem::path outputs;  ///< A folder.
+};
+
+/// Writes every file in full before it replaces any earlier one.
+void write_results(const Results& results, const ResultPaths& paths);
+
+}  // namespace quiltsim
