@@ -109,16 +109,21 @@ int64_t parse_whole_number(std::string_view text, const Range& range) {
   return std::llround(value);
 }
 
-bool parse_switch(std::string_view text) {
+std::string lower_case(std::string_view text) {
   std::string word(text);
   for (char& letter : word) letter = static_cast<char>(std::tolower(letter & 0xff));
+  return word;
+}
+
+bool parse_switch(std::string_view text) {
+  const std::string word = lower_case(text);
   if (word == "true" || word == "yes" || word == "on") return true;
   require(word == "false" || word == "no" || word == "off", "'{}' is not true or false", text);
   return false;
 }
 
 Topology parse_topology(std::string_view text) {
-  const auto* found = std::ranges::find(kTopologies, text);
+  const auto* found = std::ranges::find(kTopologies, lower_case(text));
   require(found != std::end(kTopologies), "'{}' is not all-to-all or mesh", text);
   return static_cast<Topology>(found - kTopologies);
 }

@@ -58,7 +58,9 @@ YamlFile YamlFile::parse(const std::string& name, const std::string& text) {
     require(!has_second_document(text), "{}: expected one YAML document, but found more", name);
     return {name, root};
   } catch (const YAML::Exception& error) {
-    refuse("{}:{}: not valid YAML: {}", name, error.mark.line + 1, error.msg);
+    const bool odd_spaces = text.find('\t') != text.npos || text.find("\u00a0") != text.npos;
+    refuse("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, error.msg,
+           odd_spaces ? "; use plain spaces, not tabs or no-break spaces" : "");
   }
 }
 

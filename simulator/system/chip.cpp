@@ -33,6 +33,10 @@ Chip::~Chip() {
   while (!tiles_.empty()) tiles_.pop_back();
 }
 
+void Chip::stop_tiles() {
+  for (auto tile = tiles_.rbegin(); tile != tiles_.rend(); ++tile) tile->stop();
+}
+
 void Chip::finish() {
   if (failure_) std::rethrow_exception(failure_);
   std::vector<TileUse> uses;

@@ -26,6 +26,10 @@ class Chip : public sc_core::sc_module {
   Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run);
   ~Chip() override;
 
+  /// Ends the tiles' processes, newest first. In that order the kernel drops each at once, while
+  /// its own clean-up takes quadratic time.
+  void stop_tiles();
+
   /// After the kernel stops: adds the chip's totals to the timing, or throws why it did not finish.
   void finish();
 

@@ -37,6 +37,7 @@ Timing run_system(const Program& program, const Machine& machine, const Simulate
     chips.back()->host.bind(host.socket);
   }
   sc_core::sc_start();
+  for (auto chip = chips.rbegin(); chip != chips.rend(); ++chip) (*chip)->stop_tiles();
   for (const auto& chip : chips) chip->finish();
   return timing;
 }

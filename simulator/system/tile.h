@@ -30,6 +30,8 @@ class Tile : public sc_core::sc_module {
     dont_initialize();
   }
 
+  void stop() { sc_core::sc_process_handle(get_child_objects().front()).kill(); }
+
   const TileUse& use() const { return use_; }
   bool has_arrived() const { return round_ == sync_.round(); }
 

@@ -34,7 +34,7 @@ TEST(MachineFile, BundledMachinesReachTheirPublishedPeaks) {
 }
 
 TEST(MachineFile, WhatIsWrittenReadsBack) {
-  const std::string text = to_yaml(load_machine("mk1", {"exchange.topology=mesh", "name=a: #b"}));
+  const std::string text = to_yaml(load_machine("mk1", {"exchange.topology=Mesh", "name=a: #b"}));
   EXPECT_EQ(to_yaml(from_text(text)), text);
   EXPECT_EQ(from_text(text).exchange.topology, Topology::Mesh);
 }
@@ -87,6 +87,7 @@ TEST(MachineFile, BadFilesAreRefused) {
   EXPECT_THAT(reading("base: mk2\ntile: 4"), RefusesWith("group"));
   EXPECT_THAT(reading("base: mine.yaml"), RefusesWith("cycle"));
   EXPECT_THAT(reading("base: mk3"), RefusesWith("bow, c600, mk1, mk2"));
+  EXPECT_THAT(reading("base: mk2\ntile:\n\tworkers: 2"), RefusesWith("not tabs"));
   EXPECT_THAT(reading(""), RefusesWith("key: value"));
   EXPECT_THAT(reading(std::string(100000, '[')), RefusesWith("YAML"));
   EXPECT_THAT(reading(std::string(2 << 20, ' ')), RefusesWith("limit"));
