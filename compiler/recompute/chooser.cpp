@@ -1,0 +1,219 @@
+// A local search: add the repeats that free the most for their cycles, drop those that turn out to
+// be needless, and then disturb the best choice and do both again while the work allows.
+
+#include "compiler/recompute/chooser.h"
+
+#include <algorithm>
+#include <queue>
+#include <random>
+
+#include "compiler/recompute/liveness.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr int64_t kMostWork = 60'000'000;  ///< For disturbing: a few tenths of a second.
+constexpr int kMostDisturbances = 400;
+constexpr size_t kLongestMove = 16;
+
+using Choice = Liveness::Choice;
+
+struct Candidate {
+  Choice choice;
+  Liveness::Score score;
+
+  bool beats(const Candidate& other) const {
+    return std::pair(score.excess, score.added) < std::pair(other.score.excess, other.score.added);
+  }
+};
+
+class Search {
+ public:
+  Search(const RecomputeProblem& problem, Bytes budget)
+      : problem_(problem), liveness_(problem), budget_(budget) {
+    for (int32_t step = 0; step < std::ssize(problem.steps); ++step) {
+      if (problem.steps[step].repeatable) repeatable_.push_back(step);
+    }
+  }
+
+  Candidate run(Choice start, int64_t most_work) {
+    Candidate best = adopt(std::move(start));
+    if (repeatable_.empty() || (best.score.excess == 0 && best.score.added == 0)) return best;
+    improve(best, -1);
+    Candidate current = best;
+    most_work += liveness_.work();
+    for (int round = 0; round < kMostDisturbances && liveness_.work() < most_work; ++round) {
+      Candidate trial = disturbed(current);
+      if (trial.beats(best)) best = trial;
+      // Sometimes going on from a worse choice leaves a local optimum.
+      current = !current.beats(trial) || random_() % 4 == 0 ? std::move(trial) : best;
+    }
+    return best;
+  }
+
+ private:
+  /// Repeating `step`, and with `deep`, what made its inputs back to values that are kept anyway.
+  struct Move {
+    double gain = 0;
+    int32_t step = 0;
+    bool deep = false;
+
+    auto operator<=>(const Move&) const = default;
+  };
+
+  Candidate scored(Choice choice) {
+    const Liveness::Score score = liveness_.replay(choice, budget_);
+    return {liveness_.ran(), score};
+  }
+
+  /// Scores a choice that later moves start from.
+  Candidate adopt(Choice choice) {
+    Candidate candidate = scored(std::move(choice));
+    kept_.resize(problem_.bytes.size());
+    for (size_t value = 0; value < kept_.size(); ++value) {
+      kept_[value] = liveness_.is_kept(Liveness::Value(value));
+    }
+    return candidate;
+  }
+
+  bool frees_something(const Choice& choice, int32_t step) const {
+    return choice[step] == 0 &&
+           std::ranges::any_of(problem_.steps[step].outputs,
+                               [&](Liveness::Value output) { return kept_[output.value]; });
+  }
+
+  /// Empty if the move is pointless, or the same as the shallow one.
+  Choice after(Choice choice, const Move& move) const {
+    if (!frees_something(choice, move.step)) return {};
+    std::vector<int32_t> added = {move.step};
+    choice[move.step] = 1;
+    for (size_t next = 0; move.deep && next < std::min(added.size(), kLongestMove); ++next) {
+      for (const Liveness::Value input : problem_.steps[added[next]].inputs) {
+        const int32_t maker = liveness_.maker(input);
+        if (kept_[input.value] || !problem_.steps[maker].repeatable || choice[maker] != 0) continue;
+        choice[maker] = 1;
+        added.push_back(maker);
+      }
+    }
+    return move.deep && added.size() == 1 ? Choice{} : choice;
+  }
+
+  double gain(const Candidate& from, const Move& move) {
+    const Choice choice = after(from.choice, move);
+    if (choice.empty()) return 0;
+    const Liveness::Score score = liveness_.replay(choice, budget_);
+    return static_cast<double>(from.score.excess - score.excess) /
+           static_cast<double>(std::max<Cycles>(1, score.added - from.score.added));
+  }
+
+  /// Gains mostly shrink as repeats are added, so only the leading move is scored again.
+  bool add_best_moves(Candidate& current, int32_t barred) {
+    std::priority_queue<Move> moves;
+    const auto offer = [&](int32_t step) {
+      for (const bool deep : {false, true}) {
+        Move move{0, step, deep};
+        if (step != barred) move.gain = gain(current, move);
+        if (move.gain > 0) moves.push(move);
+      }
+    };
+    for (const int32_t step : repeatable_) offer(step);
+    const bool any = !moves.empty();
+    while (!moves.empty() && current.score.excess > 0) {
+      Move move = moves.top();
+      moves.pop();
+      move.gain = gain(current, move);
+      if (move.gain <= 0) continue;
+      if (!moves.empty() && move.gain < moves.top().gain) {
+        moves.push(move);
+        continue;
+      }
+      const std::vector<bool> kept_before = kept_;
+      current = adopt(after(current.choice, move));
+      for (const int32_t step : repeatable_) {  // Newly kept values offer new moves.
+        for (const Liveness::Value output : problem_.steps[step].outputs) {
+          if (kept_[output.value] && !kept_before[output.value]) offer(step);
+        }
+      }
+    }
+    return any;
+  }
+
+  std::vector<int32_t> chosen(const Candidate& candidate) const {
+    std::vector<int32_t> steps = repeatable_;
+    std::erase_if(steps, [&](int32_t step) { return candidate.choice[step] == 0; });
+    return steps;
+  }
+
+  bool drop_needless(Candidate& current) {
+    std::vector<int32_t> steps = chosen(current);
+    std::ranges::stable_sort(steps, std::greater{},
+                             [&](int32_t step) { return problem_.steps[step].cycles; });
+    bool any = false;
+    for (const int32_t step : steps) {
+      if (current.choice[step] == 0) continue;
+      Choice without = current.choice;
+      without[step] = 0;
+      if (!scored(without).beats(current)) continue;
+      current = adopt(std::move(without));
+      any = true;
+    }
+    return any;
+  }
+
+  void improve(Candidate& current, int32_t barred) {
+    do {
+      while (current.score.excess > 0 && add_best_moves(current, barred)) {
+      }
+    } while (drop_needless(current) && current.score.excess > 0);
+  }
+
+  /// Takes one repeat away for good, flips a few steps near a random one, and improves the rest.
+  Candidate disturbed(const Candidate& from) {
+    Choice choice = from.choice;
+    const std::vector<int32_t> steps = chosen(from);
+    const size_t centre = random_();
+    for (auto flips = random_() % 5; flips > 0; --flips) {
+      choice[repeatable_[(centre + random_() % kLongestMove) % repeatable_.size()]] ^= 1;
+    }
+    int32_t barred = -1;
+    if (!steps.empty() && random_() % 4 != 0) choice[barred = steps[random_() % steps.size()]] = 0;
+    Candidate trial = adopt(std::move(choice));
+    improve(trial, barred);
+    return trial;
+  }
+
+  const RecomputeProblem& problem_;
+  Liveness liveness_;
+  Bytes budget_;
+  std::vector<int32_t> repeatable_;
+  std::vector<bool> kept_;  ///< For each value, under the choice adopted last.
+  std::mt19937 random_{1};
+};
+
+Repeats repeats_of(const Choice& choice) { return {choice.begin(), choice.end()}; }
+
+}  // namespace
+
+RecomputeOutcome outcome_of(const RecomputeProblem& problem, const Repeats& repeats) {
+  return Liveness(problem).replay({repeats.begin(), repeats.end()}, 0);
+}
+
+Repeats choose_repeats(const RecomputeProblem& problem, Bytes budget) {
+  return repeats_of(Search(problem, budget).run(Choice(problem.steps.size()), kMostWork).choice);
+}
+
+Repeats leanest_repeats(const RecomputeProblem& problem) {
+  constexpr int kHalvings = 10;
+  Candidate best{Choice(problem.steps.size())};
+  best.score = Liveness(problem).replay(best.choice, 0);
+  Bytes too_low = 0;
+  for (int round = 0; round < kHalvings && too_low + 1 < best.score.peak; ++round) {
+    const Bytes budget = (too_low + best.score.peak) / 2;
+    Candidate found = Search(problem, budget).run(best.choice, kMostWork / kHalvings);
+    if (found.score.peak > budget) too_low = budget;
+    if (found.score.peak < best.score.peak) best = std::move(found);
+  }
+  return repeats_of(best.choice);
+}
+
+}  // namespace quiltsim

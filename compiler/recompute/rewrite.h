@@ -1,0 +1,24 @@
+#pragma once
+
+#include "compiler/recompute/chooser.h"
+#include "compiler/training/training.h"
+
+namespace quiltsim {
+
+/// Whether an op reads the repeated values instead of the forward pass's own.
+inline bool is_late(const Op& op) {
+  return op.origin.pass == Pass::Backward || op.origin.pass == Pass::Update;
+}
+
+/// The forward ops that lead to an objective and can run twice. Views are left out, because they
+/// follow their source. So are ops that change a variable, or depend only on constants.
+Repeats repeatable_ops(const TrainingGraph& training);
+
+/// Copies the chosen ops, and views of their results, to just before the first late op that needs
+/// them. Each run of copies is a segment. Tensors keep their ids.
+Graph recompute(Graph graph, const Repeats& repeats);
+
+/// The bytes of whole tensors that the forward pass keeps for the ops after it.
+Bytes stashed_bytes(const Graph& graph);
+
+}  // namespace quiltsim
