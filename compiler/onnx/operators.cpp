@@ -17,11 +17,20 @@ const std::vector<Family>& families() {
       {"Element-wise", elementwise_operators()},
       {"Matrix products", product_operators()},
       {"Convolution and pooling", window_operators()},
-      {"Normalisation and dropout", norm_operators()},
+      {"Normalisation", norm_operators()},
+      {"Attention", attention_operators()},
+      {"Recurrent layers", recurrent_operators()},
+      {"Losses", loss_operators()},
+      {"Random numbers", random_operators()},
       {"Reductions", reduction_operators()},
       {"Shapes", shape_operators()},
       {"Indexing", index_operators()},
       {"Constants", constant_operators()},
+      {"Resizing", resize_operators()},
+      {"Sampling", sampling_operators()},
+      {"Fourier transforms", fourier_operators()},
+      {"Quantisation", quantisation_operators()},
+      {"Control flow and sequences", control_operators()},
   };
   return kFamilies;
 }

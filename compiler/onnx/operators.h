@@ -4,7 +4,7 @@
 
 namespace quiltsim {
 
-inline constexpr int64_t kNewestOpset = 23;
+inline constexpr int64_t kNewestOpset = 26;
 
 using Lowering = std::function<Values(Node&)>;
 
@@ -24,6 +24,15 @@ Operators index_operators();
 Operators product_operators();
 Operators window_operators();
 Operators norm_operators();
+Operators recurrent_operators();
+Operators attention_operators();
+Operators loss_operators();
+Operators control_operators();
+Operators quantisation_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators fourier_operators();
+Operators random_operators();
 
 /// Null if the operator is not supported.
 const Operator* find_operator(std::string_view name);

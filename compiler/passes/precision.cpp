@@ -51,9 +51,8 @@ class ExprRetyper {
 
   int32_t retype(ExprNode node) {
     if (node.fn == Fn::Cast) {
-      return Val(expr_, as(node.args[0], natural_type(node.args[0])))
-          .to(chip_type(node.type, floats_))
-          .node();
+      const DType type = node.type == DType::F64 ? DType::F32 : chip_type(node.type, floats_);
+      return Val(expr_, as(node.args[0], natural_type(node.args[0]))).to(type).node();
     }
     const std::span args(node.args.data(), info(node.fn).arity);
     const bool wide =

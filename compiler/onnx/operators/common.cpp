@@ -13,6 +13,12 @@ Shape part(const Shape& shape, size_t first, size_t last) {
   return {shape.begin() + std::min(first, last), shape.begin() + last};
 }
 
+Shape all_axes(size_t count) {
+  Shape axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
 Shape joined(Shape front, const Shape& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;

@@ -20,6 +20,17 @@ inline Val equal(Val x, Val y) { return call(Fn::Equal, x, y); }
 inline Val clamp(Val x, double low, double high) {
   return call(Fn::Min, call(Fn::Max, x, low), high);
 }
+/// A float that is fp32 on the chip, whatever the precision of the tensors around it.
+inline Val widened(Val x) { return x.to(DType::F64); }
+/// The cubic convolution kernel (Keys, 1981) at distances up to 1, and from 1 to 2.
+template <typename Real>
+Real near_cubic(Real distance, double a) {
+  return (distance * (a + 2) - (a + 3)) * distance * distance + 1;
+}
+template <typename Real>
+Real far_cubic(Real distance, double a) {
+  return (((distance - 5) * distance + 8) * distance - 4) * a;
+}
 /// The mean of a row that has `count` elements, in the type of `x`.
 Val row_mean(Val x, int64_t count);
 Val row_norm(Val x, double p);
@@ -32,6 +43,8 @@ inline Val reaches(Val x, Val extreme) {
 /// Dimensions `first` up to `last`, or to the end.
 Shape part(const Shape& shape, size_t first, size_t last = kMaxRank);
 Shape joined(Shape front, const Shape& back);
+/// 0, 1, 2, ...
+Shape all_axes(size_t count);
 /// All axes from `first` on.
 inline AxisSet axes_from(size_t first, size_t rank) {
   return AxisSet::first(rank) - AxisSet::first(first);

@@ -93,7 +93,9 @@ Values prelu(Node& node) {
 }
 
 Values cast(Node& node, DType type) {
-  node.ignore("saturate");  // Applies only to 8-bit floats.
+  // These apply only to 8-bit floats.
+  node.ignore("saturate");
+  node.ignore("round_mode");
   require(type != DType::BF16 || node.state.holds_bf16,
           "tiles keep bf16 as fp32, so they cannot round to it; export in fp32 or fp16");
   return node.builder.cast(node.input(0), type);
@@ -200,6 +202,8 @@ Operators elementwise_operators() {
       {"Shrink", unary(shrink)},
       {"Softplus", unary([](Val x, Node&) { return softplus(x); })},
       {"Softsign", unary([](Val x, Node&) { return x / (call(Fn::Abs, x) + 1); })},
+      {"Swish",
+       unary([](Val x, Node& node) { return x * call(Fn::Sigmoid, x * node.real("alpha", 1)); })},
       {"ThresholdedRelu", unary([](Val x, Node& node) {
          return select(x > node.real("alpha", 1), x, x.constant(0));
        })},

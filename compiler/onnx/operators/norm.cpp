@@ -1,5 +1,3 @@
-#include <random>
-
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
@@ -93,14 +91,13 @@ Values batch_norm(Node& node) {
   }
   const double epsilon = epsilon_of(node);
   const DType type = node.type(0);
-  const DType wide = type == DType::F64 ? type : DType::F32;
   const TensorId scale =
       builder.map({per_channel(node, 1), per_channel(node, 4)}, [&](const Vals& v) {
-        return (v[0].to(wide) * call(Fn::Rsqrt, v[1].to(wide) + epsilon)).to(type);
+        return (widened(v[0]) * call(Fn::Rsqrt, widened(v[1]) + epsilon)).to(type);
       });
   const TensorId shift = builder.map(
       {per_channel(node, 2), per_channel(node, 3), scale},
-      [&](const Vals& v) { return (v[0].to(wide) - v[1].to(wide) * v[2].to(wide)).to(type); });
+      [&](const Vals& v) { return (widened(v[0]) - widened(v[1]) * widened(v[2])).to(type); });
   return builder.map({x, scale, shift}, [](const Vals& v) { return v[0] * v[1] + v[2]; });
 }
 
@@ -134,7 +131,7 @@ Values local_response_norm(Node& node) {
   neighbours.dims[1] = Index::of(1) + Index::of(rank) + -((size - 1) / 2);
   const TensorId factor = builder.compute(
       joined(node.shape(0), {size}), AxisSet::of(rank), {neighbours}, {x}, [&](const Vals& v) {
-        const Val energy = call(Fn::ReduceSum, v[0] * v[0]) *
+        const Val energy = call(Fn::ReduceSum, widened(v[0]) * widened(v[0])) *
                            (node.real("alpha", 1e-4) / static_cast<double>(size));
         return call(Fn::Pow, energy + node.real("bias", 1), -node.real("beta", 0.75))
             .to(v[0].type());
@@ -168,48 +165,6 @@ Values hardmax(Node& node) {
   return builder.reshape(marks, shape);
 }
 
-/// A different seed for each row of a tensor, and for each node and step.
-TensorId row_seeds(Node& node, const Shape& rows) {
-  Builder& builder = node.builder;
-  std::mt19937_64 random(node.integer("seed", 0) + node.state.steps * 1'000'003);
-  const Tensor start = Tensor::of_integers(DType::I64, {}, {static_cast<int64_t>(random() >> 12)});
-  const TensorId counter = builder.stored({.source = source_of(start)}, DType::I64, {});
-  const int64_t count = element_count(rows);
-  if (node.state.options.training) {
-    const TensorId next =
-        builder.map({counter}, [&](const Vals& v) { return v[0] + static_cast<double>(count); });
-    node.state.updates[counter] = {next, builder.origin};
-  }
-  return builder.map(Fn::Add, {builder.reshape(builder.iota(DType::I64, count), rows), counter});
-}
-
-Values dropout(Node& node) {
-  Builder& builder = node.builder;
-  const TensorId x = node.input(0);
-  const Shape shape = node.shape(0);
-  // Opsets 7 to 11 have no way to ask for training.
-  const bool drops = node.opset < 7 ? !node.flag("is_test") && node.state.options.training
-                                    : node.has(2) && node.real(2) != 0;
-  node.any(1);
-  node.ignore("seed");
-  const double ratio = drops && node.has(1) ? node.real(1) : node.real("ratio", 0.5);
-  const DType mask_type = node.opset < 10 ? node.type(0) : DType::Bool;
-  if (!drops || ratio == 0) {
-    if (!node.wants(1)) return x;
-    return {x, builder.full(mask_type, shape, 1)};
-  }
-  require(ratio > 0 && ratio < 1, "the ratio is {}", ratio);
-  const int last = std::max(node.rank(0) - 1, 0);
-  const TensorId seeds = row_seeds(node, row_shape(shape, AxisSet::of(last)));
-  const TensorId columns = shape.empty() ? seeds : positions(builder, x, last);
-  const TensorId kept = builder.map(
-      {columns, seeds}, [&](const Vals& v) { return call(Fn::Random, v[0], v[1]) >= ratio; });
-  const TensorId y = builder.map({x, kept}, [&](const Vals& v) {
-    return select(v[1], v[0] * (1 / (1 - ratio)), v[0].constant(0));
-  });
-  return {y, builder.cast(kept, mask_type)};
-}
-
 }  // namespace
 
 Operators norm_operators() {
@@ -217,8 +172,6 @@ Operators norm_operators() {
       {"BatchNormalization", batch_norm,
        "In training mode the running variance takes the batch's biased variance, as ONNX defines. "
        "PyTorch takes the unbiased one"},
-      {"Dropout", dropout,
-       "The ratio and mode are needed at compile time. Masks differ from other runtimes'"},
       {"GroupNormalization", group_norm},
       {"Hardmax", hardmax},
       {"InstanceNormalization", instance_norm},

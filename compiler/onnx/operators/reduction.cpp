@@ -33,8 +33,6 @@ Lowering formula(Val (*of_row)(Val)) {
 }
 
 Val sum(Val x) { return call(Fn::ReduceSum, x); }
-/// For functions that integers lack, and squares that fp16 cannot hold.
-Val widened(Val x) { return x.to(x.type() == DType::F64 ? DType::F64 : DType::F32); }
 
 TensorId mean(Builder& builder, TensorId x, AxisSet axes) {
   const int64_t count = volume(builder.shape(x), axes);

@@ -9,12 +9,6 @@ Shape required_list(Node& node, std::string_view name, size_t k) {
   return *list;
 }
 
-Shape all_axes(size_t count) {
-  Shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 Values reshape(Node& node) {
   const Shape from = node.shape(0);
   const Shape asked = required_list(node, "shape", 1);

@@ -24,7 +24,7 @@ TEST(OnnxBackendTests, PassOrAreRefused) {
       }
     }
   }
-  EXPECT_GE(passed, 800);
+  EXPECT_GE(passed, 965);
 }
 
 }  // namespace
