@@ -19,7 +19,11 @@ class NormRule {
         share_(1.0 / static_cast<double>(volume(shape_, norm.axes))),
         sketch_(builder_, shape_, norm.axes),
         centred_(centre()),
-        factor_(call(Fn::Rsqrt, sketch_.read(backward.op.outputs[2]) + norm.epsilon).to(wide_)) {}
+        factor_(call(Fn::Rsqrt, sketch_.read(backward.op.outputs[2]) + norm.epsilon).to(wide_)) {
+    for (const size_t input : {kScale, kBias}) {
+      if (backward.wanted[input]) affine_.push_back(input);
+    }
+  }
 
   void through_result(TensorId gradient) {
     const Val g = sketch_.read(gradient);
@@ -40,26 +44,22 @@ class NormRule {
       add_row_value(sum_hz * share_ * factor_, type_);
       if (norm_.centred) add_row_value(sum_h * share_, type_);
     }
-    size_t next = row_values.size();
-    for (const size_t input : {kScale, kBias}) {
-      if (per_row && backward_.wanted[input]) {
-        add_row_value(input == kScale ? sum_hz : sum_h, input_type(input));
-      }
+    const auto first_sum = std::ssize(row_values);
+    for (const size_t input : affine_) {
+      if (per_row) add_row_value(input == kScale ? sum_hz : sum_h, input_type(input));
     }
     const auto rows = row_values.empty() ? std::vector<TensorId>{} : sketch_.rows(row_values);
 
-    for (const size_t input : {kScale, kBias}) {
-      if (!backward_.wanted[input]) continue;
-      const Shape shape = backward_.input_shape(input);
-      backward_.give(
-          input, per_row ? sum_to(builder_, rows[next++], shape)
-                         : sketch_.sum_points((input == kScale ? g * z : g).to(input_type(input)),
-                                              broadcast_access(shape, shape_.size()), shape));
+    if (backward_.wanted[kX]) {
+      Val rest = h - centred_ * sketch_.read(rows[1]);
+      if (norm_.centred) rest = rest - sketch_.read(rows[2]);
+      give_x(rest * sketch_.read(rows[0]));
     }
-    if (!backward_.wanted[kX]) return;
-    Val rest = h - centred_ * sketch_.read(rows[1]);
-    if (norm_.centred) rest = rest - sketch_.read(rows[2]);
-    give_x(rest * sketch_.read(rows[0]));
+    const std::vector<TensorId> sums =
+        per_row ? std::vector(rows.begin() + first_sum, rows.end()) : sum_across_rows(g, z);
+    for (size_t k = 0; k < affine_.size(); ++k) {
+      backward_.give(affine_[k], sum_to(builder_, sums[k], backward_.input_shape(affine_[k])));
+    }
   }
 
   void through_mean(TensorId gradient) { give_x(sketch_.read(gradient) * share_); }
@@ -73,6 +73,23 @@ class NormRule {
     const Val x = sketch_.read(backward_.op.inputs[kX]);
     return norm_.centred ? x - sketch_.read(backward_.op.outputs[1]).to(type_) : x;
   }
+
+  /// Sums the terms of the scale's and the bias's gradients in one op, over the axes that both
+  /// are repeated along.
+  std::vector<TensorId> sum_across_rows(Val g, Val z) {
+    AxisSet repeated = AxisSet::first(shape_.size());
+    for (const size_t input : affine_) {
+      repeated = repeated - broadcast_access(backward_.input_shape(input), shape_.size()).axes();
+    }
+    std::vector<Val> sums;
+    for (const size_t input : affine_) {
+      const Val term = input == kScale ? g * z : g;
+      const bool adds = volume(shape_, repeated) > 1;
+      sums.push_back((adds ? call(Fn::ReduceSum, term) : term).to(input_type(input)));
+    }
+    return sums.empty() ? std::vector<TensorId>{} : sketch_.rows(sums, repeated);
+  }
+
   DType input_type(size_t input) const { return builder_.type(backward_.op.inputs[input]); }
   void give_x(Val gradient) { backward_.give(kX, sketch_.points({gradient.to(type_)})[0]); }
 
@@ -84,6 +101,7 @@ class NormRule {
   double share_;
   Sketch sketch_;
   Val centred_, factor_;
+  std::vector<size_t> affine_;  ///< Those of the scale and the bias that need a gradient.
 };
 
 }  // namespace

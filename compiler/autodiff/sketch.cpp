@@ -107,7 +107,6 @@ Sketch::Cut Sketch::cut(const std::vector<Val>& values, const Shape& extents) co
       result.compute.reads.push_back(reads_[node.args[0]]);
       node.args[0] = static_cast<int32_t>(result.inputs.size() - 1);
     }
-    if (is_reduction(node.fn)) result.compute.reduced = reduced_;
     renumbered[k] = expr.add(node);
   }
   for (const Val value : values) expr.results.push_back({renumbered[value.node()]});
@@ -119,12 +118,14 @@ std::vector<TensorId> Sketch::points(const std::vector<Val>& values) {
   return builder_.compute(std::move(op.compute), std::move(op.inputs));
 }
 
-std::vector<TensorId> Sketch::rows(const std::vector<Val>& values) {
+std::vector<TensorId> Sketch::rows(const std::vector<Val>& values, AxisSet reduced) {
   Cut op = cut(values, extents_);
-  if (op.compute.reduced.empty()) {
-    op.compute.extents = row_shape(extents_, reduced_);
+  Expr& expr = std::get<Expr>(op.compute.body);
+  if (std::ranges::any_of(expr.nodes, is_reduction, &ExprNode::fn)) {
+    op.compute.reduced = reduced;
+    for (ExprResult& result : expr.results) result.per_row = true;
   } else {
-    for (ExprResult& result : std::get<Expr>(op.compute.body).results) result.per_row = true;
+    op.compute.extents = row_shape(extents_, reduced);
   }
   return builder_.compute(std::move(op.compute), std::move(op.inputs));
 }

@@ -17,10 +17,11 @@ class Sketch {
   Val read(TensorId tensor);
   Val add(const ExprNode& node) { return {expr_, node}; }
 
-  /// One op that gives each value at every point.
+  /// One op that gives each value at every point. They have no reductions.
   std::vector<TensorId> points(const std::vector<Val>& values);
   /// One op that gives each value once for each row.
-  std::vector<TensorId> rows(const std::vector<Val>& values);
+  std::vector<TensorId> rows(const std::vector<Val>& values) { return rows(values, reduced_); }
+  std::vector<TensorId> rows(const std::vector<Val>& values, AxisSet reduced);
   /// Computes a row's value in an op of its own, and reads it back.
   Val settle(Val row_value) { return read(rows({row_value})[0]); }
 
