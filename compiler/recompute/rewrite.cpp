@@ -80,10 +80,11 @@ class Rewriter {
 Repeats repeatable_ops(const TrainingGraph& training) {
   const Graph& graph = training.graph;
   const Table<TensorId, TensorId> roots = view_roots(graph);
-  Table<TensorId, bool> assigned(graph.tensors.size());
+  Table<TensorId, bool> assigned(graph.tensors.size()), advanced(graph.tensors.size());
   for (const Op& op : graph.ops) {
     if (!op.as<op::Assign>()) continue;
     for (const TensorId input : op.inputs) assigned[roots[input]] = true;
+    advanced[op.inputs[0]] = !is_late(op);
   }
   Table<TensorId, bool> varies = assigned;
   for (const Op& op : graph.ops) {
@@ -98,7 +99,8 @@ Repeats repeatable_ops(const TrainingGraph& training) {
     if (!any_of(leads, op.outputs)) continue;
     for (const TensorId input : op.inputs) leads[input] = true;
     repeatable[position] =
-        !op.is_view() && any_of(varies, op.inputs) && !any_of(assigned, op.outputs);
+        !op.is_view() && any_of(varies, op.inputs) && !any_of(assigned, op.outputs) &&
+        std::ranges::none_of(op.inputs, [&](TensorId input) { return advanced[roots[input]]; });
   }
   return repeatable;
 }

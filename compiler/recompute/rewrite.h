@@ -11,7 +11,8 @@ inline bool is_late(const Op& op) {
 }
 
 /// The forward ops that lead to an objective and can run twice. Views are left out, because they
-/// follow their source. So are ops that change a variable, or depend only on constants.
+/// follow their source. So are ops that depend only on constants, and those that read or write
+/// a variable of the forward pass, such as a running mean or dropout's counter.
 Repeats repeatable_ops(const TrainingGraph& training);
 
 /// Copies the chosen ops, and views of their results, to just before the first late op that needs
