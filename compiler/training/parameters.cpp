@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 #include <set>
 
 namespace quiltsim {
@@ -11,18 +12,20 @@ namespace {
 
 constexpr std::string_view kStatistic = "running statistic";
 
-/// Such as `val_12`, `onnx::Mul_7`, `/block/Constant_output_0` or `301`.
-bool is_exporter_name(std::string_view name) {
-  const size_t digits = name.find_last_not_of("0123456789") + 1;
-  if (digits == name.size()) return false;
-  const std::string_view stem = name.substr(0, digits);
-  return stem.empty() || stem == "val_" || stem == "_val_" || stem == "_v_" ||
-         stem.starts_with("onnx::") || stem.ends_with("_output_");
+/// PyTorch's exporters name a constant with a number, or after the op that they folded into it.
+bool is_exporter_name(const std::string& name) {
+  constexpr size_t kLongest = 1024;  // std::regex recurses on each character.
+  static const std::regex pattern(
+      R"((_?val_|_v_|onnx::\w+_|.*/Constant(_\d+)?_output_)?\d+|)"
+      R"((_to_copy|add|arange|cat|clone|convert_element_type|cos|div|embedding|exp|expand|full|index|)"
+      R"(masked_fill|mul|permute|pow|repeat|reshape|select|sin|slice|squeeze|stack|sub|to|transpose|)"
+      R"(tril|triu|unsqueeze|view|where)(_\d+)?)");
+  return name.size() <= kLongest && std::regex_match(name, pattern);
 }
 
 bool is_element_wise(const Op& op) {
   const auto* compute = op.as<op::Compute>();
-  if (!compute) return !op.as<op::Norm>() && !op.as<op::Softmax>();
+  if (!compute) return !op.as<op::Norm>() && !op.as<op::Softmax>() && !op.as<op::Concat>();
   return std::holds_alternative<Expr>(compute->body) && compute->reduced.empty();
 }
 

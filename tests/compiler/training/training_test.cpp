@@ -5,13 +5,13 @@
 #include <cmath>
 
 #include "support/networks.h"
+#include "support/scratch.h"
 
 namespace quiltsim {
 namespace {
 
 using testing::DoubleNear;
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::Pointwise;
 
 std::vector<double> losses(const Network& net, const TrainingOptions& options, int steps) {
@@ -26,10 +26,6 @@ std::vector<std::string> names(const std::vector<Item>& items) {
   std::vector<std::string> found;
   for (const Item& item : items) found.push_back(item.name);
   return found;
-}
-
-auto refuses(const std::string& text) {
-  return testing::ThrowsMessage<InputError>(HasSubstr(text));
 }
 
 /// The loss is w x, for one weight that starts at 1.
@@ -188,8 +184,9 @@ struct Export : Network {
     x = builder.map(Fn::Add, {x, weight("onnx::Conv_9", {2})});
     builder.origin = {"add", "Add"};
     const Tensor mask = Tensor::of_reals(type, {2}, {0, -largest_finite(type)});
-    for (const TensorId term : {weight("val_12", {2}), weight("position", {2}), weight("gain", {}),
-                                builder.stored({"mask", source_of(mask)}, type, {2})}) {
+    for (const TensorId term :
+         {weight("val_12", {2}), weight("unsqueeze_16", {2}), weight("bias_1", {2}),
+          weight("gain", {}), builder.stored({"mask", source_of(mask)}, type, {2})}) {
       x = builder.map(Fn::Add, {x, term});
     }
     weight("unused", {2});
@@ -200,7 +197,8 @@ struct Export : Network {
 TEST(Parameters, AreToldFromAnExportsConstants) {
   const TrainingGraph training = grow_training(Export().graph, {});
   EXPECT_THAT(names(training.frozen),
-              testing::UnorderedElementsAre("norm.mean", "val_12", "gain", "mask", "unused"));
+              testing::UnorderedElementsAre("norm.mean", "val_12", "unsqueeze_16", "gain", "mask",
+                                            "unused"));
   EXPECT_EQ(training.parameters.size(), 7);
 }
 
@@ -214,12 +212,12 @@ TEST(Training, RefusesMistakes) {
   const auto grow = [](const TrainingOptions& options) {
     return [=] { grow_training(Export().graph, options); };
   };
-  EXPECT_THAT(grow({.freeze = {"fx.*"}}), refuses("'fx.*' matches none"));
-  EXPECT_THAT(grow({.freeze = {"*"}}), refuses("nothing to train"));
-  EXPECT_THAT(grow({.loss = LossKind::Output, .loss_output = "z"}), refuses("outputs are y"));
-  EXPECT_THAT(grow({.optimizer = {.learning_rate = -1}}), refuses("--lr"));
-  EXPECT_THAT(grow({.steps = 0}), refuses("--steps"));
-  EXPECT_THAT(grow({.loss_scale = 0}), refuses("--loss-scale"));
+  EXPECT_THAT(grow({.freeze = {"fx.*"}}), RefusesWith("'fx.*' matches none"));
+  EXPECT_THAT(grow({.freeze = {"*"}}), RefusesWith("nothing to train"));
+  EXPECT_THAT(grow({.loss = LossKind::Output, .loss_output = "z"}), RefusesWith("outputs are y"));
+  EXPECT_THAT(grow({.optimizer = {.learning_rate = -1}}), RefusesWith("--lr"));
+  EXPECT_THAT(grow({.steps = 0}), RefusesWith("--steps"));
+  EXPECT_THAT(grow({.loss_scale = 0}), RefusesWith("--loss-scale"));
 }
 
 }  // namespace
