@@ -23,7 +23,9 @@ endfunction()
 
 quiltsim_test(target unit quiltsim_target)
 quiltsim_test(compiler/graph unit quiltsim_compiler)
-quiltsim_test(compiler/onnx unit quiltsim_compiler onnx_messages PkgConfig::libzip)
+# ONNX's parser lets tests write models as text.
+find_library(ONNX_LIBRARY onnx REQUIRED)
+quiltsim_test(compiler/onnx unit quiltsim_compiler ${ONNX_LIBRARY} onnx_messages PkgConfig::libzip)
 quiltsim_test(simulator unit quiltsim_simulator)
 quiltsim_test(compiler/alias unit quiltsim_compiler)
 quiltsim_test(compiler/autodiff unit quiltsim_compiler)

@@ -65,6 +65,25 @@ void require_supported(const ModelFile& model) {
   require(list.empty(), "the model has unsupported operators:{}", list);
 }
 
+/// Roughly what importing a node must touch, each time that it is expanded.
+Bytes bytes_of(const NodeDef& node) {
+  Bytes total = std::ssize(node.name) + std::ssize(node.kind);
+  const auto add = [&](const std::string& name) { total += std::ssize(name) + Bytes{sizeof name}; };
+  std::ranges::for_each(node.inputs, add);
+  std::ranges::for_each(node.outputs, add);
+  for (const auto& [name, attribute] : node.attributes) add(name + attribute.reference);
+  return total;
+}
+
+Bytes bytes_of(const Attribute& attribute) {
+  return std::visit(
+      []<typename T>(const T& value) -> Bytes {
+        if constexpr (std::ranges::contiguous_range<T>) return std::span(value).size_bytes();
+        return 0;
+      },
+      attribute.value);
+}
+
 class Importer {
  public:
   Importer(const ModelFile& model, const ImportOptions& options) : model_(model), state_(options) {}
@@ -109,7 +128,7 @@ class Importer {
   Values import_graph(const GraphDef& graph, Scope& scope) {
     require(scope.depth <= kMaxNesting, "functions and subgraphs nest more than {} deep",
             kMaxNesting);
-    state_.spend(1 + std::ssize(graph.initializers) + std::ssize(graph.outputs));
+    state_.spend(1);
     auto [order, is_new] = orders_.try_emplace(&graph);
     if (is_new) order->second = ordered_nodes(graph);
     for (const NodeDef* node : order->second) {
@@ -117,7 +136,10 @@ class Importer {
             [&] { import_node(*node, scope); });
     }
     Values results;
-    for (const ValueDef& output : graph.outputs) results.push_back(scope.find(output.name));
+    for (const ValueDef& output : graph.outputs) {
+      state_.spend(1, std::ssize(output.name));
+      results.push_back(scope.find(output.name));
+    }
     return results;
   }
 
@@ -125,6 +147,7 @@ class Importer {
     std::unordered_set<std::string_view> seen;
     for (const TensorDef& tensor : graph.initializers) {
       require(seen.insert(tensor.name).second, "two initializers are named '{}'", tensor.name);
+      state_.spend(1, std::ssize(tensor.name));
       if (scope.values.contains(tensor.name)) continue;
       state_.builder.origin = {tensor.name, "Initializer"};
       // Only the main graph's initializers can be trained and saved by name.
@@ -137,8 +160,8 @@ class Importer {
   Values call(const GraphDef& graph, const Values& arguments, Scope scope) {
     require(arguments.size() <= graph.inputs.size(), "its body takes {} inputs, not {}",
             graph.inputs.size(), arguments.size());
-    state_.spend(std::ssize(graph.inputs));
     for (size_t k = 0; k < graph.inputs.size(); ++k) {
+      state_.spend(1, std::ssize(graph.inputs[k].name));
       scope.values[graph.inputs[k].name] = k < arguments.size() ? arguments[k] : Value{};
     }
     const Origin caller = state_.builder.origin;
@@ -174,8 +197,10 @@ class Importer {
     Node::AttributeView attributes = attributes_of(def, scope);
     if (const auto found = model_.functions.find(def.kind); found != model_.functions.end()) {
       const FunctionDef& function = found->second;
-      state_.spend(std::ssize(function.defaults));
-      for (const auto& [name, value] : function.defaults) attributes.emplace(name, &value);
+      for (const auto& [name, value] : function.defaults) {
+        state_.spend(1, std::ssize(name));
+        attributes.emplace(name, &value);
+      }
       return call(function.body, inputs,
                   {nullptr, &attributes, function.opset != 0 ? function.opset : scope.opset,
                    scope.depth + 1, state_.builder.origin.name + "/"});
@@ -189,6 +214,7 @@ class Importer {
     };
     const Operator* const entry = find_operator(def.kind);
     require(entry != nullptr, "the operator is not supported");
+    for (const auto& [name, attribute] : attributes) state_.spend(0, bytes_of(*attribute));
     Node node(state_, def, std::move(inputs), std::move(attributes), scope.opset, run);
     Values outputs = entry->lower(node);
     node.require_all_read();
@@ -196,8 +222,7 @@ class Importer {
   }
 
   void import_node(const NodeDef& def, Scope& scope) {
-    state_.spend(1 + std::ssize(def.inputs) / 8 + std::ssize(def.outputs) / 8 +
-                 std::ssize(def.attributes) / 8);
+    state_.spend(1, bytes_of(def));
     Values inputs;
     for (const std::string& name : def.inputs) {
       inputs.push_back(name.empty() ? Value{} : scope.find(name));

@@ -6,8 +6,12 @@
 namespace quiltsim {
 namespace {
 
+using google::protobuf::Descriptor;
 using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
+
+constexpr int kMaxMessageDepth = 100;
+constexpr int64_t kMaxParts = 3'000'000;
 
 // Fields that ONNX added after the version whose message classes are used here.
 constexpr int kNodeOverload = 8;
@@ -24,6 +28,58 @@ void require_intact(bool holds) { require(holds, "the file is truncated, or is n
 void merge(google::protobuf::Message& message, std::string_view bytes) {
   CodedInputStream stream = stream_of(bytes);
   require_intact(message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage());
+}
+
+/// Calls `visit` with the number, the first byte's position and the payload of each field that
+/// holds a message, a string or a packed list.
+template <typename Visit>
+void for_each_payload(std::string_view bytes, Visit visit) {
+  CodedInputStream stream = stream_of(bytes);
+  while (stream.CurrentPosition() < std::ssize(bytes)) {
+    const size_t start = stream.CurrentPosition();
+    const auto tag = stream.ReadTag();
+    if (WireFormatLite::GetTagWireType(tag) != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
+      require_intact(WireFormatLite::GetTagWireType(tag) != WireFormatLite::WIRETYPE_START_GROUP &&
+                     WireFormatLite::SkipField(&stream, tag));
+      continue;
+    }
+    int size = 0;
+    require_intact(stream.ReadVarintSizeAsInt(&size) && stream.Skip(size));
+    visit(WireFormatLite::GetTagFieldNumber(tag), start,
+          bytes.substr(stream.CurrentPosition() - size, size));
+  }
+}
+
+/// Two bytes of a file can become hundreds in memory, so parts are counted before they are parsed.
+int64_t count_parts(std::string_view bytes, const Descriptor& type, int depth = 0) {
+  require(depth <= kMaxMessageDepth, "its messages nest more than {} deep", kMaxMessageDepth);
+  int64_t count = 0;
+  for_each_payload(bytes, [&](int number, size_t /*start*/, std::string_view payload) {
+    const auto* field = type.FindFieldByNumber(number);
+    const Descriptor* inner = field ? field->message_type() : nullptr;
+    if (&type == onnx::FunctionProto::descriptor() && number == kFunctionDefaults) {
+      inner = onnx::AttributeProto::descriptor();
+    }
+    count += 1 + (inner ? count_parts(payload, *inner, depth + 1) : 0);
+    require(count <= kMaxParts, "it has more than {} names, nodes and other parts", kMaxParts);
+  });
+  return count;
+}
+
+/// Parses `bytes` into `message`, except for the field `wanted`, whose payloads are returned
+/// uncopied.
+std::vector<std::string_view> parse_except(google::protobuf::Message& message,
+                                           std::string_view bytes, int wanted) {
+  std::vector<std::string_view> payloads;
+  size_t parsed = 0;
+  for_each_payload(bytes, [&](int number, size_t start, std::string_view payload) {
+    if (number != wanted) return;
+    merge(message, bytes.substr(parsed, start - parsed));
+    parsed = payload.end() - bytes.begin();
+    payloads.push_back(payload);
+  });
+  merge(message, bytes.substr(parsed));
+  return payloads;
 }
 
 template <typename Proto>
@@ -143,7 +199,7 @@ TensorDef read_mapped_tensor(std::string_view bytes, const ModelFile& model) {
   return read_tensor_def(proto, model, raw.empty() ? std::nullopt : std::optional(raw.back()));
 }
 
-ModelFile open_file(const std::filesystem::path& path) {
+ModelFile open_file(const std::filesystem::path& path, const Descriptor& type) {
   auto mapping = std::make_shared<const MappedFile>(path);
   require(!mapping->bytes().starts_with("version https://git-lfs"),
           "this is a Git LFS pointer; run 'git lfs pull' to get the file");
@@ -151,35 +207,14 @@ ModelFile open_file(const std::filesystem::path& path) {
           "this is a zip archive, such as a PyTorch checkpoint, and not ONNX");
   require(std::ssize(mapping->bytes()) <= kMaxMessageBytes,
           "the file is above Protobuf's limit of 2 GB; save the weights as external data");
+  count_parts(mapping->bytes(), type);
   return {std::filesystem::absolute(path), std::move(mapping)};
 }
 
 }  // namespace
 
-std::vector<std::string_view> parse_except(google::protobuf::Message& message,
-                                           std::string_view bytes, int number) {
-  const auto wanted = WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
-  std::vector<std::string_view> payloads;
-  CodedInputStream stream = stream_of(bytes);
-  int parsed = 0;
-  while (stream.CurrentPosition() < std::ssize(bytes)) {
-    const int start = stream.CurrentPosition();
-    if (const auto tag = stream.ReadTag(); tag != wanted) {
-      require_intact(WireFormatLite::SkipField(&stream, tag));
-      continue;
-    }
-    int size = 0;
-    require_intact(stream.ReadVarintSizeAsInt(&size) && stream.Skip(size));
-    merge(message, bytes.substr(parsed, start - parsed));
-    parsed = stream.CurrentPosition();
-    payloads.push_back(bytes.substr(parsed - size, size));
-  }
-  merge(message, bytes.substr(parsed));
-  return payloads;
-}
-
 ModelFile read_model_file(const std::filesystem::path& path) {
-  ModelFile model = open_file(path);
+  ModelFile model = open_file(path, *onnx::ModelProto::descriptor());
   onnx::ModelProto proto;
   const auto graphs =
       parse_except(proto, model.mapping->bytes(), onnx::ModelProto::kGraphFieldNumber);
@@ -200,7 +235,7 @@ ModelFile read_model_file(const std::filesystem::path& path) {
 }
 
 Tensor read_tensor_proto(const std::filesystem::path& path) {
-  const ModelFile file = open_file(path);
+  const ModelFile file = open_file(path, *onnx::TensorProto::descriptor());
   const TensorDef tensor = read_mapped_tensor(file.mapping->bytes(), file);
   require(tensor.type_code != 0, "the file holds no tensor");
   type_of_code(tensor.type_code);  // Refuses the types that have no source.

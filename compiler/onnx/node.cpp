@@ -8,7 +8,9 @@ namespace quiltsim {
 namespace {
 
 /// Functions and loops are expanded, so a small file can stand for any number of ops.
-constexpr int64_t kMaxSteps = 1'000'000;
+constexpr int64_t kMaxSteps = 500'000;
+/// About the size of an op.
+constexpr Bytes kBytesPerStep = 512;
 
 int64_t clamped(int64_t value) { return std::clamp(value, -2 * kMaxElements, 2 * kMaxElements); }
 
@@ -25,10 +27,15 @@ Value Value::of_sequence(std::vector<TensorId> items) {
   return value;
 }
 
-void ImportState::spend(int64_t more) {
-  steps += more;
-  require(steps + std::ssize(graph.ops) <= kMaxSteps,
-          "the model expands to more than {} nodes and ops", kMaxSteps);
+void ImportState::spend(int64_t steps, Bytes bytes) {
+  for (; counted_ops_ < graph.ops.size(); ++counted_ops_, ++steps) {
+    const Op& op = graph.ops[counted_ops_];
+    const auto* stored = op.as<op::Stored>();
+    bytes += std::ssize(op.origin.name) + std::ssize(op.inputs) * Bytes{sizeof(TensorId)} +
+             (stored && stored->known ? std::ssize(stored->known->bytes) : 0);
+  }
+  steps_ += steps + bytes / kBytesPerStep;
+  require(steps_ <= kMaxSteps, "the model expands to more than {} nodes and ops", kMaxSteps);
 }
 
 int axis_in(int64_t axis, int64_t rank) {
@@ -95,6 +102,12 @@ TensorId Node::input_of_rank(size_t k, int least, int most) {
                               : fmt::format(" to {}", most));
   }
   return input(k);
+}
+
+const Tensor& Node::value(size_t k) {
+  const Tensor& tensor = state.constants.value(input(k));
+  state.spend(0, tensor.size() * size_of(DType::I64));
+  return tensor;
 }
 
 Shape Node::integers(size_t k) { return clamped(value(k).integers()); }

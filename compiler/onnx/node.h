@@ -27,11 +27,13 @@ struct Values : std::vector<Value> {
 };
 
 /// What all the nodes of one import share.
-struct ImportState {
+class ImportState {
+ public:
   explicit ImportState(const ImportOptions& options) : options(options) {}
 
-  /// Refuses a model that expands beyond the limit, having counted `more` steps against it.
-  void spend(int64_t more);
+  /// Counts these steps and bytes, and the ops added since the last call, against the limit on a
+  /// model's size. Call it before any loop whose length a file can choose freely.
+  void spend(int64_t steps, Bytes bytes = 0);
 
   const ImportOptions& options;
   Graph graph;
@@ -39,8 +41,11 @@ struct ImportState {
   Constants constants{graph, options.given};
   /// For each variable, its value after the step and the node that gives it.
   std::map<TensorId, std::pair<TensorId, Origin>> updates;
-  int64_t steps = 0;
   bool holds_bf16 = false;  ///< In an input or initializer.
+
+ private:
+  int64_t steps_ = 0;
+  size_t counted_ops_ = 0;
 };
 
 /// Checks an axis of a tensor of rank `rank`. Negative ones count from the end.
@@ -84,7 +89,7 @@ class Node {
 
   // Inputs whose values are needed at compile time. Integers here and in attributes are clamped
   // to just beyond any tensor's size, so that sums of them cannot overflow.
-  const Tensor& value(size_t k) { return state.constants.value(input(k)); }
+  const Tensor& value(size_t k);
   Shape integers(size_t k);
   int64_t integer(size_t k);
   double real(size_t k);

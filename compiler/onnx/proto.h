@@ -9,11 +9,6 @@ namespace quiltsim {
 /// Protobuf's limit on one message.
 inline constexpr int64_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
 
-/// Parses `bytes` into `message`, except for the field `number`, whose payloads are returned
-/// uncopied. That field holds messages or bytes.
-std::vector<std::string_view> parse_except(google::protobuf::Message& message,
-                                           std::string_view bytes, int number);
-
 /// `raw` stands for the message's raw_data if that was left in the model's mapping.
 TensorDef read_tensor_def(const onnx::TensorProto& proto, const ModelFile& model,
                           std::optional<std::string_view> raw = {});

@@ -116,7 +116,8 @@ Values rotary_embedding(Node& node) {
 }  // namespace
 
 Operators attention_operators() {
-  return {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}};
+  return {{"Attention", attention, "`softcap` applies after the mask. No `nonpad_kv_seqlen`"},
+          {"RotaryEmbedding", rotary_embedding}};
 }
 
 }  // namespace quiltsim

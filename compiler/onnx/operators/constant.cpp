@@ -19,14 +19,9 @@ Values constant(Node& node) {
   if (node.has("value_int")) {
     return builder.constant(Tensor::of_integers(DType::I64, {}, {node.get<int64_t>("value_int")}));
   }
-  if (node.has("value_ints")) {
-    const auto values = node.get<Shape>("value_ints");
-    node.state.spend(std::ssize(values) / kSmallElements);
-    return integer_list(builder, values);
-  }
+  if (node.has("value_ints")) return integer_list(builder, node.get<Shape>("value_ints"));
   if (node.has("value_floats")) {
     const auto values = node.get<std::vector<double>>("value_floats");
-    node.state.spend(std::ssize(values) / kSmallElements);
     return builder.constant(Tensor::of_reals(DType::F32, {std::ssize(values)}, values));
   }
   if (!node.has("value")) node.require_all_read();

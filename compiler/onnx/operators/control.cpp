@@ -92,7 +92,7 @@ Values scan(Node& node) {
 Tensors items_of(Node& node) {
   const Value value = node.any(0);
   require(value.sequence != nullptr, "input 0 must be a sequence");
-  node.state.spend(std::ssize(*value.sequence) / 256);
+  node.state.spend(0, std::ssize(*value.sequence) * Bytes{sizeof(TensorId)});
   return *value.sequence;
 }
 
@@ -147,6 +147,7 @@ Values split_to_sequence(Node& node) {
 Values concat_from_sequence(Node& node) {
   const Tensors items = items_of(node);
   require(!items.empty(), "the sequence is empty");
+  node.state.spend(std::ssize(items));
   const bool stacks = node.flag("new_axis");
   const int axis = axis_in(node.integer("axis"), node.builder.rank(items[0]) + (stacks ? 1 : 0));
   return stacks ? stack(node.builder, items, axis) : node.builder.concat(items, axis);

@@ -58,11 +58,22 @@ TensorId add_bias(Node& node, TensorId y) {
   return node.builder.map(Fn::Add, {y, along(node.builder, node.input(2), y, 1)});
 }
 
+/// An axis with both a stride and a dilation is transposed one tap, or one window, at a time.
+void allow_for_cases(Node& node, const Windows& windows) {
+  int64_t cases = 1;
+  for (const Window& window : windows) {
+    if (window.stride > 1 && window.dilation > 1) cases *= std::min(window.taps, window.count);
+  }
+  constexpr int64_t kOpsPerCase = 6;
+  node.state.spend(cases * kOpsPerCase);
+}
+
 Values conv_transpose(Node& node) {
   const Shape x = node.shape(0);
   const Shape weights = node.shape(1);
   const int64_t groups = check_operands(node, x, weights, true);
   const Windows windows = windows_from(node, part(x, 2), part(weights, 2));
+  allow_for_cases(node, windows);
   const Convolution space(x[0], groups, weights, windows);
   const Shape sizes = each(windows, &Window::size);
   // Groups get a dimension of their own, so that each dimension of the target has an inverse.
@@ -200,6 +211,7 @@ Values columns_to_image(Node& node) {
   const Shape kernel = node.integers(2);
   element_count(sizes);  // Enforces the size limits.
   const Windows windows = windows_over(node, sizes, kernel);
+  allow_for_cases(node, windows);
   const Shape leading = {from[0], from[1] / element_count(kernel)};
   const Shape extents = joined(joined(leading, kernel), each(windows, &Window::count));
   const TensorId columns = builder.reshape(node.input(0), extents);
@@ -236,7 +248,9 @@ Operators window_operators() {
        [](Node& node) -> Values {
          return add_bias(node, convolve(node, node.input(0), node.input(1)));
        }},
-      {"ConvTranspose", conv_transpose},
+      {"ConvTranspose", conv_transpose,
+       "`SAME` padding gives the input's size times the stride, also when the kernel is narrower "
+       "than the stride"},
       {"LpPool", lp_pool},
       {"MaxPool", max_pool},
       {"MaxUnpool", max_unpool, "Indices address the output's shape, as in onnxruntime"},

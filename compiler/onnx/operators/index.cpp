@@ -180,7 +180,6 @@ Shape nonzero_positions(const Tensor& tensor) {
 
 Values nonzero(Node& node) {
   const Shape found = nonzero_positions(node.value(0));
-  node.state.spend(std::ssize(found) / 8);
   const Shape shape = node.shape(0);
   const Shape strides = row_major_strides(shape);
   const int64_t count = std::ssize(found);
@@ -195,7 +194,6 @@ Values compress(Node& node) {
   const TensorId x = node.has("axis") ? node.input(0) : flatten(builder, node.input(0));
   const int axis = node.has("axis") ? node.axis(0) : 0;
   const Shape kept = nonzero_positions(node.value(1));
-  node.state.spend(std::ssize(kept) / 8);
   if (!kept.empty()) require_index(kept.back(), builder.shape(x)[axis]);
   return builder.gather(
       x, builder.constant(Tensor::of_integers(DType::I64, {std::ssize(kept)}, kept)), axis);

@@ -254,7 +254,10 @@ Values resize(Node& node) {
 }  // namespace
 
 Operators resize_operators() {
-  return {{"Resize", resize, "Integers take only `nearest`"}, {"Upsample", upsample}};
+  return {{"Resize", resize,
+           "Integers take only `nearest`. `align_corners` uses the output's whole size, as "
+           "onnxruntime and PyTorch do"},
+          {"Upsample", upsample}};
 }
 
 }  // namespace quiltsim
