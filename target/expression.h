@@ -43,7 +43,7 @@ enum class Fn : std::uint8_t {
   IsNan,  ///< Gives a boolean, as do the comparisons.
   Add,
   Sub,
-  Mul,
+  Mul,  ///< May give the exact fp32 product of two fp16s.
   Div,  ///< Integers truncate, and give 0 for a divisor of 0.
   Pow,
   Min,  ///< Min, Max and their reductions pass NaN on.

@@ -27,9 +27,11 @@ class Counter {
     const FnInfo& fn = info(node.fn);
     if (fn.arity == 0) return;
     const DType from = expr_.nodes[node.args[fn.arity - 1]].type;
-    // The accumulate instructions widen as they add, so a sum runs at its input's rate.
+    // The accumulate instructions widen as they go, so they run at their input's rate.
     const DType type =
-        node.fn == Fn::ReduceSum || width(from) > width(node.type) ? from : node.type;
+        node.fn == Fn::ReduceSum || node.fn == Fn::Mul || width(from) > width(node.type)
+            ? from
+            : node.type;
     body.vector += fn.plain * vectors(type);
     const int64_t words = fn.special * ceil_div(lanes * width(type), kWordBytes);
     if (fn.unit == Unit::Divide) body.divide += words;

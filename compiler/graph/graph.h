@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "target/access.h"
@@ -23,12 +24,14 @@ namespace op {
 struct Input {
   std::string name;
   DType host_type = DType::F32;
+  std::optional<Shape> shape;  ///< The host's, once passes may have changed the tensor's.
 };
 
 /// Gives its input to the host.
 struct Output {
   std::string name;
   DType host_type = DType::F32;
+  std::optional<Shape> shape;  ///< The host's, once passes may have changed the tensor's.
 };
 
 /// A weight or constant, in SRAM from the start. An Assign makes it a variable.

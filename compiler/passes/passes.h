@@ -1,0 +1,38 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+
+namespace quiltsim {
+
+/// Runs the passes below, in the order that `prepare.cpp` explains. Afterwards no views remain, no
+/// tensor has rank 0, and Compute is the only op that computes. Tensor ids keep their meaning.
+void prepare(Graph& graph, int64_t tiles, DType partials);
+
+/// Drops ops, and results of expressions, that lead to no effect.
+void remove_dead_code(Graph& graph);
+
+/// Replaces Norm, Softmax and Concat by Compute ops.
+void expand_composites(Graph& graph);
+
+/// Folds views into the access maps of their readers, so that they cost nothing. A view is copied
+/// only where the host or a variable needs it whole, or where padding meets a merged dimension.
+void bind_views(Graph& graph);
+
+/// Leaves small functions of constants to the host, and makes scalar constants immediate. What is
+/// folded depends on shapes alone, and it is evaluated only when values are wanted.
+void fold_constants(Graph& graph);
+
+/// Merges neighbouring ops over one iteration space: sibling reductions always, and the users of a
+/// reduction if its rows are short enough to stay on one tile each.
+void fuse_rows(Graph& graph, int64_t tiles);
+
+/// Separates the sums that tiles may share from the work that needs them whole, such as rounding.
+void separate_sums(Graph& graph, int64_t tiles, DType partials);
+
+/// Moves each element-wise op that has one user into that user.
+void fuse_elementwise(Graph& graph, int64_t tiles);
+
+/// Makes every assigned value one that its producer can write straight into the variable.
+void bind_assignments(Graph& graph);
+
+}  // namespace quiltsim
