@@ -3,14 +3,24 @@
 #include <functional>
 
 #include "compiler/graph/graph.h"
+#include "compiler/plan/costs.h"
 
 namespace quiltsim {
+
+/// Plans and their code, kept from one compilation for the next. One cache serves one machine and
+/// one cost model, and one thread at a time.
+struct PlanCache;
+std::shared_ptr<PlanCache> make_plan_cache();
 
 struct CompileOptions {
   DType partials = DType::F32;  ///< For the sums of fp16 contractions.
   Bytes memory_budget = 0;      ///< For each tile; 0 means all of SRAM.
   bool inplace = true;
   bool merge_exchanges = true;
+  bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
+  bool squeeze = true;      ///< Trades speed for memory if the fastest plans do not fit.
+  CostModel costs;
+  std::shared_ptr<PlanCache> cache;
   /// Told what the compiler is doing, and the share of that work that is done.
   std::function<void(std::string_view, double)> progress;
 };
@@ -21,5 +31,16 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& optio
 
 /// Throws DoesNotFit, saying where and by how much, if a tile needs more than the budget.
 void require_fit(const Program& program, const CompileOptions& options);
+
+/// What the planner expects of a graph. Fused ops are charged to one of their number.
+struct GraphCosts {
+  std::vector<double> cycles;          ///< For each op, one execution.
+  std::vector<Bytes> temporary_bytes;  ///< For each op, on one tile.
+  Table<TensorId, Bytes>
+      tile_bytes;           ///< For each tensor, on one tile; an even share if fused away.
+  Bytes peak_bytes = 0;     ///< As `compile` would report it.
+  Bytes lasting_bytes = 0;  ///< The residents and code within that.
+};
+GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& options);
 
 }  // namespace quiltsim

@@ -169,8 +169,9 @@ struct Row {
   std::string plan;
   int32_t segment = -1;  ///< The recompute segment that it belongs to.
   Cycles estimated_cycles = 0;
-  double flops = 0;         ///< Useful ones: padding does not count.
-  double ideal_cycles = 0;  ///< Those FLOPs at one chip's peak for their types.
+  double flops = 0;              ///< Useful ones: padding does not count.
+  double ideal_cycles = 0;       ///< Those FLOPs at one chip's peak for their types.
+  std::vector<double> features;  ///< The terms of the estimate, before their coefficients.
 };
 
 struct LiveTensor {

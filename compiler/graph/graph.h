@@ -113,6 +113,7 @@ struct Origin {
   Pass pass = Pass::Forward;
   int32_t segment = -1;            ///< The recompute segment.
   std::vector<std::string> fused;  ///< Other nodes merged into this op.
+  int32_t position = -1;  ///< Lets `measure` trace an op back to the graph that it was given.
 };
 
 struct Op {

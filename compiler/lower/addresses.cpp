@@ -1,0 +1,191 @@
+#include "compiler/lower/addresses.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "compiler/memory/allocate.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr size_t kLargestShown = 8;
+
+/// Groups the buffers that some vertex uses together, and that therefore lie on the same tiles.
+std::vector<std::vector<BufferId>> families_of(const Draft& draft) {
+  std::vector<int32_t> parent(draft.buffers.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](int32_t member) {
+    while (parent[member] != member) member = parent[member] = parent[parent[member]];
+    return member;
+  };
+  for (const draft::Step& step : draft.steps) {
+    const auto* compute = std::get_if<draft::Compute>(&step.action);
+    if (!compute) continue;
+    for_each_buffer(step, [&](BufferId buffer, bool) {
+      parent[root(buffer.value)] = root(compute->operands.back().value);
+    });
+  }
+  std::vector<std::vector<BufferId>> families(parent.size());
+  for (int32_t member = 0; member < std::ssize(parent); ++member)
+    families[root(member)].emplace_back(member);
+  std::erase_if(families, [](const auto& family) { return family.empty(); });
+  return families;
+}
+
+struct Temporaries {
+  std::vector<BufferId> ids;
+  std::vector<Block> blocks;
+};
+
+Temporaries temporaries_of(const Draft& draft) {
+  Temporaries temporaries;
+  Table<BufferId, int32_t> block_of(draft.buffers.size(), -1);
+  for (int32_t step = 0; step < std::ssize(draft.steps); ++step) {
+    for_each_buffer(draft.steps[step], [&](BufferId id, bool) {
+      const Buffer& buffer = draft.buffers[id];
+      if (buffer.stored) return;
+      if (block_of[id] < 0) {
+        block_of[id] = static_cast<int32_t>(temporaries.ids.size());
+        temporaries.ids.push_back(id);
+        temporaries.blocks.push_back(
+            {buffer.first_tile, buffer.first_tile + buffer.width, buffer.bytes, step});
+      }
+      temporaries.blocks[block_of[id]].last_step = step;
+    });
+  }
+  return temporaries;
+}
+
+/// Plans count tiles from 0. A family with residents moves to where they fill a hollow. Leaves
+/// each resident's depth below the top in its address.
+std::vector<Bytes> place_residents(Draft& draft, int64_t tiles) {
+  Skyline skyline(live_peaks(temporaries_of(draft).blocks, tiles));
+  std::vector<std::pair<int64_t, std::vector<BufferId>>> families;
+  for (std::vector<BufferId>& family : families_of(draft)) {
+    std::ranges::stable_sort(family, std::greater{},
+                             [&](BufferId id) { return draft.buffers[id].width; });
+    if (std::ranges::any_of(family, [&](BufferId id) { return draft.buffers[id].stored; })) {
+      families.emplace_back(draft.buffers[family[0]].width, std::move(family));
+    }
+  }
+  std::ranges::stable_sort(families, std::greater{},
+                           [](const auto& family) { return family.first; });
+  for (const auto& [width, family] : families) {
+    const int64_t first_tile = skyline.best_place(width);
+    for (const BufferId id : family) {
+      Buffer& buffer = draft.buffers[id];
+      buffer.first_tile = first_tile;
+      if (buffer.stored)
+        buffer.address =
+            skyline.add(first_tile, first_tile + buffer.width, buffer.bytes) + buffer.bytes;
+    }
+  }
+  return skyline.heights();
+}
+
+/// Steps that differ only in their addresses share their code.
+std::vector<Bytes> code_bytes(const Draft& draft, const Machine& machine) {
+  std::vector<Bytes> bytes(machine.tiles);
+  std::set<std::pair<const void*, int64_t>> counted;
+  const auto add_once = [&](const std::vector<Bytes>& code, BufferId buffer) {
+    const int64_t first = draft.buffers[buffer].first_tile;
+    if (!counted.emplace(&code, first).second) return;
+    for (size_t tile = 0; tile < code.size(); ++tile) bytes[first + tile] += code[tile];
+  };
+  std::map<std::string, std::vector<char>> kernels;
+  for (const draft::Step& step : draft.steps) {
+    if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
+      for (const auto& [route, source, destination] : exchange->moves) {
+        add_once(route->sender_code, source);
+        add_once(route->receiver_code, destination);
+      }
+    } else if (const auto* compute = std::get_if<draft::Compute>(&step.action)) {
+      const Routine& routine = *compute->routine;
+      const int64_t first = draft.buffers[compute->operands.back()].first_tile;
+      const int64_t end = first + std::ssize(routine.pattern.vertex_of_tile);
+      const int64_t copies = std::ranges::count(routine.pattern.kernel.staged, true);
+      for (int64_t tile = first; tile < end; ++tile)
+        bytes[tile] += (1 + copies) * machine.tile.descriptor_bytes;
+      for (const std::string& name :
+           {routine.kernel_name, copies > 0 ? "staging" : routine.kernel_name}) {
+        std::vector<char>& users = kernels.try_emplace(name, machine.tiles).first->second;
+        std::fill(users.begin() + first, users.begin() + end, 1);
+      }
+    }
+  }
+  for (const auto& [name, users] : kernels) {
+    for (int64_t tile = 0; tile < machine.tiles; ++tile)
+      bytes[tile] += users[tile] * machine.tile.kernel_bytes;
+  }
+  return bytes;
+}
+
+std::vector<LiveTensor> largest_at(const Draft& draft, const Graph& graph,
+                                   const Temporaries& temporaries, int64_t tile, int32_t step) {
+  std::vector<LiveTensor> live;
+  const auto note = [&](const Buffer& buffer) {
+    if (tile < buffer.first_tile || tile >= buffer.first_tile + buffer.width) return;
+    std::string name = buffer.tensor.valid() ? graph.tensors[buffer.tensor].name
+                                             : "operand of " + graph.ops[buffer.owner].origin.name;
+    live.push_back(
+        {name.empty() ? "unnamed " + to_string(graph.shape(buffer.tensor)) : name, buffer.bytes});
+  };
+  for (size_t k = 0; k < temporaries.ids.size(); ++k) {
+    const Block& block = temporaries.blocks[k];
+    if (block.first_step <= step && step <= block.last_step)
+      note(draft.buffers[temporaries.ids[k]]);
+  }
+  for (const Buffer& buffer : draft.buffers) {
+    if (buffer.stored) note(buffer);
+  }
+  std::ranges::stable_sort(live, std::greater{}, &LiveTensor::bytes);
+  live.resize(std::min(live.size(), kLargestShown));
+  return live;
+}
+
+}  // namespace
+
+AddressMap assign_addresses(Draft& draft, const Graph& graph, const Machine& machine) {
+  const std::vector<Bytes> resident = place_residents(draft, machine.tiles);
+  const Temporaries temporaries = temporaries_of(draft);
+  const std::vector<Address> addresses = allocate(temporaries.blocks);
+
+  AddressMap map{
+      {heights(temporaries.blocks, addresses, machine.tiles), code_bytes(draft, machine)}};
+  MemoryUse& use = map.use;
+  Address top = 0;
+  for (int64_t tile = 0; tile < machine.tiles; ++tile) {
+    top = std::max(top, use.tile_bytes[tile] + resident[tile]);
+    use.tile_bytes[tile] += resident[tile] + use.code_bytes[tile];
+  }
+  use.fullest_tile = std::ranges::max_element(use.tile_bytes) - use.tile_bytes.begin();
+
+  std::vector<Bytes> weights(machine.tiles);
+  for (Buffer& buffer : draft.buffers) {
+    if (!buffer.stored) continue;
+    buffer.address = top - buffer.address;
+    for (int64_t tile = 0; tile < buffer.width; ++tile)
+      weights[buffer.first_tile + tile] += buffer.bytes;
+  }
+  map.fresh.resize(draft.steps.size());
+  for (size_t k = 0; k < addresses.size(); ++k) {
+    draft.buffers[temporaries.ids[k]].address = addresses[k];
+    map.fresh[temporaries.blocks[k].first_step].push_back(temporaries.ids[k]);
+  }
+
+  const std::vector<Bytes> peaks = live_peaks(temporaries.blocks, machine.tiles);
+  for (int64_t tile = 0; tile < machine.tiles; ++tile) {
+    use.live_bytes = std::max(use.live_bytes, peaks[tile] + weights[tile] + use.code_bytes[tile]);
+  }
+  use.resident_bytes = weights[use.fullest_tile];
+  const std::vector<Bytes> live = live_over_time(temporaries.blocks, use.fullest_tile,
+                                                 static_cast<int32_t>(draft.steps.size()));
+  for (const Bytes bytes : live)
+    use.timeline.push_back({{}, bytes + use.resident_bytes + use.code_bytes[use.fullest_tile]});
+  const auto peak_step = static_cast<int32_t>(std::ranges::max_element(live) - live.begin());
+  use.largest = largest_at(draft, graph, temporaries, use.fullest_tile, peak_step);
+  return map;
+}
+
+}  // namespace quiltsim

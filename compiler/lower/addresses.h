@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compiler/lower/draft.h"
+
+namespace quiltsim {
+
+struct AddressMap {
+  MemoryUse use;  ///< The timeline's rows are left for the caller.
+  /// For each step, the buffers that begin their life in it.
+  std::vector<std::vector<BufferId>> fresh;
+};
+
+/// Gives each buffer its tiles and its address. Temporaries reuse the bottom of SRAM, residents
+/// hang from the top of what is used, and code takes the space between.
+AddressMap assign_addresses(Draft& draft, const Graph& graph, const Machine& machine);
+
+}  // namespace quiltsim

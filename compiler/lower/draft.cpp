@@ -1,0 +1,182 @@
+#include "compiler/lower/draft.h"
+
+#include <algorithm>
+
+namespace quiltsim {
+namespace {
+
+constexpr Bytes kAlignment = 8;
+
+/// For each dimension that matters, the axis that indexes it and the cell's extent along it.
+/// Equal results mean that two operands put each point at the same offset.
+std::optional<Shape> arrangement(const std::vector<Index>& dims, const Layout& layout) {
+  Shape result = {size_of(layout.type), layout.group};
+  for (int dim = 0; dim < std::ssize(dims); ++dim) {
+    const bool plain =
+        dims[dim].terms.size() == 1 && dims[dim] == Index::of(dims[dim].terms[0].variable);
+    if (!plain && dims[dim] != Index{}) return {};
+    if (layout.chunks[dim] == 1 && dim != layout.lane) continue;
+    result.insert(result.end(), {plain ? dims[dim].terms[0].variable : -1, layout.chunks[dim],
+                                 dim == layout.lane});
+  }
+  return result;
+}
+
+class Drafter {
+ public:
+  Drafter(const Schedule& schedule, const Routines& routines, bool inplace)
+      : schedule_(schedule),
+        graph_(schedule.graph),
+        routines_(routines),
+        inplace_(inplace),
+        buffer_of_(graph_.tensors.size()),
+        variable_of_(graph_.tensors.size()),
+        last_read_(graph_.tensors.size()) {
+    for (auto position = std::ssize(graph_.ops) - 1; position >= 0; --position) {
+      const Op& op = graph_.ops[position];
+      if (op.as<op::Assign>()) variable_of_[op.inputs[1]] = op.inputs[0];
+      const bool skipped = op.as<op::Compute>() && !schedule.plans[position];
+      for (size_t k = 0; k < op.inputs.size(); ++k) {
+        size_t& last = last_read_[op.inputs[k]];
+        last = std::max<size_t>(last, skipped ? last_read_[op.outputs[k]] : position);
+      }
+    }
+  }
+
+  void add(size_t position) {
+    const Op& op = graph_.ops[position];
+    if (op.as<op::Compute>()) {
+      if (const Plan* plan = schedule_.plans[position]) return add_compute(position, *plan);
+      for (size_t k = 0; k < op.outputs.size(); ++k)
+        buffer_of_[op.outputs[k]] = buffer_of_[op.inputs[k]];
+    } else if (op.as<op::Stored>()) {
+      if (const BufferId buffer = hold(op.outputs[0]); buffer.valid())
+        draft.buffers[buffer].stored = &op;
+    } else if (op.as<op::Assign>()) {
+      if (const BufferId buffer = buffer_of_[op.inputs[0]]; buffer.valid())
+        draft.buffers[buffer].variable = true;
+    } else {
+      const BufferId buffer = op.as<op::Input>() ? hold(op.outputs[0]) : buffer_of_[op.inputs[0]];
+      draft.steps.push_back({draft::OffChip{{{&op, buffer}}}, position});
+    }
+  }
+
+  Draft draft;
+
+ private:
+  BufferId hold(TensorId tensor) {
+    if (!schedule_.placements[tensor]) return {};
+    const Layout& layout = schedule_.placements[tensor]->layout;
+    return buffer_of_[tensor] = draft.buffers.add(
+               {round_up(layout.cell_bytes(), kAlignment), layout.end_tile(), tensor});
+  }
+
+  BufferId temporary(Bytes bytes, size_t position) {
+    const Grid& grid = schedule_.plans[position]->grid();
+    return draft.buffers.add({.bytes = round_up(bytes, kAlignment),
+                              .width = grid.cell_count(grid.all()),
+                              .owner = static_cast<int32_t>(position)});
+  }
+
+  /// An operand that output `result` can overwrite point by point.
+  BufferId overwritable(size_t position, const Plan& plan, const draft::Compute& step,
+                        size_t result) const {
+    const Op& op = graph_.ops[position];
+    const Problem& problem = *plan.problem;
+    if (!inplace_ || !problem.expr() ||
+        (problem.per_row(result) && !problem.compute.reduced.empty()))
+      return {};
+    const std::vector<int> depths = sweep_depths(*problem.expr());
+    if (depths[problem.expr()->results[result].node] < std::ranges::max(depths)) return {};
+    std::vector<Index> own = Access::identity(problem.rank).dims;
+    for (int axis = 0; axis < problem.rank; ++axis) {
+      if (problem.compute.extents[axis] == 1) own[axis] = {};
+    }
+    const auto wanted = arrangement(own, plan.writes[result]->layout);
+    for (size_t k = 0; k < op.inputs.size(); ++k) {
+      const BufferId buffer = step.operands[k];
+      const Route* route = step.routine->routes[k];
+      const Access& read = problem.compute.reads[k];
+      const bool dies =
+          route || (last_read_[op.inputs[k]] == position && !draft.buffers[buffer].stored);
+      if (dies && read.guards.empty() && read.digits.empty() &&
+          std::ranges::count(step.operands, buffer) == 1 &&
+          arrangement(read.dims, route ? route->buffer : plan.reads[k]->layout) == wanted) {
+        return buffer;
+      }
+    }
+    return {};
+  }
+
+  void add_compute(size_t position, const Plan& plan) {
+    const Op& op = graph_.ops[position];
+    for (const Routine& routine : routines_.of(plan)) {
+      draft::Exchange exchange;
+      draft::Compute step{.routine = &routine, .reads = op.inputs.size()};
+      for (size_t k = 0; k < op.inputs.size(); ++k) {
+        BufferId buffer = buffer_of_[op.inputs[k]];
+        if (const Route* route = routine.routes[k]) {
+          exchange.moves.push_back(
+              {route, buffer, temporary(route->buffer.cell_bytes(), position)});
+          buffer = exchange.moves.back().destination;
+        }
+        step.operands.push_back(buffer);
+      }
+      for (size_t k = 0; k < op.outputs.size(); ++k) {
+        const TensorId output = op.outputs[k];
+        BufferId& buffer = buffer_of_[output];
+        if (variable_of_[output].valid()) buffer = buffer_of_[variable_of_[output]];
+        if (!buffer.valid()) buffer = overwritable(position, plan, step, k);
+        if (!buffer.valid()) hold(output);
+        if (Buffer& taken = draft.buffers[buffer]; !taken.tensor.valid()) {
+          taken.tensor = output;
+          taken.owner = -1;
+        }
+        step.operands.push_back(buffer);
+      }
+      if (routine.staging_bytes > 0) step.staging = temporary(routine.staging_bytes, position);
+      if (!exchange.moves.empty()) draft.steps.push_back({std::move(exchange), position});
+      draft.steps.push_back({std::move(step), position});
+    }
+  }
+
+  const Schedule& schedule_;
+  const Graph& graph_;
+  const Routines& routines_;
+  bool inplace_;
+  Table<TensorId, BufferId> buffer_of_;
+  Table<TensorId, TensorId> variable_of_;
+  Table<TensorId, size_t> last_read_;
+};
+
+}  // namespace
+
+void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit) {
+  std::visit(Overloaded{
+                 [&](const draft::Compute& compute) {
+                   for (size_t k = 0; k < compute.operands.size(); ++k)
+                     visit(compute.operands[k], k >= compute.reads);
+                   if (compute.staging.valid()) visit(compute.staging, true);
+                 },
+                 [&](const draft::Exchange& exchange) {
+                   for (const draft::Move& move : exchange.moves) {
+                     visit(move.source, false);
+                     visit(move.destination, true);
+                   }
+                 },
+                 [&](const draft::OffChip& off_chip) {
+                   for (const auto& [op, buffer] : off_chip.copies) {
+                     if (buffer.valid()) visit(buffer, !op->outputs.empty());
+                   }
+                 },
+             },
+             step.action);
+}
+
+Draft draft_steps(const Schedule& schedule, const Routines& routines, bool inplace) {
+  Drafter drafter(schedule, routines, inplace);
+  for (size_t position = 0; position < schedule.graph.ops.size(); ++position) drafter.add(position);
+  return std::move(drafter.draft);
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "compiler/lower/routines.h"
+#include "compiler/plan/schedule.h"
+
+namespace quiltsim {
+
+using BufferId = Id<struct BufferTag>;
+
+/// SRAM at one address on tiles `first_tile` to `first_tile + width`.
+struct Buffer {
+  Bytes bytes = 0;
+  int64_t width = 0;
+  TensorId tensor;             ///< The first that it holds; none for an op's temporary.
+  const Op* stored = nullptr;  ///< The op that makes it resident.
+  int32_t owner = -1;          ///< The op whose temporary it is.
+  bool variable = false;
+  int64_t first_tile = 0;
+  Address address = 0;
+};
+
+namespace draft {
+
+struct Compute {
+  const Routine* routine = nullptr;
+  std::vector<BufferId> operands;  ///< Reads, then writes.
+  size_t reads = 0;
+  BufferId staging;
+};
+
+struct Move {
+  const Route* route = nullptr;
+  BufferId source, destination;
+};
+
+struct Exchange {
+  std::vector<Move> moves;
+};
+
+struct Copy {
+  const Op* op = nullptr;
+  BufferId buffer;  ///< None for a tensor with no elements.
+};
+
+struct OffChip {
+  std::vector<Copy> copies;
+};
+
+struct Step {
+  std::variant<Compute, Exchange, OffChip> action;
+  size_t op = 0;
+};
+
+}  // namespace draft
+
+/// A chip's program before it has addresses.
+struct Draft {
+  Table<BufferId, Buffer> buffers;
+  std::vector<draft::Step> steps;
+};
+
+/// Calls `visit(buffer, writes)` for each buffer that a step touches.
+void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit);
+
+/// With `inplace`, an element-wise op overwrites an operand that nothing reads afterwards.
+Draft draft_steps(const Schedule& schedule, const Routines& routines, bool inplace);
+
+/// Moves each exchange whose data is ready behind the sync of the one before, if its buffers take
+/// at most `most_bytes`; and gathers host loads into one step, and host stores into another.
+void merge_exchanges(Draft& draft, Bytes most_bytes);
+
+}  // namespace quiltsim

@@ -1,0 +1,76 @@
+// An open shop: each message needs its sender and its set of receivers to itself for a while.
+
+#include <algorithm>
+#include <queue>
+
+#include "compiler/lower/transfer.h"
+
+namespace quiltsim {
+namespace {
+
+/// How many of a receiver's messages are tried in search of a free sender.
+constexpr size_t kMostTries = 24;
+
+}  // namespace
+
+void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const Machine& machine) {
+  const size_t receivers = starts.size() - 1;
+  if (receivers <= 1) return;
+  // Only the proportions of these lengths matter.
+  std::vector<int64_t> lengths;
+  const auto& exchange = machine.exchange;
+  for (const MessageShape& shape : transfer.shapes) {
+    lengths.push_back(shape.total_bytes() +
+                      std::max(shape.source_runs(), shape.destination_runs()) *
+                          exchange.run_cycles * exchange.bytes_per_cycle *
+                          (transfer.paired ? 2 : 1));
+  }
+  const int port_shift = transfer.paired ? 1 : 0;
+  std::vector<int64_t> sender_free(machine.tiles);
+  std::vector<int64_t> sender_load(machine.tiles);
+  std::vector<Message>& waiting = transfer.messages;
+  for (const Message& message : waiting)
+    sender_load[message.sender >> port_shift] += lengths[message.shape];
+
+  // Each receiver starts at a different place in its list, so that they do not queue together.
+  std::vector<size_t> next(starts.begin(), starts.end() - 1);
+  std::vector<size_t> first_asked(machine.tiles);
+  using Entry = std::pair<int64_t, size_t>;
+  std::vector<Entry> entries;
+  for (size_t receiver = 0; receiver < receivers; ++receiver) {
+    const auto first = waiting.begin() + static_cast<std::ptrdiff_t>(starts[receiver]);
+    const auto count = static_cast<std::ptrdiff_t>(starts[receiver + 1] - starts[receiver]);
+    const auto turn = static_cast<std::ptrdiff_t>(first_asked[first->sender]++ << port_shift);
+    std::rotate(first, first + turn % count, first + count);
+    entries.emplace_back(0, receiver);
+  }
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> idle({}, std::move(entries));
+
+  std::vector<Message> ordered;
+  ordered.reserve(waiting.size());
+  while (!idle.empty()) {
+    const auto [now, receiver] = idle.top();
+    idle.pop();
+    // The sender that is free soonest; among free ones, the one with the most left to send.
+    const auto merit = [&, now = now](const Message& message) {
+      const int32_t port = message.sender >> port_shift;
+      return std::pair(std::max(now, sender_free[port]), -sender_load[port]);
+    };
+    const size_t first = next[receiver]++;
+    size_t best = first;
+    auto best_merit = merit(waiting[first]);
+    for (size_t k = first + 1; k < std::min(starts[receiver + 1], first + kMostTries); ++k) {
+      if (const auto other = merit(waiting[k]); other < best_merit)
+        std::tie(best, best_merit) = std::pair(k, other);
+    }
+    std::swap(waiting[first], waiting[best]);
+    const Message& message = ordered.emplace_back(waiting[first]);
+    const int64_t end = best_merit.first + lengths[message.shape];
+    sender_free[message.sender >> port_shift] = end;
+    sender_load[message.sender >> port_shift] -= lengths[message.shape];
+    if (next[receiver] < starts[receiver + 1]) idle.emplace(end, receiver);
+  }
+  waiting = std::move(ordered);
+}
+
+}  // namespace quiltsim

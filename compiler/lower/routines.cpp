@@ -1,0 +1,124 @@
+#include "compiler/lower/routines.h"
+
+#include <fmt/format.h>
+#include <tbb/parallel_for_each.h>
+
+#include <mutex>
+
+#include "compiler/lower/pattern.h"
+#include "compiler/lower/transfer.h"
+#include "compiler/plan/exchange_cost.h"
+#include "compiler/plan/vertex_cost.h"
+
+namespace quiltsim {
+namespace {
+
+std::string route_key(const Plan& plan, size_t read, const Turn& turn) {
+  const Grid& grid = plan.grid();
+  const auto list = [&](const PerAxis& values) {
+    return fmt::join(values.begin(), values.begin() + grid.axes, ",");
+  };
+  return fmt::format("{} {} {} {} {} {} {} {} {}", to_string(plan.problem->compute.reads[read]),
+                     static_cast<const void*>(plan.reads[read]), list(grid.extents),
+                     list(grid.chunks), list(grid.tile_strides), turn.axis, turn.begin, turn.size,
+                     plan.weighing.paired.has(static_cast<int>(read)));
+}
+
+void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine) {
+  const Transfer& transfer = route.transfer;
+  std::vector<std::pair<Bytes, Bytes>> code;
+  for (const MessageShape& shape : transfer.shapes) {
+    code.emplace_back(shape.source_runs() * machine.exchange.run_code_bytes,
+                      shape.destination_runs() * machine.exchange.run_code_bytes);
+  }
+  route.sender_code.resize(senders);
+  std::vector<Bytes> of_sets(receivers);
+  for (const Message& message : transfer.messages) {
+    route.sender_code[message.sender] += code[message.shape].first;
+    of_sets[message.receiver] += code[message.shape].second;
+  }
+  route.receiver_code.resize(receivers);
+  const std::vector<int32_t> offsets = transfer.replica_offsets();
+  for (int64_t first = 0; first < receivers; ++first) {
+    if (of_sets[first] == 0) continue;
+    for (const int32_t offset : offsets) route.receiver_code[first + offset] = of_sets[first];
+  }
+}
+
+Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands,
+                  const Machine& machine) {
+  const Layout& source = plan.reads[read]->layout;
+  const Grid& grid = plan.grid();
+  const Traffic traffic = traffic_of(demands, source, grid);
+  const bool paired = plan.weighing.paired.has(read) && traffic.double_words;
+  Route route{build_transfer(demands, source, grid, paired, machine),
+              buffer_layout(demands, source.type, {source.lane, source.group})};
+  add_port_features(route.features, traffic, paired, machine);
+  count_code(route, source.end_tile(), grid.cell_count(grid.all()), machine);
+  return route;
+}
+
+std::string kernel_name(const Plan& plan) {
+  const Kernel& kernel = plan.form().kernel;
+  const DType type = plan.problem->outputs[0];
+  if (const auto* contraction = plan.form().contraction()) {
+    return fmt::format("contraction {} {}", static_cast<int>(contraction->types),
+                       contraction->method == ContractMethod::Narrow);
+  }
+  const auto* map = std::get_if<MapKernel>(&kernel.body);
+  if (!map) return fmt::format("{} {}", kernel.body.index(), size_of(type));
+  // Constants are arguments, not code.
+  Expr expr = map->expr;
+  for (ExprNode& node : expr.nodes) node.constant = {};
+  return to_string(expr);
+}
+
+std::vector<Turn> turns_of(const Plan& plan) {
+  std::vector<Turn> turns = {plan.weighing.turn};
+  for (Turn turn = turns[0];
+       turn.axis >= 0 && (turn.begin += turn.size) < plan.grid().chunks[turn.axis];) {
+    turns.push_back(turn);
+  }
+  return turns;
+}
+
+}  // namespace
+
+void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
+                     const CostModel& model) {
+  std::vector<std::pair<const Plan*, std::vector<Routine>*>> missing;
+  for (const Plan* plan : plans) {
+    if (plan && !routines_.contains(plan)) missing.emplace_back(plan, &routines_[plan]);
+  }
+  std::mutex mutex;
+  const auto lower = [&](const Plan& plan, const Turn& turn) {
+    const Problem& problem = *plan.problem;
+    Routine routine{.routes = std::vector<const Route*>(plan.reads.size()),
+                    .kernel_name = kernel_name(plan)};
+    std::vector<std::vector<Demand>> demands(plan.reads.size());
+    for (int k = 0; k < std::ssize(plan.reads); ++k) {
+      if (plan.weighing.in_place.has(k)) continue;
+      const Layout& source = plan.reads[k]->layout;
+      demands[k] = demands_of(problem.compute.reads[k], source.shape, {source.lane, source.group},
+                              plan.grid(), turn);
+      std::unique_lock lock(mutex);
+      const auto [place, is_new] = routes_.try_emplace(route_key(plan, k, turn));
+      Route& route = place->second;
+      lock.unlock();
+      if (is_new) route = build_route(plan, k, demands[k], machine);
+      routine.routes[k] = &route;
+    }
+    routine.pattern = build_pattern(plan, turn, demands);
+    Grid part = plan.grid();
+    if (turn.axis >= 0) part.chunks[turn.axis] = cell_range(part, turn, turn.axis, 0).size();
+    const VertexCost cost = vertex_cost(problem, plan.form(), part, machine, model);
+    routine.features = cost.features;
+    routine.staging_bytes = cost.staging_bytes;
+    return routine;
+  };
+  tbb::parallel_for_each(missing, [&](const auto& job) {
+    for (const Turn& turn : turns_of(*job.first)) job.second->push_back(lower(*job.first, turn));
+  });
+}
+
+}  // namespace quiltsim

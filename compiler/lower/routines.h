@@ -1,0 +1,39 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/plan/plan.h"
+#include "target/program.h"
+
+namespace quiltsim {
+
+/// The messages for one operand. Plans that move an operand alike share one.
+struct Route {
+  Transfer transfer;
+  Layout buffer;
+  Features features;
+  std::vector<Bytes> sender_code;  ///< For each tile, from the source's first.
+  std::vector<Bytes> receiver_code;
+};
+
+/// One turn of a plan: its exchange and its vertices.
+struct Routine {
+  std::vector<const Route*> routes;  ///< For each read; null if it lies in place.
+  ComputePattern pattern;
+  Features features;  ///< Of the vertices.
+  Bytes staging_bytes = 0;
+  std::string kernel_name;  ///< Equal for kernels that share their code.
+};
+
+/// Lowers each distinct plan once.
+class Routines {
+ public:
+  void build(std::span<const Plan* const> plans, const Machine& machine, const CostModel& model);
+  const std::vector<Routine>& of(const Plan& plan) const { return routines_.at(&plan); }
+
+ private:
+  std::unordered_map<std::string, Route> routes_;
+  std::unordered_map<const Plan*, std::vector<Routine>> routines_;
+};
+
+}  // namespace quiltsim

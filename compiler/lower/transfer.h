@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compiler/plan/grid.h"
+#include "target/program.h"
+
+namespace quiltsim {
+
+/// The messages that fill each cell's buffer from `source`, ordered so that ports seldom wait.
+Transfer build_transfer(const std::vector<Demand>& demands, const Layout& source, const Grid& grid,
+                        bool paired, const Machine& machine);
+
+/// Orders messages that arrive grouped by receiver; `starts` has each group's first, then the end.
+void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const Machine& machine);
+
+}  // namespace quiltsim

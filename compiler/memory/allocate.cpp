@@ -1,0 +1,149 @@
+#include "compiler/memory/allocate.h"
+
+#include <tbb/parallel_for.h>
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <utility>
+
+namespace quiltsim {
+namespace {
+
+/// Blocks are filed under each stretch of this many steps that they live in.
+constexpr int32_t kStepsPerBucket = 32;
+
+bool conflict(const Block& left, const Block& right) {
+  return left.first_step <= right.last_step && right.first_step <= left.last_step &&
+         left.first_tile < right.end_tile && right.first_tile < left.end_tile;
+}
+
+/// Gives each block in turn the lowest address that is free.
+std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order) {
+  std::vector<Address> addresses(blocks.size());
+  std::vector<std::vector<size_t>> buckets(
+      std::ranges::max(blocks, {}, &Block::last_step).last_step / kStepsPerBucket + 1);
+  std::vector<size_t> seen_by(blocks.size(), blocks.size());
+  std::vector<std::pair<Address, Address>> taken;
+  for (const size_t k : order) {
+    const Block& block = blocks[k];
+    taken.clear();
+    for (int32_t bucket = block.first_step / kStepsPerBucket;
+         bucket <= block.last_step / kStepsPerBucket; ++bucket) {
+      for (const size_t other : buckets[bucket]) {
+        if (std::exchange(seen_by[other], k) != k && conflict(block, blocks[other])) {
+          taken.emplace_back(addresses[other], addresses[other] + blocks[other].bytes);
+        }
+      }
+      buckets[bucket].push_back(k);
+    }
+    std::sort(taken.begin(), taken.end());
+    for (const auto& [begin, end] : taken) {
+      if (begin >= addresses[k] + block.bytes) break;
+      addresses[k] = std::max(addresses[k], end);
+    }
+  }
+  return addresses;
+}
+
+/// The greatest of each run of `width` values.
+std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width) {
+  std::vector<Bytes> maxima;
+  std::deque<int64_t> leaders;
+  for (int64_t k = 0; k < std::ssize(values); ++k) {
+    while (!leaders.empty() && values[leaders.back()] <= values[k]) leaders.pop_back();
+    leaders.push_back(k);
+    if (leaders.front() <= k - width) leaders.pop_front();
+    if (k + 1 >= width) maxima.push_back(values[leaders.front()]);
+  }
+  return maxima;
+}
+
+}  // namespace
+
+std::vector<Address> allocate(std::span<const Block> blocks) {
+  if (blocks.empty()) return {};
+  // No one order wins on every graph: inference has few large blocks, and training nests its many.
+  const auto length = [](const Block& block) {
+    return int64_t{block.last_step - block.first_step + 1};
+  };
+  const std::array<std::function<std::pair<int64_t, int64_t>(const Block&)>, 4> priorities = {
+      [&](const Block& block) { return std::pair(block.bytes, length(block)); },
+      [&](const Block& block) { return std::pair(length(block), block.bytes); },
+      [&](const Block& block) { return std::pair(block.bytes * length(block), block.bytes); },
+      [&](const Block& block) {
+        return std::pair(block.bytes * std::min<int64_t>(length(block), 8), length(block));
+      },
+  };
+  std::array<std::pair<Bytes, std::vector<Address>>, priorities.size()> results;
+  tbb::parallel_for(size_t{0}, priorities.size(), [&](size_t attempt) {
+    std::vector<size_t> order(blocks.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{},
+                             [&](size_t k) { return priorities[attempt](blocks[k]); });
+    auto& [top, addresses] = results[attempt];
+    addresses = first_fit(blocks, order);
+    for (size_t k = 0; k < blocks.size(); ++k) top = std::max(top, addresses[k] + blocks[k].bytes);
+  });
+  return std::ranges::min(results).second;
+}
+
+std::vector<Bytes> heights(std::span<const Block> blocks, std::span<const Address> addresses,
+                           int64_t tiles) {
+  std::vector<Bytes> result(tiles);
+  for (size_t k = 0; k < blocks.size(); ++k) {
+    const Bytes top = addresses[k] + blocks[k].bytes;
+    for (int64_t tile = blocks[k].first_tile; tile < blocks[k].end_tile; ++tile)
+      result[tile] = std::max(result[tile], top);
+  }
+  return result;
+}
+
+std::vector<Bytes> live_peaks(std::span<const Block> blocks, int64_t tiles) {
+  // Between two ends of blocks' ranges, all tiles are alike.
+  std::vector<int64_t> edges = {0, tiles};
+  int32_t steps = 0;
+  for (const Block& block : blocks) {
+    edges.insert(edges.end(), {block.first_tile, block.end_tile});
+    steps = std::max(steps, block.last_step + 1);
+  }
+  std::ranges::sort(edges);
+  edges.erase(std::ranges::unique(edges).begin(), edges.end());
+  std::vector<Bytes> peaks(tiles);
+  for (size_t k = 0; steps > 0 && k + 1 < edges.size(); ++k) {
+    std::fill(peaks.begin() + edges[k], peaks.begin() + edges[k + 1],
+              std::ranges::max(live_over_time(blocks, edges[k], steps)));
+  }
+  return peaks;
+}
+
+std::vector<Bytes> live_over_time(std::span<const Block> blocks, int64_t tile, int32_t steps) {
+  std::vector<Bytes> live(steps + 1);
+  for (const Block& block : blocks) {
+    if (tile < block.first_tile || tile >= block.end_tile) continue;
+    live[block.first_step] += block.bytes;
+    live[block.last_step + 1] -= block.bytes;
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  live.pop_back();
+  return live;
+}
+
+int64_t Skyline::best_place(int64_t width) const {
+  const std::vector<Bytes> floors = window_maxima(heights_, width);
+  const std::vector<Bytes> others = window_maxima(other_, width);
+  size_t best = 0;
+  for (size_t first = 2; first < floors.size(); first += 2) {
+    if (floors[first] + others[first] < floors[best] + others[best]) best = first;
+  }
+  return static_cast<int64_t>(best);
+}
+
+Bytes Skyline::add(int64_t first_tile, int64_t end_tile, Bytes bytes) {
+  const std::span range(heights_.begin() + first_tile, heights_.begin() + end_tile);
+  const Bytes floor = std::ranges::max(range);
+  std::ranges::fill(range, floor + bytes);
+  return floor;
+}
+
+}  // namespace quiltsim

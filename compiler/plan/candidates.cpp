@@ -1,0 +1,262 @@
+// Puts each form of a problem to the search: which chunks are allowed, and a bound on their cost.
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/plan/exchange_cost.h"
+#include "compiler/plan/placement.h"
+#include "compiler/plan/plan.h"
+#include "compiler/plan/search.h"
+#include "compiler/plan/vertex_cost.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr size_t kCandidatesPerForm = 12;
+/// A runner-up can still win by suiting its neighbours, but not from further behind than this.
+constexpr double kSlack = 1.2;
+
+std::vector<int64_t> allowed_chunks(const Problem& problem, const Form& form, int axis,
+                                    const Machine& machine) {
+  const int64_t extent = problem.compute.extents[axis];
+  int64_t group = 1;
+  int64_t least = 1;
+  if (axis == form.kernel.lane_axis) {
+    for (const DType type : problem.outputs) {
+      group = std::max(group, full_group(type, machine));
+      least = std::max(least, vector_lanes(type, machine));
+    }
+  }
+  for (size_t k = 0; k < form.reads.size(); ++k) {
+    if (axis_along(problem.compute.reads[k], form.reads[k].dim, problem.compute.extents) == axis) {
+      group = std::max(group, full_group(problem.inputs[k].type, machine));
+    }
+  }
+  // Whole groups, half groups, and the powers of two below those.
+  std::vector<int64_t> chunks = useful_chunks(extent, group, machine.tiles);
+  if (group / 2 >= least) {
+    const std::vector<int64_t> halves = useful_chunks(extent, group / 2, machine.tiles);
+    chunks.insert(chunks.end(), halves.begin(), halves.end());
+  }
+  for (int64_t chunk = least; chunk < std::min(group, extent); chunk *= 2) chunks.push_back(chunk);
+  std::ranges::sort(chunks);
+  chunks.erase(std::ranges::unique(chunks).begin(), chunks.end());
+  return chunks;
+}
+
+/// Bounds a form's cost by sharing the work of the uncut axes perfectly among the tiles left.
+class Relaxation {
+ public:
+  Relaxation(const Problem& problem, const Form& form, std::span<const Source> sources,
+             const std::vector<int>& order, const Objective& objective)
+      : order_(order), extents_(problem.compute.extents), reduced_(problem.compute.reduced) {
+    const Machine& machine = objective.machine;
+    const Features& price = objective.model.coefficients;
+    const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
+    step_ = objective.model.cycles(exchange_step_features(machine));
+    fixed_ = static_cast<double>(machine.tile.launch_cycles) * price[Feature::Launch] *
+             static_cast<double>(1 + std::ranges::count(form.kernel.staged, true));
+    pairing_ = machine.exchange.paired ? 0.5 : 0;
+    grains_.fill(1);
+    if (const ContractKernel* kernel = form.contraction()) {
+      bound_contraction(problem, form, *kernel, objective);
+    } else if (!form.loops.empty()) {
+      const MapLoops& loops = form.loops[0].instructions;
+      grains_[form.kernel.lane_axis] = loops.lanes;
+      for (const MapLoops::Sweep& sweep : loops.sweeps) {
+        per_trip_ +=
+            trip_slots({.stores = sweep.body.stores, .vector = sweep.body.vector}, machine);
+      }
+      per_trip_ *= price[Feature::LoopSlots];
+    }
+    for (size_t k = 0; k < sources.size(); ++k) {
+      const Access& access = problem.compute.reads[k];
+      const TensorInfo& tensor = problem.inputs[k];
+      const auto size = static_cast<double>(size_of(tensor.type));
+      Read read{.all = form.read_axes[k], .movable = sources[k].kind == Source::Kind::Unplaced};
+      for (const Index& index : access.dims) {
+        const Term* longest = nullptr;
+        for (const Term& term : index.terms) {
+          if (term.variable < kMaxRank &&
+              (!longest || extents_[term.variable] > extents_[longest->variable]))
+            longest = &term;
+        }
+        read.distinct =
+            read.distinct | (longest ? AxisSet::of(longest->variable) : access.axes_of(index));
+      }
+      const double present = static_cast<double>(element_count(tensor.shape)) /
+                             static_cast<double>(volume(extents_, read.distinct));
+      read.moving = std::min(1.0, present) * size / rate * price[Feature::MessageWords];
+      if (form.kernel.staged[k])
+        read.staging = 2 * size / static_cast<double>(machine.tile.vector_bytes) *
+                       price[Feature::StagingSlots];
+      reads_.push_back(read);
+    }
+    for (const DType type : problem.outputs) {
+      combining_ += static_cast<double>(size_of(type)) *
+                    (1 / rate + 1 / static_cast<double>(machine.tile.vector_bytes));
+    }
+  }
+
+  double bound(std::span<const int64_t> chunks, int64_t left) const {
+    std::array<double, kMaxRank> points;
+    std::array<double, kMaxRank> grains;
+    AxisSet all, open, cut;
+    for (size_t k = 0; k < order_.size(); ++k) {
+      const int axis = order_[k];
+      const int64_t chunk = k < chunks.size() ? chunks[k] : extents_[axis];
+      all.add(axis);
+      if (k >= chunks.size()) open.add(axis);
+      if (chunk < extents_[axis]) cut.add(axis);
+      points[axis] = static_cast<double>(chunk);
+      grains[axis] =
+          grains_[axis] == 1 ? points[axis] : static_cast<double>(ceil_div(chunk, grains_[axis]));
+    }
+    const double share = 1 / static_cast<double>(left);
+    const auto least = [&](const std::array<double, kMaxRank>& sizes, AxisSet axes) {
+      double fixed = 1, free = share;
+      for (auto bits = (axes & all).bits; bits != 0; bits &= bits - 1) {
+        const int axis = __builtin_ctz(bits);
+        (open.has(axis) ? free : fixed) *= sizes[axis];
+      }
+      return fixed * std::max(1.0, free);
+    };
+    double cycles = fixed_ + per_trip_ * least(grains, all);
+    if (per_pass_ > 0) cycles += per_pass_ * least(grains, all - positions_);
+    double moving = 0, heaviest = 0;
+    for (const Read& read : reads_) {
+      if (read.staging > 0) cycles += read.staging * least(points, read.all);
+      if (read.movable && (cut - read.all).empty()) continue;
+      const double time = read.moving * least(points, read.distinct);
+      moving += time;
+      if (!((cut | open) - read.all).empty())
+        heaviest = reads_.size() == 2 ? std::max(heaviest, time) : heaviest + time;
+    }
+    if (moving > 0) cycles += step_ + moving - pairing_ * heaviest;
+    if (!(cut & reduced_).empty()) cycles += step_ + combining_ * least(points, all - reduced_);
+    return cycles;
+  }
+
+ private:
+  struct Read {
+    AxisSet all;
+    bool movable = false;
+    AxisSet distinct;                ///< One axis for each dimension: windows overlap.
+    double moving = 0, staging = 0;  ///< Cycles for each element.
+  };
+
+  void bound_contraction(const Problem& problem, const Form& form, const ContractKernel& kernel,
+                         const Objective& objective) {
+    const Machine& machine = objective.machine;
+    const Features& price = objective.model.coefficients;
+    const MatrixMode& mode = machine.matrix_mode(kernel.types);
+    const auto& narrow = machine.tile.narrow;
+    const bool is_narrow = kernel.method == ContractMethod::Narrow;
+    const int64_t inputs = is_narrow ? narrow.window : mode.inputs;
+    const int64_t outputs = is_narrow ? narrow.groups : mode.outputs;
+    // A pass that draws on several axes fills up whatever their chunks are.
+    double passes = 1;
+    if (kernel.method == ContractMethod::Unfolded) {
+      passes /= static_cast<double>(inputs);
+    } else {
+      grains_[kernel.depth_axis] = inputs;
+    }
+    if (!is_narrow && form.kernel.staged[1 - kernel.streamed]) {
+      passes /= static_cast<double>(outputs);
+    } else {
+      grains_[form.kernel.lane_axis] = outputs;
+    }
+    const Access& held = problem.compute.reads[1 - kernel.streamed];
+    for (const Guard& guard : held.guards) {
+      const AxisSet axes = held.axes_of(guard.index);
+      if (kernel.method != ContractMethod::Matrix || axes.has(kernel.depth_axis)) continue;
+      passes *= std::min(
+          1.0, static_cast<double>(guard.size) / static_cast<double>(volume(extents_, axes)));
+    }
+    positions_ = form.positions;
+    const Cycles each =
+        is_narrow ? std::min(narrow.cycles, narrow.fp16_partials_cycles) : mode.cycles;
+    per_trip_ = passes * static_cast<double>(each) * price[Feature::MatrixCycles];
+    per_pass_ =
+        passes *
+        (price[Feature::PlainPass] +
+         price[Feature::PassSetup] * kPassSetup * static_cast<double>(machine.tile.workers) +
+         price[Feature::WeightLoad] *
+             static_cast<double>(inputs * outputs * size_of(problem.inputs[0].type)) /
+             static_cast<double>(machine.tile.matrix.weight_bytes_per_cycle));
+  }
+
+  const std::vector<int>& order_;
+  const Shape& extents_;
+  AxisSet reduced_, positions_;
+  PerAxis grains_;
+  std::vector<Read> reads_;
+  double fixed_ = 0, step_ = 0, pairing_ = 0, per_trip_ = 0, per_pass_ = 0, combining_ = 0;
+};
+
+/// The sums and the held outputs come first: once they are cut, the bound is nearly the cost.
+std::vector<int> search_order(const Problem& problem, const Form& form) {
+  std::vector<int> order;
+  AxisSet left = problem.long_axes();
+  for (const AxisSet axes : {problem.compute.reduced, AxisSet::of(form.kernel.lane_axis),
+                             form.outputs, form.groups, left}) {
+    for (int axis = 0; axis < problem.axes(); ++axis) {
+      if ((axes & left).has(axis)) order.push_back(axis);
+    }
+    left = left - axes;
+  }
+  return order;
+}
+
+}  // namespace
+
+std::vector<Candidate> search_candidates(const Problem& problem, const std::vector<Lanes>& lanes,
+                                         const Objective& objective) {
+  const Machine& machine = objective.machine;
+  std::vector<Source> sources;
+  for (const Lanes& source : lanes) {
+    sources.push_back({source.dim < 0 ? Source::Kind::Unplaced : Source::Kind::Spread});
+  }
+  std::vector<Form> forms = forms_of(problem, lanes, machine);
+  std::ranges::stable_sort(
+      forms, {}, [](const Form& form) { return std::ranges::count(form.kernel.staged, true); });
+
+  std::vector<std::pair<double, Candidate>> found;
+  SearchLimits limits{kCandidatesPerForm, kSlack};
+  for (Form& form : forms) {
+    Candidate candidate{std::make_shared<const Form>(std::move(form)),
+                        Grid(problem.compute.extents)};
+    const std::vector<int> order = search_order(problem, *candidate.form);
+    const Relaxation relaxation(problem, *candidate.form, sources, order, objective);
+    const auto cut = [&](std::span<const int64_t> chunks) {
+      for (size_t k = 0; k < order.size(); ++k) candidate.grid.cut(order[k], chunks[k]);
+    };
+    CutProblem cuts{.limit = machine.tiles};
+    for (const int axis : order) {
+      const int64_t extent = problem.compute.extents[axis];
+      const bool whole = problem.compute.reduced.has(axis) && !problem.may_share;
+      cuts.variables.push_back(
+          {extent,
+           whole ? std::vector{extent} : allowed_chunks(problem, *candidate.form, axis, machine)});
+    }
+    cuts.bound = [&](std::span<const int64_t> chunks, int64_t left) {
+      return relaxation.bound(chunks, left);
+    };
+    cuts.cost = [&](std::span<const int64_t> chunks) {
+      cut(chunks);
+      return weigh(problem, candidate, sources, objective).total();
+    };
+    for (const Cut& solution : search(cuts, limits)) {
+      cut(solution.chunks);
+      found.emplace_back(solution.cost, candidate);
+      limits.ceiling = std::min(limits.ceiling, solution.cost * kSlack);
+    }
+  }
+  std::vector<Candidate> candidates;
+  for (auto& [cost, candidate] : found) {
+    if (cost <= limits.ceiling) candidates.push_back(std::move(candidate));
+  }
+  return candidates;
+}
+
+}  // namespace quiltsim

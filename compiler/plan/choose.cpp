@@ -1,0 +1,210 @@
+#include <algorithm>
+
+#include "compiler/plan/placement.h"
+#include "compiler/plan/schedule.h"
+
+namespace quiltsim {
+namespace {
+
+/// Decisions this many steps back are final, which keeps the search linear in the graph's size.
+constexpr size_t kUndecidedSteps = 12;
+
+struct Decision {
+  size_t op = 0;
+  const Plan* plan = nullptr;  ///< Null if the op is skipped.
+
+  bool operator==(const Decision&) const = default;
+};
+
+struct Path {
+  std::vector<Decision> recent;
+  double cost = 0;
+  double outlook = 0;
+  const Placement* latest = nullptr;
+
+  double total() const { return cost + outlook; }
+};
+
+class Chooser {
+ public:
+  Chooser(Schedule& schedule, const std::vector<Role>& roles, Planner& planner,
+          const ChoiceOptions& options)
+      : schedule_(schedule),
+        graph_(schedule.graph),
+        roles_(roles),
+        planner_(planner),
+        options_(options),
+        variable_of_(graph_.tensors.size()),
+        paths_(1) {
+    for (const Op& op : graph_.ops) {
+      if (op.as<op::Assign>()) variable_of_[op.inputs[1]] = op.inputs[0];
+    }
+  }
+
+  void run() {
+    for (size_t position = 0; position < graph_.ops.size(); ++position) {
+      if (graph_.ops[position].as<op::Compute>()) extend(position);
+      if (paths_[0].recent.size() > kUndecidedSteps) settle_oldest();
+      if (options_.progress)
+        options_.progress(static_cast<double>(position) / static_cast<double>(graph_.ops.size()));
+    }
+    while (!paths_[0].recent.empty()) settle_oldest();
+    for (const Op& op : graph_.ops) {
+      for (const TensorId output : op.outputs) {
+        if (!schedule_.placements[output] && element_count(graph_.shape(output)) > 0) {
+          schedule_.placements[output] = default_placement(output);
+        }
+      }
+    }
+  }
+
+ private:
+  const Placement* default_placement(TensorId tensor) {
+    return planner_.intern({default_layout(graph_.tensors[tensor], planner_.machine())});
+  }
+
+  const Placement* placement(const Path& path, TensorId tensor) const {
+    if (schedule_.placements[tensor]) return schedule_.placements[tensor];
+    for (auto decision = path.recent.rbegin(); decision != path.recent.rend(); ++decision) {
+      const Op& op = graph_.ops[decision->op];
+      for (size_t k = 0; k < op.outputs.size(); ++k) {
+        if (op.outputs[k] != tensor) continue;
+        if (decision->plan) return decision->plan->writes[k];
+        tensor = op.inputs[k];
+      }
+      for (size_t k = 0; decision->plan && k < op.inputs.size(); ++k) {
+        if (op.inputs[k] == tensor) return decision->plan->reads[k];
+      }
+    }
+    return schedule_.placements[tensor];
+  }
+
+  Request request_for(const Path& path, size_t position, ProblemId problem) {
+    const Op& op = graph_.ops[position];
+    Request request{.problem = problem, .pressure = options_.pressures[position]};
+    for (const TensorId input : op.inputs) {
+      const Placement* source = placement(path, input);
+      // Two reads of one tensor could want it in two places.
+      if (!source && std::ranges::count(op.inputs, input) > 1) source = default_placement(input);
+      request.sources.push_back(source);
+    }
+    if (has_partials(request)) {
+      request.problem =
+          planner_.absorbing(problem, request.sources, roles_[position] == Role::Thins);
+    }
+    for (size_t k = 0; k < op.outputs.size(); ++k) {
+      const TensorId variable = variable_of_[op.outputs[k]];
+      if (!variable.valid()) continue;
+      const auto read = std::ranges::find(op.inputs, variable) - op.inputs.begin();
+      const bool is_read = read < std::ssize(op.inputs);
+      request.overwrites.resize(op.outputs.size(), -1);
+      request.overwrites[k] = is_read ? static_cast<int>(read) : -1;
+      if (const Placement* placed = is_read ? request.sources[read] : placement(path, variable)) {
+        ensure(!request.target, "{} sets two variables that both have a layout", op.origin.name);
+        request.target = placed;
+        request.target_output = k;
+      }
+    }
+    return request;
+  }
+
+  static bool has_partials(const Request& request) {
+    return std::ranges::any_of(request.sources, [](const Placement* source) {
+      return source && source->partial_dims > 0;
+    });
+  }
+
+  void extend(size_t position) {
+    const Role role = roles_[position];
+    Problem problem = problem_of(graph_, graph_.ops[position]);
+    problem.may_share = role == Role::Shares;
+    const ProblemId id = planner_.add(std::move(problem));
+
+    std::vector<Path> longer;
+    std::vector<Request> requests;
+    std::vector<const Path*> askers;
+    for (const Path& path : paths_) {
+      Request request = request_for(path, position, id);
+      const bool optional = role == Role::Thins || role == Role::Finishes;
+      if (role == Role::Thins || (optional && !has_partials(request))) {
+        longer.emplace_back(path).recent.push_back({position, nullptr});
+      }
+      if (optional && !has_partials(request)) continue;
+      requests.push_back(std::move(request));
+      askers.push_back(&path);
+    }
+    const size_t skipping = longer.size();
+    planner_.prefetch(requests);
+    for (size_t k = 0; k < requests.size(); ++k) {
+      for (const Plan& plan : planner_.plans(requests[k])) {
+        longer.push_back({askers[k]->recent, askers[k]->cost + plan.weighing.cost,
+                          plan.weighing.outlook, plan.writes[0]});
+        longer.back().recent.push_back({position, &plan});
+      }
+    }
+    // A skipping path's outlook assumed the better of both ways, so both ways go on.
+    paths_.clear();
+    if (role == Role::Thins) {
+      keep_best({longer.begin() + static_cast<std::ptrdiff_t>(skipping), longer.end()});
+      longer.resize(skipping);
+    }
+    keep_best(std::move(longer));
+    std::ranges::stable_sort(paths_, {}, &Path::total);
+  }
+
+  /// Keeps one path to each layout, and prefers layouts that differ in their lanes.
+  void keep_best(std::vector<Path> paths) {
+    std::ranges::stable_sort(paths, {}, &Path::total);
+    std::vector<const Layout*> kept;
+    for (Path& path : paths) {
+      const Layout* layout = &path.latest->layout;
+      const bool new_lanes = std::ranges::none_of(kept, [&](const Layout* other) {
+        return other->shape.size() - other->lane == layout->shape.size() - layout->lane &&
+               other->group == layout->group;
+      });
+      const size_t room = options_.beam + (new_lanes ? options_.beam / 2 : 0);
+      if (kept.size() >= room || std::ranges::count(kept, layout) != 0) continue;
+      kept.push_back(layout);
+      paths_.push_back(std::move(path));
+    }
+  }
+
+  void settle_oldest() {
+    const Decision decision = paths_[0].recent[0];
+    std::erase_if(paths_, [&](const Path& path) { return path.recent[0] != decision; });
+    for (Path& path : paths_) path.recent.erase(path.recent.begin());
+    const Op& op = graph_.ops[decision.op];
+    schedule_.plans[decision.op] = decision.plan;
+    for (size_t k = 0; decision.plan && k < op.inputs.size(); ++k) {
+      schedule_.placements[op.inputs[k]] = decision.plan->reads[k];
+    }
+    for (size_t k = 0; k < op.outputs.size(); ++k) {
+      const TensorId output = op.outputs[k];
+      schedule_.placements[output] =
+          decision.plan ? decision.plan->writes[k] : schedule_.placements[op.inputs[k]];
+      if (variable_of_[output].valid())
+        schedule_.placements[variable_of_[output]] = schedule_.placements[output];
+    }
+  }
+
+  Schedule& schedule_;
+  const Graph& graph_;
+  const std::vector<Role>& roles_;
+  Planner& planner_;
+  const ChoiceOptions& options_;
+  Table<TensorId, TensorId> variable_of_;
+  std::vector<Path> paths_;  ///< Cheapest first.
+};
+
+}  // namespace
+
+Schedule choose_plans(Graph graph, const std::vector<Role>& roles, Planner& planner,
+                      const ChoiceOptions& options) {
+  Schedule schedule{std::move(graph)};
+  schedule.plans.resize(schedule.graph.ops.size());
+  schedule.placements.resize(schedule.graph.tensors.size());
+  Chooser(schedule, roles, planner, options).run();
+  return schedule;
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "compiler/passes/editing.h"
+#include "compiler/plan/schedule.h"
+
+namespace quiltsim {
+namespace {
+
+/// From about this many partial results on, two steps combine them sooner than one.
+constexpr int64_t kManyParts = 48;
+constexpr int64_t kElementsPerGroup = 16;
+
+bool can_combine(const Graph& graph, const Op& maker, const Op& next, int parts_rank,
+                 const Table<TensorId, int32_t>& read_counts) {
+  if (!expr_of(next)) return false;
+  const auto& compute = *next.as<op::Compute>();
+  if (!compute.reduced.empty() || std::ssize(compute.extents) + parts_rank > kMaxRank ||
+      element_count(compute.extents) > element_count(graph.shape(maker.outputs[0]))) {
+    return false;
+  }
+  return std::ranges::all_of(maker.outputs, [&](TensorId output) {
+    int32_t reads = 0;
+    for (size_t k = 0; k < next.inputs.size(); ++k) {
+      reads += next.inputs[k] == output && compute.reads[k].guards.empty() ? 1 : 0;
+    }
+    return reads == read_counts[output];
+  });
+}
+
+}  // namespace
+
+std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
+  Table<TensorId, int32_t> read_counts(graph.tensors.size());
+  for (const Op& op : graph.ops) {
+    for (const TensorId input : op.inputs) ++read_counts[input];
+  }
+  std::vector<Op> ops = std::exchange(graph.ops, {});
+  std::vector<Role> roles;
+  const auto interpose = [&](Role role) {
+    Op& maker = graph.ops.back();
+    const std::vector<TensorId> results = maker.outputs;
+    for (TensorId& output : maker.outputs) output = graph.tensors.add(graph.tensors[output]);
+    graph.ops.push_back(copy_op(graph, maker.outputs, results, maker.origin));
+    roles.push_back(role);
+  };
+  for (size_t position = 0; position < ops.size(); ++position) {
+    const Op& op = ops[position];
+    const auto* compute = op.as<op::Compute>();
+    const int parts_rank = compute ? std::popcount(compute->reduced.bits) : 0;
+    const bool shares = compute && can_share_reduction(*compute) &&
+                        std::ssize(compute->extents) + parts_rank <= kMaxRank;
+    graph.ops.push_back(op);
+    roles.push_back(shares ? Role::Shares : Role::Plain);
+    if (!shares) continue;
+    if (volume(compute->extents, compute->reduced) >= kManyParts &&
+        ceil_div(element_count(graph.shape(op.outputs[0])), kElementsPerGroup) * 4 <= tiles &&
+        tiles >= kManyParts) {
+      interpose(Role::Thins);
+    }
+    if (position + 1 == ops.size() ||
+        !can_combine(graph, op, ops[position + 1], parts_rank, read_counts)) {
+      interpose(Role::Finishes);
+    }
+  }
+  return roles;
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/plan/costs.h"
+#include "compiler/plan/grid.h"
+
+namespace quiltsim {
+
+/// What the busiest receiver and sender handle along one dimension of a tensor.
+struct Flow {
+  double received = 1;  ///< Positions; along the lane dimension, groups.
+  double received_pieces = 1;
+  double sent = 1;
+  double sent_pieces = 1;
+  bool strided = false;
+  bool whole_source = true;  ///< Every piece is a whole chunk of the source.
+  bool whole_buffer = true;  ///< The one piece fills the buffer.
+};
+
+/// The ports' loads for one operand: products of its flows.
+struct Traffic {
+  double received_bytes, received_runs, messages;
+  double sent_bytes, sent_runs;
+  double receivers;  ///< Distinct boxes.
+  bool double_words;
+};
+
+/// From arithmetic on the chunk sizes. Without a source, assumes one that is evenly spread.
+Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
+                      const Layout* source, const Machine& machine);
+
+/// From the cut points of each dimension.
+Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, const Grid& grid);
+
+/// The time at the ports, without the sync and the latency.
+void add_port_features(Features& features, const Traffic& traffic, bool paired,
+                       const Machine& machine);
+double port_cycles(const Traffic& traffic, bool paired, const Machine& machine);
+
+/// What each exchange step costs, whatever it carries.
+Features exchange_step_features(const Machine& machine);
+
+}  // namespace quiltsim

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+
+#include "compiler/plan/costs.h"
+#include "compiler/plan/form.h"
+#include "compiler/plan/grid.h"
+
+namespace quiltsim {
+
+/// What the planner minimises: cycles, plus a price on memory.
+struct Objective {
+  const Machine& machine;
+  const CostModel& model;
+  Bytes temporary_limit = 0;  ///< For one step's buffers on a tile. Going over costs dearly.
+  double byte_price = 0;  ///< Cycles for each byte that stays on a tile: code, weights, results.
+};
+
+/// A form with its space cut across tiles.
+struct Candidate {
+  std::shared_ptr<const Form> form;
+  Grid grid;
+  bool numbered = false;  ///< The grid's tile strides are those of a source, and must stay.
+};
+
+/// How an input reaches the tiles that read it.
+struct Source {
+  enum class Kind : std::uint8_t {
+    Unplaced,  ///< A weight or host input, which will be put wherever suits this op.
+    Spread,    ///< Somewhere across the chip: the search does not know where.
+    Placed,
+  };
+  Kind kind = Kind::Unplaced;
+  const Layout* layout = nullptr;
+};
+
+/// A candidate's worth, and the choices that follow from its cuts.
+struct Weighing {
+  Features features;
+  double cost = 0;     ///< The objective.
+  double outlook = 0;  ///< What combining its partial results is likely to cost a later step.
+  Bytes temporary_bytes = 0;
+  int pair_axis = -1;  ///< Cells that differ along it share tile pairs.
+  Turn turn;           ///< The first turn of a serial split, if memory needs one.
+  AxisSet in_place;    ///< By input number, as is `paired`.
+  AxisSet paired;
+  AxisSet row_axes;
+
+  double total() const { return cost + outlook; }
+};
+
+Weighing weigh(const Problem& problem, const Candidate& candidate, std::span<const Source> sources,
+               const Objective& objective);
+
+/// The cheapest cuts of each form, found without knowing where the inputs lie.
+std::vector<Candidate> search_candidates(const Problem& problem, const std::vector<Lanes>& sources,
+                                         const Objective& objective);
+
+/// Everything that lowering needs for one compute step.
+struct Plan {
+  std::shared_ptr<const Problem> problem;
+  Candidate candidate;
+  Weighing weighing;
+  std::vector<const Placement*> reads;
+  std::vector<const Placement*> writes;
+  const std::vector<Plan>* siblings = nullptr;  ///< The best plans for the same inputs, with this.
+
+  const Form& form() const { return *candidate.form; }
+  const Grid& grid() const { return candidate.grid; }
+};
+
+/// Such as "matrix, holds input 1, depth i4, lanes i1; chunks 1 16/64 7/56 56 ~64 on 32 tiles".
+std::string to_string(const Candidate& candidate, const Turn& turn);
+
+}  // namespace quiltsim

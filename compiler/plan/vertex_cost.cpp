@@ -1,0 +1,250 @@
+#include "compiler/plan/vertex_cost.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace quiltsim {
+namespace {
+
+// Slots that a worker spends before its loops.
+constexpr double kCallSetup = 13;
+constexpr double kSweepSetup = 6;
+constexpr double kLoopSetup = 4;
+constexpr double kIndexSetup = 8;
+constexpr double kFloatPassSetup = 22;
+
+class Estimator {
+ public:
+  Estimator(const Problem& problem, const Form& form, const Grid& grid, const Machine& machine)
+      : problem_(problem),
+        form_(form),
+        grid_(grid),
+        machine_(machine),
+        workers_(static_cast<double>(machine.tile.workers)),
+        lane_axis_(form.kernel.lane_axis),
+        reduced_(form.kernel.reduced) {
+    cost.features[Feature::Launch] = static_cast<double>(machine.tile.launch_cycles);
+    for (size_t k = 0; k < form.reads.size(); ++k) {
+      if (form.kernel.staged[k]) stage(k);
+    }
+  }
+
+  void map(const CostModel& model) {
+    const bool guarded = std::ranges::any_of(
+        problem_.compute.reads, [](const Access& read) { return !read.guards.empty(); });
+    const int64_t lanes = form_.loops[0].instructions.lanes;
+    const int64_t results = vectors(grid_.all() - reduced_, lane_axis_, lanes);
+    const int64_t columns = vectors(reduced_, lane_axis_, lanes);
+    const MapLoops& first = form_.loops[0].instructions;
+    double sweeps = reduced_.empty() ? 0 : 1;
+    if (!reduced_.empty() && !guarded && columns <= kMostUnrolled) {
+      double memory = static_cast<double>(first.per_result.loads + first.per_result.stores);
+      double arithmetic = arithmetic_slots(first.per_result, machine_);
+      for (const MapLoops::Sweep& sweep : first.sweeps) {
+        memory += static_cast<double>(columns * (sweep.body.loads + sweep.body.stores));
+        arithmetic += static_cast<double>(columns) * arithmetic_slots(sweep.body, machine_);
+      }
+      cost.features[Feature::LoopSlots] += rounds(results) * std::max(memory, arithmetic);
+      cost.row_axes = form_.loops[0].axes;
+    } else {
+      sweeps += static_cast<double>(add_cheapest_loop(results * columns, lanes, model));
+      cost.features[Feature::LoopSlots] += rounds(results) * trip_slots(first.per_result, machine_);
+    }
+    if (!reduced_.empty()) cost.features[Feature::RowSlots] += workers_ * kLoopSetup;
+    cost.features[Feature::VectorCall] += 1;
+    cost.features[Feature::LaterSweep] += sweeps - 1;
+    cost.features[Feature::WorkerSetup] += workers_ * (kCallSetup + (sweeps - 1) * kSweepSetup);
+  }
+
+  void contraction(const ContractKernel& kernel) {
+    const int64_t positions = grid_.chunk_points(form_.positions);
+    int64_t row = 0;
+    for (const Form::InnerLoop& loop : form_.loops) {
+      if (const int64_t length = grid_.chunk_points(loop.axes); length > row) {
+        row = length;
+        cost.row_axes = loop.axes;
+      }
+    }
+    const bool narrow = kernel.method == ContractMethod::Narrow;
+    const bool wide = narrow || row < positions;
+    const MatrixMode& mode = machine_.matrix_mode(kernel.types);
+    const auto& unit = machine_.tile.narrow;
+    const double passes = narrow ? narrow_passes(kernel) : matrix_passes(kernel, mode);
+    const int64_t weights = narrow ? unit.groups * unit.window : mode.inputs * mode.outputs;
+    const Cycles each = !narrow                                   ? mode.cycles
+                        : kernel.types == MatrixTypes::HalfToHalf ? unit.fp16_partials_cycles
+                                                                  : unit.cycles;
+    const bool slow_setup = kernel.types == MatrixTypes::FloatToFloat && !wide;
+
+    Features& features = cost.features;
+    features[wide ? Feature::WideCall : Feature::PlainCall] += 1;
+    features[wide ? Feature::WidePass : Feature::PlainPass] += passes;
+    features[Feature::WeightLoad] +=
+        passes * static_cast<double>(ceil_div(weights * size_of(problem_.inputs[0].type),
+                                              machine_.tile.matrix.weight_bytes_per_cycle));
+    features[Feature::PassSetup] += passes * workers_ * (slow_setup ? kFloatPassSetup : kPassSetup);
+    features[Feature::MatrixCycles] += passes * rounds(positions) * static_cast<double>(each);
+    if (wide) features[Feature::RowPiece] += passes * workers_ * rows_entered(positions, row);
+    if (wide || !problem_.compute.reads[kernel.streamed].guards.empty()) {
+      features[Feature::LoopSlots] += rounds(result_vectors());
+    }
+  }
+
+  void lookup(int axis, bool scatters) {
+    const bool singly = form_.read_axes[1].has(lane_axis_);
+    const int64_t lanes = singly ? 1 : vector_lanes(problem_.inputs[0].type, machine_);
+    const int64_t trips = vectors(grid_.all() - AxisSet::of(axis), lane_axis_, lanes);
+    cost.features[Feature::VectorCall] += 1;
+    cost.features[Feature::WorkerSetup] += workers_ * kCallSetup * (scatters ? 2 : 1);
+    cost.features[Feature::RowSlots] +=
+        rounds(grid_.chunk_points(form_.read_axes[1])) * kIndexSetup;
+    cost.features[Feature::LoopSlots] +=
+        scatters ? 3 * rounds(trips) + rounds(result_vectors()) : 2 * rounds(trips);
+  }
+
+  void copy() {
+    cost.features[Feature::CopyCall] += 1;
+    cost.features[Feature::WorkerSetup] += workers_ * kCallSetup;
+    cost.features[Feature::RowSlots] +=
+        workers_ * kLoopSetup * static_cast<double>(form_.reads.size());
+    cost.features[Feature::LoopSlots] += rounds(result_vectors());
+  }
+
+  static double arithmetic_slots(const LoopBody& body, const Machine& machine) {
+    const auto& slots = machine.tile.slots;
+    return static_cast<double>(body.vector + body.divide * slots.divide + body.exp * slots.exp +
+                               body.exp_fp16 * slots.exp_fp16 + body.root * slots.root +
+                               body.tanh * slots.tanh);
+  }
+
+  VertexCost cost;
+
+ private:
+  /// Workers take turns, so `items` cost as much as the next multiple of their number.
+  double rounds(int64_t items) const {
+    return static_cast<double>(round_up(items, machine_.tile.workers));
+  }
+
+  int64_t vectors(AxisSet axes, int along, int64_t lanes) const {
+    return grid_.chunk_points(axes - AxisSet::of(along)) *
+           (axes.has(along) ? ceil_div(grid_.chunks[along], lanes) : 1);
+  }
+
+  int64_t result_vectors() const {
+    return vectors(grid_.all() - reduced_, lane_axis_, vector_lanes(problem_.outputs[0], machine_));
+  }
+
+  void stage(size_t read) {
+    const DType type = problem_.inputs[read].type;
+    const int64_t lanes = vector_lanes(type, machine_);
+    const AxisSet axes = form_.read_axes[read];
+    const ContractKernel* kernel = form_.contraction();
+    const ContractMethod method = kernel ? kernel->method : ContractMethod::Narrow;
+    const int64_t count =
+        method == ContractMethod::Unfolded
+            ? grid_.chunk_points(axes - reduced_) * ceil_div(grid_.chunk_points(reduced_), lanes)
+            : vectors(axes, method == ContractMethod::Matrix ? kernel->depth_axis : lane_axis_,
+                      lanes);
+    cost.staging_bytes += count * lanes * size_of(type);
+    cost.features[Feature::Launch] += static_cast<double>(machine_.tile.launch_cycles);
+    cost.features[Feature::CopyCall] += 1;
+    cost.features[Feature::WorkerSetup] += workers_ * (kCallSetup + kLoopSetup);
+    cost.features[Feature::StagingSlots] += 2 * rounds(count);
+  }
+
+  /// Returns the number of sweeps.
+  size_t add_cheapest_loop(int64_t trips, int64_t lanes, const CostModel& model) {
+    double best = std::numeric_limits<double>::infinity();
+    double best_trips = 0, best_rows = 0;
+    size_t sweeps = 0;
+    for (const auto& [axes, instructions] : form_.loops) {
+      double in_trips = 0, in_rows = 0;
+      for (const MapLoops::Sweep& sweep : instructions.sweeps) {
+        in_trips += trip_slots(sweep.body, machine_);
+        in_rows += static_cast<double>(sweep.row_setup);
+      }
+      in_trips *= rounds(trips);
+      in_rows *= rounds(vectors(grid_.all() - axes, lane_axis_, lanes));
+      const double cycles = in_trips * model.coefficients[Feature::LoopSlots] +
+                            in_rows * model.coefficients[Feature::RowSlots];
+      if (cycles >= best) continue;
+      std::tie(best, best_trips, best_rows, sweeps) =
+          std::tuple(cycles, in_trips, in_rows, instructions.sweeps.size());
+      cost.row_axes = axes;
+    }
+    cost.features[Feature::LoopSlots] += best_trips;
+    cost.features[Feature::RowSlots] += best_rows;
+    return sweeps;
+  }
+
+  double narrow_passes(const ContractKernel& kernel) const {
+    const auto& unit = machine_.tile.narrow;
+    return static_cast<double>(vectors(form_.groups | form_.outputs, lane_axis_, unit.groups) *
+                               vectors(reduced_, kernel.depth_axis, unit.window));
+  }
+
+  double matrix_passes(const ContractKernel& kernel, const MatrixMode& mode) const {
+    const int64_t lanes = vector_lanes(problem_.outputs[0], machine_);
+    const int64_t columns =
+        form_.kernel.staged[1 - kernel.streamed]
+            ? ceil_div(vectors(form_.outputs, lane_axis_, lanes) * lanes, mode.outputs)
+            : vectors(form_.outputs, lane_axis_, mode.outputs);
+    const auto sets = static_cast<double>(columns * grid_.chunk_points(form_.groups));
+    if (kernel.method == ContractMethod::Unfolded) {
+      return sets * static_cast<double>(ceil_div(grid_.chunk_points(reduced_), mode.inputs));
+    }
+    double passes = sets * static_cast<double>(vectors(reduced_, kernel.depth_axis, mode.inputs));
+    // Taps beyond the weights are skipped, which helps the slowest tile only if it has them all.
+    const Access& held = problem_.compute.reads[1 - kernel.streamed];
+    for (const Guard& guard : held.guards) {
+      const AxisSet axes = held.axes_of(guard.index);
+      if (grid_.cell_count(axes) > 1 || axes.has(lane_axis_) || axes.has(kernel.depth_axis))
+        continue;
+      passes *= std::min(
+          1.0, static_cast<double>(guard.size) / static_cast<double>(grid_.chunk_points(axes)));
+    }
+    return passes;
+  }
+
+  double rows_entered(int64_t positions, int64_t row) const {
+    const int64_t each = ceil_div(positions, machine_.tile.workers);
+    if (each == 1) return 1;
+    // Worker w starts w * each positions in, and the latest start within a row enters the most.
+    int64_t latest = 0;
+    for (int64_t start = each; start + each <= positions; start += each)
+      latest = std::max(latest, start % row);
+    return static_cast<double>(ceil_div(latest + each, row));
+  }
+
+  const Problem& problem_;
+  const Form& form_;
+  const Grid& grid_;
+  const Machine& machine_;
+  double workers_;
+  int lane_axis_;
+  AxisSet reduced_;
+};
+
+}  // namespace
+
+double trip_slots(const LoopBody& body, const Machine& machine) {
+  return std::max(static_cast<double>(body.loads + body.stores),
+                  Estimator::arithmetic_slots(body, machine));
+}
+
+VertexCost vertex_cost(const Problem& problem, const Form& form, const Grid& grid,
+                       const Machine& machine, const CostModel& model) {
+  Estimator estimator(problem, form, grid, machine);
+  std::visit(Overloaded{
+                 [&](const MapKernel&) { estimator.map(model); },
+                 [&](const ContractKernel& kernel) { estimator.contraction(kernel); },
+                 [&](const GatherKernel& kernel) { estimator.lookup(kernel.axis, false); },
+                 [&](const ScatterKernel& kernel) { estimator.lookup(kernel.axis, true); },
+                 [&](const CopyKernel&) { estimator.copy(); },
+             },
+             form.kernel.body);
+  return estimator.cost;
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/plan/exchange_cost.h"
+#include "compiler/plan/placement.h"
+#include "compiler/plan/plan.h"
+#include "compiler/plan/vertex_cost.h"
+
+namespace quiltsim {
+namespace {
+
+/// Cycles for each byte over the limit: enough that any plan that fits wins.
+constexpr double kExcessPrice = 50;
+
+/// A tile that combines partial results takes one group from each of the tiles that made them.
+double combining_outlook(const Problem& problem, const Grid& grid, Bytes result_bytes,
+                         const Objective& objective) {
+  const auto parts = static_cast<double>(grid.cell_count(problem.compute.reduced));
+  if (parts == 1) return 0;
+  const Machine& machine = objective.machine;
+  const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
+  const auto vector = static_cast<double>(machine.tile.vector_bytes);
+  const auto bytes = static_cast<double>(result_bytes);
+  const double step = objective.model.cycles(exchange_step_features(machine));
+  const double all =
+      bytes * static_cast<double>(grid.cell_count(grid.all() - problem.compute.reduced));
+  const double share =
+      std::max(all / static_cast<double>(machine.tiles), std::min(bytes, 4 * vector));
+  const double each =
+      share / rate + share / vector + static_cast<double>(machine.exchange.run_cycles);
+  const double call = 2 * static_cast<double>(machine.tile.launch_cycles);
+  const double taking = std::min(parts * each, 2 * std::sqrt(parts) * each + step + call);
+  return step + call / 2 + std::max(taking, bytes / rate + bytes / vector);
+}
+
+Bytes result_bytes_of(const Problem& problem, const Form& form, const Grid& grid,
+                      const Machine& machine) {
+  const int lane = form.kernel.lane_axis;
+  Bytes bytes = 0;
+  for (size_t k = 0; k < problem.outputs.size(); ++k) {
+    const AxisSet axes = problem.per_row(k) ? grid.all() - problem.compute.reduced : grid.all();
+    const DType type = problem.outputs[k];
+    bytes +=
+        grid.chunk_points(axes - AxisSet::of(lane)) *
+        (axes.has(lane) ? round_up(grid.chunks[lane], vector_lanes(type, machine)) * size_of(type)
+                        : round_up(size_of(type), kWordBytes));
+  }
+  return bytes;
+}
+
+/// The longest summed axis in turns, each short enough that its operands fit in `room`.
+Turn serial_split(const Form& form, const Grid& grid, Bytes operand_bytes, Bytes room,
+                  const Machine& machine) {
+  const ContractKernel* kernel = form.contraction();
+  if (!kernel || kernel->method == ContractMethod::Narrow || operand_bytes <= room || room <= 0)
+    return {};
+  Turn turn;
+  int64_t most = 1;
+  for (int axis = 0; axis < grid.axes; ++axis) {
+    const int64_t grain = axis == kernel->depth_axis ? full_group(DType::F16, machine) : 1;
+    const int64_t grains = ceil_div(grid.chunks[axis], grain);
+    if (!form.kernel.reduced.has(axis) || grains <= most) continue;
+    most = grains;
+    const int64_t fitting = std::max<int64_t>(1, grains * room / operand_bytes);
+    turn = {axis, 0, ceil_div(grains, ceil_div(grains, fitting)) * grain};
+  }
+  return turn;
+}
+
+class Scales {
+ public:
+  Scales(const Problem& problem, const Candidate& candidate, const Objective& objective)
+      : problem_(problem),
+        candidate_(candidate),
+        form_(*candidate.form),
+        grid_(candidate.grid),
+        objective_(objective) {}
+
+  Weighing weigh(std::span<const Source> sources) {
+    const Machine& machine = objective_.machine;
+    for (int k = 0; k < std::ssize(sources); ++k) add_read(k, sources[k]);
+    choose_pairs();
+
+    VertexCost vertex = vertex_cost(problem_, form_, grid_, machine, objective_.model);
+    const Bytes results = result_bytes_of(problem_, form_, grid_, machine);
+    const Bytes partials = problem_.may_share ? results : 0;
+    Bytes operands = buffer_bytes_ + vertex.staging_bytes;
+    double turns = 1;
+    result_.turn =
+        serial_split(form_, grid_, operands, objective_.temporary_limit - partials, machine);
+    if (const auto [axis, begin, size] = result_.turn; axis >= 0) {
+      Grid part = grid_;
+      part.chunks[axis] = size;
+      turns = static_cast<double>(ceil_div(grid_.chunks[axis], size));
+      operands = operands * size / grid_.chunks[axis];
+      vertex = vertex_cost(problem_, form_, part, machine, objective_.model);
+    }
+    result_.features.add(vertex.features, turns);
+    if (move_count_ > 0) result_.features.add(exchange_step_features(machine), turns);
+    result_.row_axes = vertex.row_axes;
+    result_.temporary_bytes = operands + partials;
+    const Bytes excess = std::max<Bytes>(0, result_.temporary_bytes - objective_.temporary_limit);
+    result_.cost =
+        objective_.model.cycles(result_.features) + kExcessPrice * static_cast<double>(excess) +
+        objective_.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
+    if (problem_.may_share)
+      result_.outlook = combining_outlook(problem_, grid_, results, objective_);
+    return result_;
+  }
+
+ private:
+  struct Move {
+    int read;
+    AxisSet axes;
+    Traffic traffic;
+    double gain;  ///< From receiving in pairs.
+  };
+
+  void add_read(int k, const Source& source) {
+    const Machine& machine = objective_.machine;
+    const Access& access = problem_.compute.reads[k];
+    const TensorInfo& tensor = problem_.inputs[k];
+    if (source.kind == Source::Kind::Unplaced &&
+        can_place_in_cells(access, tensor, form_.reads[k], grid_, machine)) {
+      result_.in_place.add(k);
+      lasting_bytes_ +=
+          static_cast<double>(grid_.chunk_points(form_.read_axes[k]) * size_of(tensor.type));
+      return;
+    }
+    if (source.layout && candidate_.numbered && lies_in_place(access, *source.layout, grid_)) {
+      result_.in_place.add(k);
+      return;
+    }
+    Move& move = moves_[move_count_++];
+    move = {k, access.address_axes(),
+            rough_traffic(access, tensor, form_.reads[k], grid_, source.layout, machine), 0};
+    if (machine.exchange.paired && move.traffic.double_words &&
+        !(grid_.cut_axes() - move.axes).empty()) {
+      move.gain =
+          port_cycles(move.traffic, false, machine) - port_cycles(move.traffic, true, machine);
+    }
+    buffer_bytes_ += static_cast<Bytes>(move.traffic.received_bytes);
+    // Senders hold as much code as receivers do, over the chip.
+    lasting_bytes_ +=
+        move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
+        (1 + move.traffic.receivers / static_cast<double>(grid_.cell_count(grid_.all())));
+  }
+
+  void choose_pairs() {
+    const std::span moves(moves_.data(), move_count_);
+    double best = 0;
+    for (int axis = 0; axis < grid_.axes; ++axis) {
+      if (grid_.cells[axis] % 2 != 0 || (candidate_.numbered && grid_.tile_strides[axis] != 1))
+        continue;
+      double gain = 0;
+      for (const Move& move : moves) gain += move.axes.has(axis) ? 0 : std::max(0.0, move.gain);
+      if (gain > best) std::tie(best, result_.pair_axis) = std::pair(gain, axis);
+    }
+    for (const Move& move : moves) {
+      const bool paired =
+          result_.pair_axis >= 0 && !move.axes.has(result_.pair_axis) && move.gain > 0;
+      if (paired) result_.paired.add(move.read);
+      add_port_features(result_.features, move.traffic, paired, objective_.machine);
+    }
+  }
+
+  const Problem& problem_;
+  const Candidate& candidate_;
+  const Form& form_;
+  const Grid& grid_;
+  const Objective& objective_;
+  Weighing result_;
+  std::array<Move, kMostReads> moves_;
+  size_t move_count_ = 0;
+  Bytes buffer_bytes_ = 0;
+  double lasting_bytes_ = 0;
+};
+
+}  // namespace
+
+Weighing weigh(const Problem& problem, const Candidate& candidate, std::span<const Source> sources,
+               const Objective& objective) {
+  return Scales(problem, candidate, objective).weigh(sources);
+}
+
+std::string to_string(const Candidate& candidate, const Turn& turn) {
+  const Grid& grid = candidate.grid;
+  std::string text = to_string(*candidate.form) + "; chunks";
+  for (int axis = 0; axis < grid.axes; ++axis) {
+    text += fmt::format(" {}{}", candidate.form->kernel.reduced.has(axis) ? "~" : "",
+                        grid.chunks[axis]);
+    if (grid.cells[axis] > 1) text += fmt::format("/{}", grid.extents[axis]);
+  }
+  text += fmt::format(" on {} tiles", grid.cell_count(grid.all()));
+  if (turn.axis >= 0) text += fmt::format(", i{} in turns of {}", turn.axis, turn.size);
+  return text;
+}
+
+}  // namespace quiltsim
