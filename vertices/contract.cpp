@@ -119,23 +119,18 @@ std::vector<Share> deal_rows(const Machine& machine, int64_t positions, int64_t 
   return shares;
 }
 
-/// The share of passes whose weights exist. The list of passes leaves out the others.
+/// The share of passes whose weights exist. A transposed convolution's phases have unequal numbers
+/// of taps, and the list of passes leaves out the missing ones.
 double present_share(const Access& held, const Shape& extents, AxisSet lanes) {
+  const std::vector<Interval> ranges = held.ranges(box_of(extents));
   double share = 1;
-  AxisSet seen = lanes;
   for (const Guard& guard : held.guards) {
     const AxisSet axes = held.axes_of(guard.index);
-    if (!held.digits.empty() || !(axes & seen).empty() || volume(extents, axes) > 4096) continue;
-    seen = seen | axes;
-    Shape box(extents.size(), 1);
-    for (const Term& term : guard.index.terms) box[term.variable] = extents[term.variable];
-    Shape point(extents.size());
-    int64_t present = 0;
-    do {
-      const int64_t value = guard.index.at(point);
-      present += value >= 0 && value < guard.size ? 1 : 0;
-    } while (advance(point, box));
-    share *= static_cast<double>(present) / static_cast<double>(volume(extents, axes));
+    const Interval taps = range_of(guard.index, ranges);
+    if (!(axes & lanes).empty() || taps.size() != volume(extents, axes)) continue;
+    const Interval present{std::max<int64_t>(taps.low, 0), std::min(taps.high, guard.size - 1)};
+    share *= static_cast<double>(std::max<int64_t>(0, present.size())) /
+             static_cast<double>(taps.size());
   }
   return share;
 }
@@ -193,7 +188,7 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
         unfolded ? ceil_div(volume(extents, kernel.reduced), mode.inputs)
                  : vectors_over(vertex, kernel.reduced, contraction.depth_axis, mode.inputs);
     passes.repeats = volume(extents, roles.groups) * columns * depth;
-    if (!unfolded) {
+    if (!unfolded && (!held_staged || extents[kernel.lane_axis] % mode.outputs == 0)) {
       const AxisSet lanes = AxisSet::of(kernel.lane_axis) | AxisSet::of(contraction.depth_axis);
       passes.repeats = static_cast<int64_t>(std::ceil(static_cast<double>(passes.repeats) *
                                                       present_share(held.access, extents, lanes)));

@@ -166,13 +166,7 @@ class Relaxation {
     } else {
       grains_[form.kernel.lane_axis] = outputs;
     }
-    const Access& held = problem.compute.reads[1 - kernel.streamed];
-    for (const Guard& guard : held.guards) {
-      const AxisSet axes = held.axes_of(guard.index);
-      if (kernel.method != ContractMethod::Matrix || axes.has(kernel.depth_axis)) continue;
-      passes *= std::min(
-          1.0, static_cast<double>(guard.size) / static_cast<double>(volume(extents_, axes)));
-    }
+    for (const auto& [axes, share] : form.tap_shares) passes *= share;
     positions_ = form.positions;
     const Cycles each =
         is_narrow ? std::min(narrow.cycles, narrow.fp16_partials_cycles) : mode.cycles;

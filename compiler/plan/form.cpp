@@ -187,6 +187,16 @@ class ContractionForms {
         form.kernel.staged[k] = true;
       }
     }
+    const Access& held = problem_.compute.reads[1 - kernel.streamed];
+    for (const Guard& guard : held.guards) {
+      const AxisSet axes = held.axes_of(guard.index);
+      const int64_t taps = range_of(guard.index, held.ranges(box_of(extents_))).size();
+      if (method != ContractMethod::Matrix || axes.has(depth) || axes.has(lane) ||
+          taps != volume(extents_, axes))
+        continue;
+      form.tap_shares.emplace_back(
+          axes, std::min(1.0, static_cast<double>(guard.size) / static_cast<double>(taps)));
+    }
     const std::vector reads = {static_cast<size_t>(kernel.streamed)};
     for (const AxisSet axes : loop_choices(form, problem_, form.positions, reads)) {
       form.loops.push_back({axes});

@@ -20,6 +20,8 @@ struct Form {
     MapLoops instructions;  ///< Of a map kernel.
   };
   std::vector<InnerLoop> loops;
+  /// Axes that step through a transposed convolution's taps, and the share of those that exist.
+  std::vector<std::pair<AxisSet, double>> tap_shares;
 
   const ContractKernel* contraction() const { return std::get_if<ContractKernel>(&kernel.body); }
 };

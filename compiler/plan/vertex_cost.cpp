@@ -195,14 +195,11 @@ class Estimator {
       return sets * static_cast<double>(ceil_div(grid_.chunk_points(reduced_), mode.inputs));
     }
     double passes = sets * static_cast<double>(vectors(reduced_, kernel.depth_axis, mode.inputs));
-    // Taps beyond the weights are skipped, which helps the slowest tile only if it has them all.
-    const Access& held = problem_.compute.reads[1 - kernel.streamed];
-    for (const Guard& guard : held.guards) {
-      const AxisSet axes = held.axes_of(guard.index);
-      if (grid_.cell_count(axes) > 1 || axes.has(lane_axis_) || axes.has(kernel.depth_axis))
-        continue;
-      passes *= std::min(
-          1.0, static_cast<double>(guard.size) / static_cast<double>(grid_.chunk_points(axes)));
+    if (form_.kernel.staged[1 - kernel.streamed] && grid_.chunks[lane_axis_] % mode.outputs != 0)
+      return passes;
+    // Skipping missing taps helps the slowest tile only if every tile has all the phases.
+    for (const auto& [axes, share] : form_.tap_shares) {
+      if (grid_.cell_count(axes) == 1) passes *= share;
     }
     return passes;
   }
