@@ -11,13 +11,13 @@ namespace quiltsim {
 struct ModelFile;
 
 /// An extent that the model declares. One that it leaves blank gets the symbol INPUT.AXIS.
-using Dimension = std::variant<int64_t, std::string>;
+using DeclaredExtent = std::variant<int64_t, std::string>;
 
 struct ModelInput {
   std::string name;
   DType type = DType::F32;
-  std::optional<std::vector<Dimension>> dims;  ///< Empty if the model gives no rank.
-  bool has_default = false;                    ///< An initializer of the same name exists.
+  std::optional<std::vector<DeclaredExtent>> dims;  ///< Empty if the model gives no rank.
+  bool has_default = false;                         ///< An initializer of the same name exists.
 };
 
 struct ImportOptions {

@@ -15,7 +15,7 @@ using Symbols = std::map<std::string, int64_t>;
 
 std::vector<std::string> symbols_of(const ModelInput& input) {
   std::vector<std::string> symbols;
-  for (const Dimension& dim : input.dims.value_or(std::vector<Dimension>{})) {
+  for (const DeclaredExtent& dim : input.dims.value_or(std::vector<DeclaredExtent>{})) {
     if (const auto* symbol = std::get_if<std::string>(&dim)) symbols.push_back(*symbol);
   }
   return symbols;
@@ -103,7 +103,7 @@ Shape shape_of(const ModelInput& input, const Symbols& symbols, const ImportOpti
   const bool is_given = given != options.given.end();
   Shape shape;
   if (input.dims) {
-    for (const Dimension& dim : *input.dims) {
+    for (const DeclaredExtent& dim : *input.dims) {
       const auto* symbol = std::get_if<std::string>(&dim);
       shape.push_back(symbol ? symbols.at(*symbol) : std::get<int64_t>(dim));
     }

@@ -43,7 +43,7 @@ struct ValueDef {
   std::string name;
   bool is_tensor = true;
   int32_t type_code = 0;
-  std::optional<std::vector<Dimension>> dims;
+  std::optional<std::vector<DeclaredExtent>> dims;
 };
 
 struct GraphDef {
