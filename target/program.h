@@ -195,6 +195,23 @@ struct MemoryUse {
   Bytes peak() const { return tile_bytes.empty() ? 0 : tile_bytes[fullest_tile]; }
 };
 
+struct FrozenTensor {
+  std::string name;
+  std::string reason;
+};
+
+/// What a training program changes, and what its recomputation gains.
+struct TrainingFacts {
+  int64_t steps = 0;  ///< Zero for inference.
+  std::vector<std::string> trained;
+  int64_t trained_elements = 0;
+  std::vector<FrozenTensor> frozen;
+  double loss_scale = 1;
+  /// Of whole tensors: what the forward pass keeps, and how much more it would without recomputing.
+  Bytes stashed_bytes = 0;
+  Bytes saved_bytes = 0;
+};
+
 // ---- The program
 
 /// What one chip runs.
@@ -219,6 +236,7 @@ struct Program {
   Table<RowId, Row> rows;
   Cycles estimated_cycles = 0;
   int64_t samples = 1;  ///< Rows of input that one run takes, for throughput.
+  TrainingFacts training;
 };
 
 }  // namespace quiltsim

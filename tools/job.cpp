@@ -22,9 +22,10 @@ PreparedJob prepare_model(const Job& job) {
   const Machine machine = machine_of(job);
   const OnnxModel model(job.model);
   ImportOptions options = {.dims = job.dims, .given = read_inputs(job, model)};
-  auto [graph, fixed_inputs] = model.import(options);
-  set_precision(graph, job.precision);
-  return {compile_graph(job, machine, model, std::move(graph), std::move(fixed_inputs)),
+  ImportedModel imported = model.import(options);
+  set_precision(imported.graph, job.precision);
+  Program program = compile(std::move(imported.graph), machine, job.compile);
+  return {results_of(job, model, std::move(program), std::move(imported.fixed_inputs)),
           std::move(options.given)};
 }
 
@@ -66,7 +67,11 @@ std::vector<NamedTensor> output_tensors(const Results& results) {
 }  // namespace
 
 Machine machine_of(const Job& job) {
-  return load_machine(job.machine.empty() ? "mk2" : job.machine, job.overrides);
+  Machine machine = load_machine(job.machine.empty() ? "mk2" : job.machine, job.overrides);
+  require(job.compile.memory_budget <= machine.tile.sram_bytes,
+          "the memory budget of {} bytes is above a tile's {} bytes of SRAM",
+          job.compile.memory_budget, machine.tile.sram_bytes);
+  return machine;
 }
 
 NamedTensors read_inputs(const Job& job, const OnnxModel& model,
@@ -76,12 +81,9 @@ NamedTensors read_inputs(const Job& job, const OnnxModel& model,
   return read_inputs(job.inputs, input_names(model, false), others);
 }
 
-Results compile_graph(const Job& job, const Machine& machine, const OnnxModel& model, Graph graph,
-                      std::vector<FixedInput> fixed_inputs) {
-  require(job.compile.memory_budget <= machine.tile.sram_bytes,
-          "the memory budget of {} bytes is above a tile's {} bytes of SRAM",
-          job.compile.memory_budget, machine.tile.sram_bytes);
-  Program program = compile(std::move(graph), machine, job.compile);
+Results results_of(const Job& job, const OnnxModel& model, Program program,
+                   std::vector<FixedInput> fixed_inputs) {
+  const Machine machine = program.machine;
   program.fixed_inputs = std::move(fixed_inputs);
   program.input_names = input_names(model, false);
   program.output_names = model.output_names();

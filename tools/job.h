@@ -41,8 +41,7 @@ void simulate(const Job& job, const StreamTensors& inputs, Results& results);
 Machine machine_of(const Job& job);
 NamedTensors read_inputs(const Job& job, const OnnxModel& model,
                          const std::vector<std::string>& extra_names = {});
-/// `graph` already has the chip's types.
-Results compile_graph(const Job& job, const Machine& machine, const OnnxModel& model, Graph graph,
-                      std::vector<FixedInput> fixed_inputs);
+Results results_of(const Job& job, const OnnxModel& model, Program program,
+                   std::vector<FixedInput> fixed_inputs);
 
 }  // namespace quiltsim

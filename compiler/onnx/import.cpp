@@ -111,7 +111,7 @@ class Importer {
       builder.origin = update.second;
       builder.assign(variable, update.first);
     }
-    return {std::move(state_.graph), state_.constants.fixed_inputs()};
+    return {std::move(state_.graph), state_.constants.fixed_inputs(), state_.statistics};
   }
 
  private:

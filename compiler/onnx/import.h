@@ -37,6 +37,7 @@ struct ImportedModel {
   /// In the model's own types, with dead ops left in. Any Assign ops come last.
   Graph graph;
   std::vector<FixedInput> fixed_inputs;
+  std::vector<std::string> statistics;  ///< The names of batch norms' running means and variances.
 };
 
 /// An ONNX file. Weights stay in their files until a tensor's source is called, which remains

@@ -41,6 +41,7 @@ class ImportState {
   Constants constants{graph, options.given};
   /// For each variable, its value after the step and the node that gives it.
   std::map<TensorId, std::pair<TensorId, Origin>> updates;
+  std::vector<std::string> statistics;
   bool holds_bf16 = false;  ///< In an input or initializer.
 
  private:

@@ -13,7 +13,6 @@ namespace {
 
 constexpr double kHalfLossScale = 128;
 constexpr double kFirstDynamicScale = 4096;
-constexpr int64_t kMostSteps = 10'000'000;
 
 double first_loss_scale(const Graph& graph, const TrainingOptions& options) {
   const bool has_half = std::ranges::count(graph.tensors, DType::F16, &TensorInfo::type) != 0;

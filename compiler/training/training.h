@@ -28,6 +28,8 @@ struct Optimizer {
   std::optional<bool> master_weights;
 };
 
+inline constexpr int64_t kMostSteps = 10'000'000;
+
 struct TrainingOptions {
   LossKind loss = LossKind::CrossEntropy;
   std::string loss_output;  ///< For LossKind::Output.
@@ -50,11 +52,6 @@ struct Parameter {
   std::string name;
   TensorId weight;
   TensorId gradient;  ///< Times the loss scale.
-};
-
-struct FrozenTensor {
-  std::string name;
-  std::string reason;
 };
 
 /// One training step. Each op's `Origin::pass` says which part of the step it belongs to.

@@ -17,6 +17,7 @@ struct Command {
 std::vector<Command> commands() {
   return {
       {"run", "Simulate a model or a program, and compare the estimate", run_command},
+      {"train", "Simulate training steps of a model", train_command},
       {"compile", "Turn a model into a program file", compile_command},
       {"inspect", "List a program's memory, plans, steps and exchanges", inspect_command},
   };

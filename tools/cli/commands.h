@@ -18,6 +18,7 @@ using Arguments = std::vector<std::string>;
 ExitStatus run_command_line(const Arguments& arguments);
 
 ExitStatus run_command(const Arguments& arguments);
+ExitStatus train_command(const Arguments& arguments);
 ExitStatus compile_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
 

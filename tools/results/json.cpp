@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "target/machine_keys.h"
 #include "tools/results/op_table.h"
+#include "tools/results/training.h"
 #include "tools/results/writers.h"
 
 namespace quiltsim {
@@ -39,15 +39,31 @@ Json memory_json(const Program& program) {
           {"largest", largest}};
 }
 
-Json recompute_json(const Program& program) {
-  int64_t ops = 0;
-  std::set<int32_t> segments;
-  for (const Row& row : program.rows) {
-    if (row.pass != Pass::Recompute) continue;
-    ops += 1 + std::ssize(row.fused);
-    segments.insert(row.segment);
+Json recompute_json(const Results& results) {
+  const std::vector<Segment> segments = segments_of(results.program, results.timing);
+  Json list = Json::array();
+  for (const Segment& segment : segments) {
+    list.push_back({{"ops", segment.nodes}, {"cycles", segment.cycles}});
   }
-  return {{"ops", ops}, {"segments", segments.size()}};
+  const Segment total = joined(segments);
+  return {{"ops", total.nodes.size()},
+          {"segments", segments.size()},
+          {"added_cycles", total.cycles},
+          {"saved_bytes", results.program.training.saved_bytes},
+          {"stashed_bytes", results.program.training.stashed_bytes},
+          {"segment_list", list}};
+}
+
+Json training_json(const TrainingFacts& training) {
+  Json frozen = Json::array();
+  for (const auto& [name, reason] : training.frozen) {
+    frozen.push_back({{"name", name}, {"reason", reason}});
+  }
+  return {{"steps", training.steps},
+          {"loss_scale", training.loss_scale},
+          {"trained_elements", training.trained_elements},
+          {"trained", training.trained},
+          {"frozen", frozen}};
 }
 
 Json ops_json(const Results& results) {
@@ -89,7 +105,9 @@ std::string to_json(const Results& results, bool with_files) {
                {"cycles", {{"estimated", results.program.estimated_cycles}}}};
   if (results.timing) add_timing(results, json);
   json["memory"] = memory_json(results.program);
-  json["recompute"] = recompute_json(results.program);
+  json["recompute"] = recompute_json(results);
+  if (results.program.training.steps > 0)
+    json["training"] = training_json(results.program.training);
   json["ops"] = ops_json(results);
   json["losses"] = results.losses;
   json["files"] = Json::object();

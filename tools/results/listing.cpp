@@ -4,6 +4,7 @@
 
 #include "target/spelling.h"
 #include "tools/results/text.h"
+#include "tools/results/training.h"
 #include "tools/results/writers.h"
 
 namespace quiltsim {
@@ -18,6 +19,7 @@ class Listing {
         grouped(program_.machine.tiles), grouped(program_.estimated_cycles));
     add_streams();
     for (size_t chip = 0; chip < program_.chips.size(); ++chip) add_chip(chip);
+    if (program_.training.steps > 0) add_training();
     add_plans();
     for (FunctionId id(0); program_.functions.contains(id); ++id.value) {
       section(fmt::format("Steps of function {}", id.value));
@@ -64,6 +66,19 @@ class Listing {
     for (const Resident& resident : chip.residents) {
       add("  {} {} at {}: {}", resident.variable ? "variable" : "constant", resident.name,
           resident.address, to_string(resident.layout));
+    }
+  }
+
+  void add_training() {
+    section("Training");
+    for (const std::string& name : program_.training.trained) add("  trained {}", name);
+    for (const auto& [name, reason] : program_.training.frozen)
+      add("  frozen {}: {}", name, reason);
+    add("  recompute: {}", describe_recompute(program_, {}));
+    int number = 0;
+    for (const Segment& segment : segments_of(program_, {})) {
+      add("  segment {}, {} cycles estimated: {}", number++, grouped(segment.cycles),
+          fmt::join(segment.nodes, ", "));
     }
   }
 

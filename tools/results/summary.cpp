@@ -3,6 +3,7 @@
 
 #include "target/spelling.h"
 #include "tools/results/text.h"
+#include "tools/results/training.h"
 #include "tools/results/writers.h"
 
 namespace quiltsim {
@@ -73,6 +74,22 @@ std::string memory_lines(const Results& results) {
   return text;
 }
 
+std::string training_lines(const Results& results) {
+  const TrainingFacts& training = results.program.training;
+  if (training.steps == 0) return "";
+  std::string text =
+      line("Parameters",
+           fmt::format("{} trained ({} elements), {} frozen", grouped(training.trained.size()),
+                       grouped(training.trained_elements), grouped(training.frozen.size())));
+  text += line("Recompute", describe_recompute(results.program, results.timing));
+  const std::vector<double>& losses = results.losses;
+  if (losses.empty()) return text;
+  return text + line("Loss", losses.size() == 1 ? fmt::format("{:.4g}", losses[0])
+                                                : fmt::format("{:.4g} in step 1, {:.4g} in step {}",
+                                                              losses.front(), losses.back(),
+                                                              grouped(losses.size())));
+}
+
 std::string slowest_ops(const Results& results) {
   const auto& splits = results.timing->rows;
   std::vector<RowId> order;
@@ -100,7 +117,8 @@ std::string slowest_ops(const Results& results) {
 
 std::string summary(const Results& results) {
   if (results.timing) {
-    return heading(results) + timing_lines(results) + memory_lines(results) + slowest_ops(results);
+    return heading(results) + timing_lines(results) + memory_lines(results) +
+           training_lines(results) + slowest_ops(results);
   }
   return heading(results) +
          line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +

@@ -80,6 +80,9 @@ Values batch_norm(Node& node) {
   const double momentum = node.real("momentum", 0.9);
   if (node.opset < 7) node.ignore("is_test");  // The outputs tell the mode.
   if (node.opset < 9) require(node.flag("spatial", true), "spatial=0 is not supported");
+  for (const size_t k : {3, 4}) {
+    node.state.statistics.push_back(builder.graph().tensors[node.input(k)].name);
+  }
   if (node.opset >= 14 ? node.flag("training_mode") : node.wants(1)) {
     const TensorId scale = per_channel(node, 1);
     const auto results = normalise(node, x, scale, per_channel(node, 2),

@@ -1,0 +1,160 @@
+#include "compiler/recompute/compile_training.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "compiler/graph/expand.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr int kMostAttempts = 5;
+/// A program this near to the budget is not worth another attempt.
+constexpr double kNearEnough = 0.02;
+
+Bytes peak_of(const Program& program) { return program.chips[0].memory.peak(); }
+
+/// Splits each norm into its parts, so that its small statistics can stay while its result goes.
+void expand_norms(Graph& graph) {
+  Builder builder(graph);
+  for (Op& op : std::exchange(graph.ops, {})) {
+    if (!op.as<op::Norm>()) {
+      graph.ops.push_back(std::move(op));
+      continue;
+    }
+    builder.origin = op.origin;
+    const auto first = std::ssize(graph.ops);
+    const std::vector<TensorId> results = expand(builder, op.body, op.inputs);
+    for (auto part = graph.ops.begin() + first; part != graph.ops.end(); ++part) {
+      for (size_t k = 0; k < results.size(); ++k) {
+        std::ranges::replace(part->inputs, results[k], op.outputs[k]);
+        std::ranges::replace(part->outputs, results[k], op.outputs[k]);
+      }
+    }
+  }
+}
+
+/// A graph as the chooser sees it. Views and stored tensors have no step.
+class Model {
+ public:
+  Model(const Graph& graph, const GraphCosts& costs, const Repeats& candidates)
+      : op_count_(graph.ops.size()) {
+    const Table<TensorId, TensorId> roots = view_roots(graph);
+    Table<TensorId, RecomputeProblem::Value> values(graph.tensors.size());
+    for (size_t position = 0; position < op_count_; ++position) {
+      const Op& op = graph.ops[position];
+      if (op.is_view() || op.as<op::Stored>() || op.as<op::Assign>()) continue;
+      RecomputeProblem::Step step{std::llround(costs.cycles[position]),
+                                  costs.temporary_bytes[position]};
+      step.repeatable = candidates[position];
+      step.late = is_late(op);
+      for (const TensorId input : op.inputs) {
+        if (values[roots[input]].valid()) step.inputs.push_back(values[roots[input]]);
+      }
+      for (const TensorId output : op.outputs) {
+        step.outputs.push_back(values[output] = problem.bytes.add(costs.tile_bytes[output]));
+      }
+      problem.steps.push_back(std::move(step));
+      positions_.push_back(position);
+    }
+  }
+
+  Repeats ops_of(const Repeats& steps) const {
+    Repeats ops(op_count_);
+    for (size_t step = 0; step < steps.size(); ++step) ops[positions_[step]] = steps[step];
+    return ops;
+  }
+
+  RecomputeProblem problem;
+
+ private:
+  size_t op_count_;
+  std::vector<size_t> positions_;
+};
+
+class TrainingCompiler {
+ public:
+  TrainingCompiler(TrainingGraph training, const Machine& machine, CompileOptions options)
+      : training_(std::move(training)),
+        machine_(machine),
+        options_(std::move(options)),
+        budget_(options_.memory_budget > 0 ? options_.memory_budget : machine.tile.sram_bytes) {
+    if (!options_.cache) options_.cache = make_plan_cache();
+  }
+
+  Program run(const RecomputeOptions& recompute) {
+    Program program = compile_with(fixed_repeats(training_, recompute), options_);
+    if (recompute.mode != RecomputeMode::Auto || fits(program)) return program;
+    expand_norms(training_.graph);
+    return search(candidate_ops(training_, recompute), std::move(program));
+  }
+
+ private:
+  bool fits(const Program& program) const { return peak_of(program) <= budget_; }
+
+  bool is_better(const Program& program, const Program& other) const {
+    return fits(program) && fits(other) ? program.estimated_cycles < other.estimated_cycles
+                                        : peak_of(program) < peak_of(other);
+  }
+
+  /// The model knows nothing of weights, code or gaps between buffers, so each real peak corrects
+  /// the budget that it is given.
+  Program search(const Repeats& candidates, Program best) const {
+    CompileOptions fastest = options_;
+    fastest.squeeze = false;  // Plans that bend to the budget would hide what a choice saves.
+    const GraphCosts costs = measure(training_.graph, machine_, fastest);
+    const Model model(training_.graph, costs, candidates);
+    const auto attempt = [&](const Repeats& steps, const CompileOptions& options) {
+      Program program = compile_with(model.ops_of(steps), options);
+      const Bytes peak = peak_of(program);
+      if (is_better(program, best)) best = std::move(program);
+      return peak;
+    };
+    std::vector<Repeats> tried = {Repeats(model.problem.steps.size())};
+    Bytes peak = costs.peak_bytes;
+    Bytes target = INT64_MAX;
+    for (int round = 0; round < kMostAttempts; ++round) {
+      const Bytes modelled = outcome_of(model.problem, tried.back()).peak;
+      const Bytes spare = budget_ - peak;
+      if (modelled > target || (spare >= 0 && spare <= kNearEnough * budget_)) break;
+      // Each miss aims further below the budget, so that the attempts do not creep up on it.
+      target = modelled + spare - (fits(best) ? spare / 4 : budget_ * round * round / 200);
+      Repeats steps = choose_repeats(model.problem, target);
+      if (std::ranges::count(tried, steps) != 0) break;
+      peak = attempt(tried.emplace_back(std::move(steps)), fastest);
+    }
+    if (!fits(best)) attempt(leanest_repeats(model.problem), options_);
+    return best;
+  }
+
+  Program compile_with(const Repeats& repeats, const CompileOptions& options) const {
+    Graph graph = recompute(training_.graph, repeats);
+    TrainingFacts facts{.steps = graph.steps,
+                        .frozen = training_.frozen,
+                        .loss_scale = training_.loss_scale,
+                        .stashed_bytes = stashed_bytes(graph)};
+    facts.saved_bytes = stashed_bytes(training_.graph) - facts.stashed_bytes;
+    for (const Parameter& parameter : training_.parameters) {
+      facts.trained.push_back(parameter.name);
+      facts.trained_elements += element_count(graph.shape(parameter.weight));
+    }
+    Program program = compile(std::move(graph), machine_, options);
+    program.training = std::move(facts);
+    return program;
+  }
+
+  TrainingGraph training_;
+  const Machine& machine_;
+  CompileOptions options_;
+  Bytes budget_;
+};
+
+}  // namespace
+
+Program compile_training(TrainingGraph training, const Machine& machine, CompileOptions options,
+                         const RecomputeOptions& recompute) {
+  return TrainingCompiler(std::move(training), machine, std::move(options)).run(recompute);
+}
+
+}  // namespace quiltsim
