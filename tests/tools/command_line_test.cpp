@@ -1,9 +1,7 @@
-#include <nlohmann/json.hpp>
-
+#include "command_line.h"
 #include "compiler/onnx/tensor_file.h"
 #include "simulator/hand_made.h"
 #include "target/program_file.h"
-#include "tools/cli/commands.h"
 
 namespace quiltsim {
 namespace {
@@ -14,7 +12,7 @@ using testing::Not;
 const std::string kMlp = QUILTSIM_SOURCE_DIR "/examples/models/mlp/model.onnx";
 const std::string kMlpData = QUILTSIM_SOURCE_DIR "/examples/models/mlp/test_data_set_0";
 
-class CommandLine : public testing::Test {
+class CommandLine : public CommandLineTest {
  protected:
   CommandLine() {
     made_.program.streams[StreamId(0)].name = "x";
@@ -24,15 +22,6 @@ class CommandLine : public testing::Test {
     scratch_.write("x.npy", to_npy(counting({8})));
   }
 
-  int call(const Arguments& arguments) {
-    testing::internal::CaptureStdout();
-    testing::internal::CaptureStderr();
-    const ExitStatus status = run_command_line(arguments);
-    out_ = testing::internal::GetCapturedStdout();
-    error_ = testing::internal::GetCapturedStderr();
-    return static_cast<int>(status);
-  }
-
   /// Stores the hand-made program, and runs it.
   int run(Arguments options = {}) {
     write_program(made_.program, path("program"));
@@ -40,13 +29,7 @@ class CommandLine : public testing::Test {
     return call(options);
   }
 
-  std::string path(const std::string& name) const { return scratch_.path(name); }
-  nlohmann::json json() const { return nlohmann::json::parse(scratch_.read("json")); }
-
-  Scratch scratch_;
   HandMade made_ = gather_and_copy();
-  std::string out_;
-  std::string error_;
 };
 
 TEST_F(CommandLine, ATimingRunSaysSoAndItsRowsSumToTheTotal) {
