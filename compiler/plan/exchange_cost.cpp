@@ -174,15 +174,20 @@ Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lane
 Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, const Grid& grid) {
   Flows flows;
   AxisSet axes;
+  double pairings = 1;
   const auto rank = static_cast<int>(demands.size());
   for (int dim = 0; dim < rank; ++dim) {
     const int64_t group = dim == source.lane ? source.group : 1;
     flows[dim] =
         exact_flow(demands[dim], ceil_div(source.shape[dim], group), source.chunks[dim] / group);
     axes = axes | demands[dim].axes;
+    pairings *= static_cast<double>(demands[dim].boxes.size());
   }
   Traffic traffic = combine(flows, rank, {source.lane, source.group}, source.type);
   traffic.receivers = static_cast<double>(grid.cell_count(axes));
+  // Dimensions that share an axis do not pair each box of one with each box of the other.
+  traffic.sent_bytes *= traffic.receivers / pairings;
+  traffic.sent_runs *= traffic.receivers / pairings;
   return traffic;
 }
 

@@ -36,7 +36,6 @@ struct Grid {
   /// Numbers the cells in row-major order, but with `innermost` changing fastest.
   void number_tiles(int innermost);
 
- private:
   int64_t product(const PerAxis& values, AxisSet among) const {
     int64_t result = 1;
     for (auto bits = (among & all()).bits; bits != 0; bits &= bits - 1) {

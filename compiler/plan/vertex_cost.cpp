@@ -13,6 +13,7 @@ constexpr double kSweepSetup = 6;
 constexpr double kLoopSetup = 4;
 constexpr double kIndexSetup = 8;
 constexpr double kFloatPassSetup = 22;
+constexpr double kRowPieceSetup = 16;
 
 class Estimator {
  public:
@@ -58,7 +59,7 @@ class Estimator {
   }
 
   void contraction(const ContractKernel& kernel) {
-    const int64_t positions = grid_.chunk_points(form_.positions);
+    int64_t positions = grid_.chunk_points(form_.positions);
     int64_t row = 0;
     for (const Form::InnerLoop& loop : form_.loops) {
       if (const int64_t length = grid_.chunk_points(loop.axes); length > row) {
@@ -77,6 +78,7 @@ class Estimator {
                                                                   : unit.cycles;
     const bool slow_setup = kernel.types == MatrixTypes::FloatToFloat && !wide;
 
+    if (wide) std::tie(positions, row) = slowest_piece(static_cast<double>(each));
     Features& features = cost.features;
     features[wide ? Feature::WideCall : Feature::PlainCall] += 1;
     features[wide ? Feature::WidePass : Feature::PlainPass] += passes;
@@ -202,6 +204,30 @@ class Estimator {
       if (grid_.cell_count(axes) == 1) passes *= share;
     }
     return passes;
+  }
+
+  /// A short last cell can be the slowest, if its workers' stretches straddle more rows. Gives the
+  /// positions of the slowest cell, and the length of its rows.
+  std::pair<int64_t, int64_t> slowest_piece(double position_cycles) const {
+    PerAxis rest;
+    AxisSet uneven;
+    for (int axis = 0; axis < grid_.axes; ++axis) {
+      rest[axis] = grid_.extents[axis] - (grid_.cells[axis] - 1) * grid_.chunks[axis];
+      if (form_.positions.has(axis) && rest[axis] < grid_.chunks[axis]) uneven.add(axis);
+    }
+    std::tuple<double, int64_t, int64_t> slowest;
+    for (auto bits = uneven.bits;; bits = (bits - 1) & uneven.bits) {
+      const AxisSet last{bits};
+      const auto points = [&](AxisSet axes) {
+        return grid_.chunk_points(axes - last) * grid_.product(rest, axes & last);
+      };
+      const int64_t positions = points(form_.positions);
+      const int64_t row = points(cost.row_axes);
+      const double cycles = rounds(positions) * position_cycles +
+                            workers_ * kRowPieceSetup * rows_entered(positions, row);
+      slowest = std::max(slowest, {cycles, positions, row});
+      if (bits == 0) return {std::get<1>(slowest), std::get<2>(slowest)};
+    }
   }
 
   double rows_entered(int64_t positions, int64_t row) const {
