@@ -12,6 +12,10 @@ namespace {
 constexpr int kMostAttempts = 5;
 /// A program this near to the budget is not worth another attempt.
 constexpr double kNearEnough = 0.02;
+/// This far over the budget, slower plans may cost less than recomputing.
+constexpr double kSqueezable = 0.05;
+/// Slower plans are taken to bring temporaries down to this part of SRAM.
+constexpr Bytes kSqueezedShare = 10;
 
 Bytes peak_of(const Program& program) { return program.chips[0].memory.peak(); }
 
@@ -66,6 +70,8 @@ class Model {
     return ops;
   }
 
+  Repeats leanest() const { return ops_of(leanest_repeats(problem)); }
+
   RecomputeProblem problem;
 
  private:
@@ -84,48 +90,89 @@ class TrainingCompiler {
   }
 
   Program run(const RecomputeOptions& recompute) {
-    Program program = compile_with(fixed_repeats(training_, recompute), options_);
-    if (recompute.mode != RecomputeMode::Auto || fits(program)) return program;
+    const Repeats fixed = fixed_repeats(training_, recompute);
+    if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
+    best_ = compile_with(fixed, fastest(budget_));
+    if (fits(best_)) return std::move(best_);
+    if (peak_of(best_) - budget_ <= kSqueezable * budget_) offer(compile_with(fixed, options_));
+
     expand_norms(training_.graph);
-    return search(candidate_ops(training_, recompute), std::move(program));
+    const GraphCosts costs = measure(training_.graph, machine_, fastest(budget_));
+    const Model model(training_.graph, costs, candidate_ops(training_, recompute));
+    search(model, costs.peak_bytes);
+    return fits(best_) ? std::move(best_) : search_slower_plans(model, costs.lasting_bytes);
   }
 
  private:
   bool fits(const Program& program) const { return peak_of(program) <= budget_; }
 
-  bool is_better(const Program& program, const Program& other) const {
-    return fits(program) && fits(other) ? program.estimated_cycles < other.estimated_cycles
-                                        : peak_of(program) < peak_of(other);
+  CompileOptions with_budget(Bytes budget) const {
+    CompileOptions options = options_;
+    options.memory_budget = budget;
+    return options;
+  }
+
+  /// Plans that bend to the budget are slow to find, and would hide what a choice saves.
+  CompileOptions fastest(Bytes budget) const {
+    CompileOptions options = with_budget(budget);
+    options.squeeze = false;
+    return options;
+  }
+
+  void offer(Program program) {
+    if (fits(program) && (!fits(best_) || program.estimated_cycles < best_.estimated_cycles)) {
+      best_ = std::move(program);
+    }
   }
 
   /// The model knows nothing of weights, code or gaps between buffers, so each real peak corrects
   /// the budget that it is given.
-  Program search(const Repeats& candidates, Program best) const {
-    CompileOptions fastest = options_;
-    fastest.squeeze = false;  // Plans that bend to the budget would hide what a choice saves.
-    const GraphCosts costs = measure(training_.graph, machine_, fastest);
-    const Model model(training_.graph, costs, candidates);
-    const auto attempt = [&](const Repeats& steps, const CompileOptions& options) {
-      Program program = compile_with(model.ops_of(steps), options);
-      const Bytes peak = peak_of(program);
-      if (is_better(program, best)) best = std::move(program);
-      return peak;
-    };
+  void search(const Model& model, Bytes peak) {
     std::vector<Repeats> tried = {Repeats(model.problem.steps.size())};
-    Bytes peak = costs.peak_bytes;
     Bytes target = INT64_MAX;
     for (int round = 0; round < kMostAttempts; ++round) {
       const Bytes modelled = outcome_of(model.problem, tried.back()).peak;
       const Bytes spare = budget_ - peak;
       if (modelled > target || (spare >= 0 && spare <= kNearEnough * budget_)) break;
       // Each miss aims further below the budget, so that the attempts do not creep up on it.
-      target = modelled + spare - (fits(best) ? spare / 4 : budget_ * round * round / 200);
+      target =
+          modelled + spare - (fits(best_) ? std::abs(spare) / 4 : budget_ * round * round / 200);
       Repeats steps = choose_repeats(model.problem, target);
-      if (std::ranges::count(tried, steps) != 0) break;
-      peak = attempt(tried.emplace_back(std::move(steps)), fastest);
+      const Bytes miss = outcome_of(model.problem, steps).peak - target;
+      if (miss > kSqueezable * budget_ || std::ranges::count(tried, steps) != 0) break;
+      Program program =
+          compile_with(model.ops_of(tried.emplace_back(std::move(steps))), fastest(budget_));
+      peak = peak_of(program);
+      offer(std::move(program));
     }
-    if (!fits(best)) attempt(leanest_repeats(model.problem), options_);
-    return best;
+  }
+
+  /// Recomputes for plans that need little temporary memory, and has the planner find such plans.
+  Program search_slower_plans(const Model& model, Bytes lasting_bytes) {
+    Model squeezed = model;
+    for (RecomputeProblem::Step& step : squeezed.problem.steps) {
+      step.temporary = std::min(step.temporary, machine_.tile.sram_bytes / kSqueezedShare);
+    }
+    const Bytes target = budget_ - budget_ / kSqueezedShare - lasting_bytes;
+    const Repeats steps = choose_repeats(squeezed.problem, target);
+    if (outcome_of(squeezed.problem, steps).peak <= target) {
+      offer(compile_with(model.ops_of(steps), options_));
+    }
+    return fits(best_) ? std::move(best_) : last_resort(model, squeezed);
+  }
+
+  /// A program that fits, or else one whose peak is a budget that these same steps would meet.
+  Program last_resort(const Model& model, const Model& squeezed_model) const {
+    const Bytes sram = machine_.tile.sram_bytes;
+    Program plain = compile_with(model.leanest(), fastest(sram));
+    if (fits(plain)) return plain;
+    const Repeats leanest = squeezed_model.leanest();
+    Program squeezed = compile_with(leanest, options_);
+    const Bytes peak = peak_of(squeezed);
+    const bool works = fits(squeezed) ||
+                       (peak < peak_of(plain) &&
+                        (peak > sram || peak_of(compile_with(leanest, with_budget(peak))) <= peak));
+    return std::move(works ? squeezed : plain);
   }
 
   Program compile_with(const Repeats& repeats, const CompileOptions& options) const {
@@ -148,6 +195,7 @@ class TrainingCompiler {
   const Machine& machine_;
   CompileOptions options_;
   Bytes budget_;
+  Program best_;
 };
 
 }  // namespace
