@@ -79,11 +79,13 @@ Values batch_norm(Node& node) {
   const TensorId x = node.input_of_rank(0, 2);
   const double momentum = node.real("momentum", 0.9);
   if (node.opset < 7) node.ignore("is_test");  // The outputs tell the mode.
-  if (node.opset < 9) require(node.flag("spatial", true), "spatial=0 is not supported");
   for (const size_t k : {3, 4}) {
     node.state.statistics.push_back(builder.graph().tensors[node.input(k)].name);
   }
+  // In inference, spatial=0 changes nothing while the statistics are per channel.
+  const bool spatial = node.opset >= 9 || node.flag("spatial", true);
   if (node.opset >= 14 ? node.flag("training_mode") : node.wants(1)) {
+    require(spatial, "spatial=0 is not supported in training mode");
     const TensorId scale = per_channel(node, 1);
     const auto results = normalise(node, x, scale, per_channel(node, 2),
                                    AxisSet::first(node.rank(0)) - AxisSet::of(1));

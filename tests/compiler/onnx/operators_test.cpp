@@ -264,6 +264,13 @@ TEST(Norm, GroupScalesFollowTheOpset) {
   EXPECT_THAT(normalise(floats({2}, {3, 4}), 21), Holds({1, 2, 1}, {0, 8}));
 }
 
+TEST(Norm, OldBatchNormsMaySetSpatialToZero) {
+  EXPECT_THAT(run_text("(float[1,1,2] x) => (float y) <float[1] k = {4}> {"
+                       "y = BatchNormalization<spatial=0, epsilon=0.0>(x, k, k, k, k) }",
+                       {{"x", counting({1, 1, 2})}}, 7),
+              Holds({1, 1, 2}, {-4, -2}));
+}
+
 TEST(Norm, TrainingUpdatesRunningStatisticsWithTheBiasedVariance) {
   const std::string text =
       "(float[2,1] x) => (float mean, float variance)"
