@@ -33,7 +33,8 @@ struct Sampler {
   Val weight(Val x, Val number) const {
     constexpr double kCubic = -0.75;
     const Val at = tap(x, number);
-    const Val distance = call(Fn::Abs, at - x);
+    // Abs has no slope at zero, which would unbalance the taps' gradients at whole positions.
+    const Val distance = select(at <= x, x - at, at - x);
     const Val share = taps == 1   ? x.constant(1)
                       : taps == 2 ? 1 - distance
                                   : select(distance <= 1, near_cubic(distance, kCubic),
