@@ -18,7 +18,7 @@ class NormRule {
         wide_(wide_type(type_)),
         share_(1.0 / static_cast<double>(volume(shape_, norm.axes))),
         sketch_(builder_, shape_, norm.axes),
-        centred_(centre()),
+        centred_(centre(backward.op.outputs[1])),
         factor_(call(Fn::Rsqrt, sketch_.read(backward.op.outputs[2]) + norm.epsilon).to(wide_)) {
     for (const size_t input : {kScale, kBias}) {
       if (backward.wanted[input]) affine_.push_back(input);
@@ -37,12 +37,15 @@ class NormRule {
     const Val sum_h = call(Fn::ReduceSum, h);
     const Val sum_hz = call(Fn::ReduceSum, h * z);
 
+    const bool narrows_mean = norm_.centred && type_ == DType::F16;
     std::vector<Val> row_values;
     const auto add_row_value = [&](Val value, DType type) { row_values.push_back(value.to(type)); };
     if (backward_.wanted[kX]) {
       add_row_value(per_row ? factor_ * scale.to(wide_) : factor_, type_);
       add_row_value(sum_hz * share_ * factor_, type_);
       if (norm_.centred) add_row_value(sum_h * share_, type_);
+      // Converted once here, the mean need not be converted at every point.
+      if (narrows_mean) add_row_value(sketch_.read(backward_.op.outputs[1]), type_);
     }
     const auto first_sum = std::ssize(row_values);
     for (const size_t input : affine_) {
@@ -51,7 +54,8 @@ class NormRule {
     const auto rows = row_values.empty() ? std::vector<TensorId>{} : sketch_.rows(row_values);
 
     if (backward_.wanted[kX]) {
-      Val rest = h - centred_ * sketch_.read(rows[1]);
+      const Val centred = narrows_mean ? centre(rows[3]) : centred_;
+      Val rest = h - centred * sketch_.read(rows[1]);
       if (norm_.centred) rest = rest - sketch_.read(rows[2]);
       give_x(rest * sketch_.read(rows[0]));
     }
@@ -69,9 +73,9 @@ class NormRule {
   }
 
  private:
-  Val centre() {
+  Val centre(TensorId mean) {
     const Val x = sketch_.read(backward_.op.inputs[kX]);
-    return norm_.centred ? x - sketch_.read(backward_.op.outputs[1]).to(type_) : x;
+    return norm_.centred ? x - sketch_.read(mean).to(type_) : x;
   }
 
   /// Sums the terms of the scale's and the bias's gradients in one op, over the axes that both

@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/compile.h"
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/tensor_file.h"
 #include "compiler/passes/precision.h"
 #include "compiler/training/training.h"
+#include "simulator/simulate.h"
 #include "support/reference.h"
+#include "target/machine_file.h"
 
 namespace quiltsim {
 namespace {
@@ -63,6 +66,7 @@ class OperatorCase {
           random_tensor(random_, DType::F32, training_.shape(op.outputs[0]));
     }
     const NamedTensors gradients = Reference(training_).step(feed_);
+    expect_the_same_on_tiles(gradients);
     Dot slope;
     for (auto& [name, direction] : directions_) {
       // Large inputs round a short step, so the direction becomes the step that is really taken.
@@ -82,6 +86,26 @@ class OperatorCase {
   }
 
  private:
+  void expect_the_same_on_tiles(const NamedTensors& expected) const {
+    static const Machine machine = load_machine("mk2", {"tiles=7"});
+    const Program program = compile(training_, machine, {});
+    StreamTensors inputs;
+    for (StreamId id(0); program.streams.contains(id); ++id.value) {
+      const Stream& stream = program.streams[id];
+      if (stream.direction != Direction::Load) continue;
+      inputs[id] = {convert(feed_.at(stream.name), stream.host_type)};
+    }
+    const SimulateOptions options{.values = true, .check_memory = true};
+    for (const auto& [id, tensors] : simulate(program, machine, options, inputs).values.stored) {
+      const std::vector<double> got = tensors[0].reals();
+      const std::vector<double> want = expected.at(program.streams[id].name).reals();
+      for (size_t k = 0; k < want.size(); ++k) {
+        if (!std::isfinite(want[k])) continue;
+        ASSERT_NEAR(got[k], want[k], 1e-3 * (1 + std::abs(want[k]))) << program.streams[id].name;
+      }
+    }
+  }
+
   Tensor moved(const std::string& name, double step) const {
     Tensor x = feed_.at(name);
     const Tensor& direction = directions_.at(name);
@@ -104,7 +128,7 @@ class OperatorCase {
   std::mt19937 random_{1};
 };
 
-TEST(Gradient, OfEachOnnxOperatorMatchesFiniteDifferences) {
+TEST(Gradient, OfEachOnnxOperatorMatchesFiniteDifferencesAndRunsOnTiles) {
   const std::filesystem::path root = "/usr/share/libonnx-testdata/data";
   int checked = 0;
   for (const char* suite : {"node", "pytorch-converted", "pytorch-operator"}) {
