@@ -114,11 +114,12 @@ PreparedTraining prepare_training(const Job& job, const TrainingSettings& settin
   ImportOptions import{.dims = job.dims, .given = given, .row_batches = 1, .training = true};
   for (const std::string& name : gradient_inputs) import.given.erase(name);
   ImportedModel imported = model.import(import);
+  TrainingOptions options = settings.training;
+  options.statistics = std::move(imported.statistics);
+  for (const TensorInfo& tensor : imported.graph.tensors) options.declared_types.add(tensor.type);
   set_precision(imported.graph, job.precision);
 
   PreparedTraining prepared{.variable_shapes = variable_shapes(imported.graph)};
-  TrainingOptions options = settings.training;
-  options.statistics = std::move(imported.statistics);
   TrainingGraph training = grow_training(std::move(imported.graph), options);
   for (const Parameter& parameter : training.parameters) {
     prepared.variable_shapes[parameter.name] = training.graph.shape(parameter.weight);

@@ -95,8 +95,10 @@ TrainingGraph grow_training(Graph forward, const TrainingOptions& options) {
     }
     training.parameters.push_back(parameter);
     if (options.gradients) {
-      reported.push_back({parameter.name, wide_type(graph.type(parameter.weight)), parameter.weight,
-                          parameter.gradient});
+      const DType type = options.declared_types.contains(parameter.weight)
+                             ? options.declared_types[parameter.weight]
+                             : wide_type(graph.type(parameter.weight));
+      reported.push_back({parameter.name, type, parameter.weight, parameter.gradient});
     }
   }
 

@@ -39,6 +39,8 @@ struct TrainingOptions {
   std::vector<std::string> train, freeze;
   /// Initializers that the model uses as running statistics, even if it never changes them.
   std::vector<std::string> statistics;
+  /// Each tensor's type in the model, which a parameter's gradient is sent in. Default: fp32.
+  Table<TensorId, DType> declared_types;
   bool gradients = false;        ///< Sends each parameter's gradient to the host.
   bool input_gradients = false;  ///< Sends each float input's.
   /// Default: 128 if the graph has fp16 tensors and the loss is not external, and otherwise 1.
