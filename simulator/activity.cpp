@@ -6,6 +6,12 @@
 namespace quiltsim {
 namespace {
 
+/// A position reads its inputs, and reads and writes its sums.
+Bytes position_bytes(MatrixTypes types, int64_t inputs, int64_t outputs) {
+  return inputs * size_of(types == MatrixTypes::FloatToFloat ? DType::F32 : DType::F16) +
+         2 * outputs * size_of(types == MatrixTypes::HalfToHalf ? DType::F16 : DType::F32);
+}
+
 Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
   Activity trip = {
       .loads = body.loads,
@@ -17,8 +23,13 @@ Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
     const MatrixMode& mode = machine.matrix_mode(*body.matrix);
     const bool fp32 = *body.matrix == MatrixTypes::FloatToFloat;
     (fp32 ? trip.fp32_products : trip.fp16_products) = mode.inputs * mode.outputs;
+    trip.unit_bytes = position_bytes(*body.matrix, mode.inputs, mode.outputs);
   }
-  if (body.narrow) trip.fp16_products += machine.tile.narrow.groups * machine.tile.narrow.window;
+  if (body.narrow) {
+    const Machine::Tile::Narrow& narrow = machine.tile.narrow;
+    trip.fp16_products += narrow.groups * narrow.window;
+    trip.unit_bytes += position_bytes(*body.narrow, narrow.groups, narrow.groups);
+  }
   return trip;
 }
 
@@ -35,6 +46,7 @@ std::span<const ActivityCounter> activity_counters() {
       {"fp16_products", &Activity::fp16_products},
       {"fp32_products", &Activity::fp32_products},
       {"unit_positions", &Activity::unit_positions},
+      {"unit_bytes", &Activity::unit_bytes},
       {"weight_bytes", &Activity::weight_bytes},
       {"messages", &Activity::messages},
       {"sent_bytes", &Activity::sent_bytes},

@@ -17,6 +17,7 @@ struct Activity {
   int64_t fp16_products = 0;  ///< Multiply-adds in the matrix and narrow units, with padding.
   int64_t fp32_products = 0;
   int64_t unit_positions = 0;  ///< Positions streamed through those units.
+  Bytes unit_bytes = 0;        ///< Operands and sums that those positions read and write in SRAM.
   Bytes weight_bytes = 0;
   int64_t messages = 0;
   Bytes sent_bytes = 0;

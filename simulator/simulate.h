@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "simulator/activity.h"
 #include "target/program.h"
@@ -18,6 +19,7 @@ struct SimulateOptions {
   bool values = false;        ///< Otherwise the run is timing only, and opens no weights.
   bool check_memory = false;  ///< Works with or without values.
   bool timeline = false;
+  std::set<int64_t> traced_tiles;  ///< On every chip, these keep their `TileUse::spans`.
   /// Told what the simulator is doing, and the share of that work that is done.
   std::function<void(std::string_view, double)> progress;
 };
@@ -39,18 +41,19 @@ struct CycleSplit {
   CycleSplit& operator+=(const CycleSplit& other);
 };
 
-struct TileUse {
-  Cycles compute = 0;   ///< In vertices.
-  Cycles exchange = 0;  ///< From the start of each exchange until the tile's part in it ends.
-};
-
-/// One move of a chip's front.
+/// One move of a chip's front, or one step of a tile.
 struct Span {
   int64_t chip = 0;
   RowId row;
   TimeKind kind = TimeKind::Compute;
   Cycles start = 0;
   Cycles end = 0;
+};
+
+struct TileUse {
+  Cycles compute = 0;       ///< In vertices.
+  Cycles exchange = 0;      ///< From the start of each exchange until the tile's part in it ends.
+  std::vector<Span> spans;  ///< A traced tile's own steps. Their `chip` is not set.
 };
 
 struct Timing {

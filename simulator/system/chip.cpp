@@ -23,6 +23,7 @@ Chip::Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run)
   SC_THREAD(sequence);
   for (int64_t tile = 0; tile < run.machine.tiles; ++tile) {
     tiles_.emplace_back(fmt::format("tile{}", tile).c_str(), tile, superstep_, sync_);
+    if (run.options.traced_tiles.contains(tile)) tiles_.back().trace();
   }
 }
 

@@ -32,6 +32,7 @@ class Tile : public sc_core::sc_module {
 
   void stop() { sc_core::sc_process_handle(get_child_objects().front()).kill(); }
 
+  void trace() { traced_ = true; }
   const TileUse& use() const { return use_; }
   bool has_arrived() const { return round_ == sync_.round(); }
 
@@ -41,6 +42,8 @@ class Tile : public sc_core::sc_module {
     for (Superstep::Stage& stage : superstep_.stages) {
       const Cycles cycles = index_ < stage.cycles.size() ? stage.cycles[index_] : 0;
       (stage.kind == TimeKind::Compute ? use_.compute : use_.exchange) += cycles;
+      if (traced_ && cycles > 0)
+        use_.spans.push_back({0, stage.row, stage.kind, time, time + cycles});
       time += cycles;
       stage.front = std::max(stage.front, time);
     }
@@ -54,6 +57,7 @@ class Tile : public sc_core::sc_module {
   SyncNetwork& sync_;
   int64_t round_ = 0;
   Cycles time_ = 0;
+  bool traced_ = false;
   TileUse use_;
 };
 
