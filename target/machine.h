@@ -10,6 +10,7 @@ struct MatrixMode {
   int64_t outputs = 0;
   Cycles cycles = 0;  ///< For each position that streams through a pass.
 
+  double products_per_cycle() const { return static_cast<double>(inputs * outputs) / cycles; }
   bool operator==(const MatrixMode&) const = default;
 };
 
@@ -73,6 +74,19 @@ struct Machine {
   struct Link : Port {
     double hop_seconds = 0;
   } link;
+  struct Area {
+    double sram_mm2_per_mib = 0, tile_mm2 = 0, worker_mm2 = 0, vector_mm2_per_byte = 0;
+    double matrix_mm2_per_product = 0;
+    double port_mm2_per_byte = 0, crosspoint_mm2_per_byte = 0, router_mm2_per_byte = 0;
+    double chip_mm2 = 0, off_chip_mm2_per_gb_per_second = 0;
+  } area;
+  struct Energy {
+    double instruction_pj = 0, vector_pj_per_byte = 0, slow_instruction_pj = 0;
+    double fp16_product_pj = 0, fp32_product_pj = 0, sram_pj_per_byte = 0;
+    double wire_pj_per_byte_mm = 0, router_pj_per_byte = 0, sync_pj = 0;
+    double host_pj_per_byte = 0;
+    double clock_pj = 0, leakage_watts_per_mm2 = 0;
+  } energy;
 
   const MatrixMode& matrix_mode(MatrixTypes types) const {
     return types == MatrixTypes::HalfToFloat  ? tile.matrix.fp16

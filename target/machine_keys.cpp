@@ -35,6 +35,9 @@ std::vector<Key> keys_of(Machine& machine) {
   constexpr Range kMemory = {Dimension::Size, 1024, 0x1p30};
   constexpr Range kRate = {Dimension::Rate, 1e3, 1e18};
   constexpr Range kLatency = {Dimension::Time, 0, 1};
+  constexpr Range kCoefficient = {Dimension::Count, 0, 1e6};
+  auto& area = machine.area;
+  auto& energy = machine.energy;
   auto& tile = machine.tile;
   auto& matrix = tile.matrix;
   auto& exchange = machine.exchange;
@@ -86,6 +89,28 @@ std::vector<Key> keys_of(Machine& machine) {
       {"link.bytes_per_second", &machine.link.bytes_per_second, kRate},
       {"link.latency_seconds", &machine.link.latency_seconds, kLatency},
       {"link.hop_seconds", &machine.link.hop_seconds, kLatency},
+      {"area.sram_mm2_per_mib", &area.sram_mm2_per_mib, kCoefficient},
+      {"area.tile_mm2", &area.tile_mm2, kCoefficient},
+      {"area.worker_mm2", &area.worker_mm2, kCoefficient},
+      {"area.vector_mm2_per_byte", &area.vector_mm2_per_byte, kCoefficient},
+      {"area.matrix_mm2_per_product", &area.matrix_mm2_per_product, kCoefficient},
+      {"area.port_mm2_per_byte", &area.port_mm2_per_byte, kCoefficient},
+      {"area.crosspoint_mm2_per_byte", &area.crosspoint_mm2_per_byte, kCoefficient},
+      {"area.router_mm2_per_byte", &area.router_mm2_per_byte, kCoefficient},
+      {"area.chip_mm2", &area.chip_mm2, kCoefficient},
+      {"area.off_chip_mm2_per_gb_per_second", &area.off_chip_mm2_per_gb_per_second, kCoefficient},
+      {"energy.instruction_pj", &energy.instruction_pj, kCoefficient},
+      {"energy.vector_pj_per_byte", &energy.vector_pj_per_byte, kCoefficient},
+      {"energy.slow_instruction_pj", &energy.slow_instruction_pj, kCoefficient},
+      {"energy.fp16_product_pj", &energy.fp16_product_pj, kCoefficient},
+      {"energy.fp32_product_pj", &energy.fp32_product_pj, kCoefficient},
+      {"energy.sram_pj_per_byte", &energy.sram_pj_per_byte, kCoefficient},
+      {"energy.wire_pj_per_byte_mm", &energy.wire_pj_per_byte_mm, kCoefficient},
+      {"energy.router_pj_per_byte", &energy.router_pj_per_byte, kCoefficient},
+      {"energy.sync_pj", &energy.sync_pj, kCoefficient},
+      {"energy.host_pj_per_byte", &energy.host_pj_per_byte, kCoefficient},
+      {"energy.clock_pj", &energy.clock_pj, kCoefficient},
+      {"energy.leakage_watts_per_mm2", &energy.leakage_watts_per_mm2, kCoefficient},
   };
 }
 

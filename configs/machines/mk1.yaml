@@ -1,5 +1,6 @@
 # Graphcore Colossus Mk1 (GC2). mk2.yaml lists the sources. Keys not given here are assumed equal
-# to Mk2's.
+# to Mk2's. That includes `area` and `energy`, which so describe this design in Mk2's 7 nm process,
+# not the real 16 nm chip.
 base: mk2
 name: mk1
 tiles: 1216                     # published (V)

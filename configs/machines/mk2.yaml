@@ -61,3 +61,32 @@ link:
   bytes_per_second: 108.8 Gibit/s  # derived: 128 Gibit/s at 85% efficiency (PL)
   latency_seconds: 0.52 us      # assumed equal to Mk1's direct link (CI)
   hop_seconds: 0.16 us          # assumed equal to Mk1's (CI)
+
+# No area or energy of a part is published, so every value below is assumed. Together they are
+# scaled to two published totals (V): a die of 823 mm², and the C600 card's 185 W, which they give
+# when every matrix unit runs at its fp16 peak.
+area:
+  sram_mm2_per_mib: 0.45
+  tile_mm2: 0.03
+  worker_mm2: 0.004
+  vector_mm2_per_byte: 0.005
+  matrix_mm2_per_product: 0.0005
+  port_mm2_per_byte: 0.002
+  crosspoint_mm2_per_byte: 7e-6
+  router_mm2_per_byte: 0.004
+  chip_mm2: 59
+  off_chip_mm2_per_gb_per_second: 0.5
+
+energy:
+  instruction_pj: 4
+  vector_pj_per_byte: 0.5
+  slow_instruction_pj: 10
+  fp16_product_pj: 0.5
+  fp32_product_pj: 2
+  sram_pj_per_byte: 1
+  wire_pj_per_byte_mm: 0.4
+  router_pj_per_byte: 0.3
+  sync_pj: 20
+  host_pj_per_byte: 80
+  clock_pj: 12
+  leakage_watts_per_mm2: 0.04

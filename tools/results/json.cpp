@@ -2,6 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "target/machine_keys.h"
+#include "tools/results/bottleneck.h"
+#include "tools/results/energy.h"
 #include "tools/results/op_table.h"
 #include "tools/results/training.h"
 #include "tools/results/writers.h"
@@ -22,6 +24,12 @@ Json json_of(const Machine& machine) {
     std::ranges::replace(setting.key, '.', '/');
     json[Json::json_pointer('/' + setting.key)] = json_of(setting.value);
   }
+  return json;
+}
+
+Json json_of(const Breakdown& breakdown) {
+  Json json = {{"total", breakdown.total()}};
+  for (const auto& [name, amount] : breakdown.parts) json[std::string(name)] = amount;
   return json;
 }
 
@@ -76,8 +84,7 @@ Json ops_json(const Results& results) {
 
 void add_timing(const Results& results, Json& json) {
   const Timing& timing = *results.timing;
-  CycleSplit split;
-  for (const CycleSplit& row : timing.rows) split += row;
+  const CycleSplit split = total_split(timing);
   json["cycles"].update({{"simulated", timing.cycles},
                          {"compute", split.compute},
                          {"exchange", split.exchange},
@@ -90,6 +97,8 @@ void add_timing(const Results& results, Json& json) {
   json["samples"] = results.program.samples;
   json["samples_per_second"] = results.program.samples / seconds(results);
   json["utilisation"] = utilisation(results);
+  json["bottleneck"] = bottleneck(split);
+  json["energy_joules"] = json_of(energy_joules(results.machine, timing));
   json["off_chip"] = {{"transfers", timing.off_chip_transfers}, {"steps", timing.off_chip_steps}};
   for (const auto& [name, count] : activity_counters()) {
     json["activity"][std::string(name)] = timing.activity.*count;
@@ -104,6 +113,7 @@ std::string to_json(const Results& results, bool with_files) {
                {"machine", json_of(results.machine)},
                {"cycles", {{"estimated", results.program.estimated_cycles}}}};
   if (results.timing) add_timing(results, json);
+  json["area_mm2"] = json_of(area_mm2(results.machine));
   json["memory"] = memory_json(results.program);
   json["recompute"] = recompute_json(results);
   if (results.program.training.steps > 0)

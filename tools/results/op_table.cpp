@@ -1,5 +1,7 @@
 #include "tools/results/op_table.h"
 
+#include "tools/results/bottleneck.h"
+
 namespace quiltsim {
 
 OpTable op_table(const Results& results) {
@@ -21,6 +23,8 @@ OpTable op_table(const Results& results) {
     add("exchange_cycles", splits, &CycleSplit::exchange);
     add("sync_cycles", splits, &CycleSplit::sync);
     add("off_chip_cycles", splits, &CycleSplit::off_chip);
+    add("bottleneck", splits,
+        [](const CycleSplit& split) { return std::string(bottleneck(split)); });
   }
   add("flops", rows, &Row::flops);
   add("ideal_cycles", ideal_cycles(results), std::identity());

@@ -6,14 +6,6 @@
 #include "simulator/step_walk.h"
 
 namespace quiltsim {
-namespace {
-
-double products_per_cycle(const Machine& machine, MatrixTypes types) {
-  const MatrixMode& mode = machine.matrix_mode(types);
-  return static_cast<double>(mode.inputs * mode.outputs) / mode.cycles;
-}
-
-}  // namespace
 
 Table<RowId, double> ideal_cycles(const Results& results) {
   // A stored program's figures are for the machine that it was planned for.
@@ -24,8 +16,8 @@ Table<RowId, double> ideal_cycles(const Results& results) {
     if (compute == nullptr) return;
     const Kernel& kernel = program.compute_patterns[compute->pattern].kernel;
     if (const auto* contraction = std::get_if<ContractKernel>(&kernel.body)) {
-      ideal[step.row] = products_per_cycle(program.machine, contraction->types) /
-                        products_per_cycle(results.machine, contraction->types);
+      ideal[step.row] = program.machine.matrix_mode(contraction->types).products_per_cycle() /
+                        results.machine.matrix_mode(contraction->types).products_per_cycle();
     }
   });
   const double tile_ratio = static_cast<double>(program.machine.tiles) / results.machine.tiles;

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "target/spelling.h"
+#include "tools/results/bottleneck.h"
+#include "tools/results/energy.h"
 #include "tools/results/text.h"
 #include "tools/results/training.h"
 #include "tools/results/writers.h"
@@ -33,8 +36,7 @@ std::string heading(const Results& results) {
 std::string timing_lines(const Results& results) {
   const Timing& timing = *results.timing;
   const Program& program = results.program;
-  CycleSplit split;
-  for (const CycleSplit& row : timing.rows) split += row;
+  const CycleSplit split = total_split(timing);
   double flops = 0;
   for (const Row& row : program.rows) flops += row.flops;
   const double time = seconds(results);
@@ -54,6 +56,11 @@ std::string timing_lines(const Results& results) {
                                      rate < 100 ? fmt::format("{:.3g}", rate) : grouped(rate + 0.5),
                                      with_prefix(flops / time, "FLOP/s")));
   text += line("Utilisation", percent(utilisation(results), 1));
+  const double joules = energy_joules(results.machine, timing).total();
+  text += line("Energy", fmt::format("{} at {}, on {} mm2 (from assumed coefficients)",
+                                     with_prefix(joules, "J"), with_prefix(joules / time, "W"),
+                                     grouped(std::llround(area_mm2(results.machine).total()))));
+  text += line("Bottleneck", bottleneck(split));
   return text + line("Split", fmt::format("compute {}, exchange {}, sync {}, off chip {}",
                                           share(split.compute), share(split.exchange),
                                           share(split.sync), share(split.off_chip)));
@@ -97,18 +104,18 @@ std::string slowest_ops(const Results& results) {
   std::ranges::stable_sort(order, std::greater(), [&](RowId row) { return splits[row].total(); });
   order.resize(std::min(order.size(), kSlowestOps));
 
-  constexpr std::string_view kFormat = "{:<34} {:<18} {:>12} {:>6} {:>12} {:>7}\n";
+  constexpr std::string_view kFormat = "{:<32} {:<14} {:>12} {:>6} {:>12} {:>7}  {}\n";
   std::string text = '\n' + fmt::format(kFormat, "Slowest ops", "Kind", "Simulated", "Share",
-                                        "Estimated", "Error");
+                                        "Estimated", "Error", "Bound by");
   for (const RowId id : order) {
     const Row& row = results.program.rows[id];
     const Cycles cycles = splits[id].total();
     const std::string pass =
         row.pass == Pass::Forward ? "" : fmt::format(" ({})", name_of(row.pass));
-    text +=
-        fmt::format(kFormat, shortened(row.name + pass, 34), shortened(row.kind, 18),
-                    grouped(cycles), percent(cycles, results.timing->cycles),
-                    grouped(row.estimated_cycles), estimate_error(row.estimated_cycles, cycles));
+    text += fmt::format(kFormat, shortened(row.name + pass, 32), shortened(row.kind, 14),
+                        grouped(cycles), percent(cycles, results.timing->cycles),
+                        grouped(row.estimated_cycles), estimate_error(row.estimated_cycles, cycles),
+                        bottleneck(splits[id]));
   }
   return text;
 }

@@ -1,0 +1,49 @@
+#include "tools/results/energy.h"
+
+#include <gmock/gmock.h>
+
+#include "target/machine_file.h"
+#include "tools/results/bottleneck.h"
+
+namespace quiltsim {
+namespace {
+
+double area_with(const std::vector<std::string>& overrides) {
+  return area_mm2(load_machine("mk2", overrides)).total();
+}
+
+TEST(Area, Mk2HasItsPublishedDie) {
+  EXPECT_NEAR(area_with({}), 823, 0.5);
+  EXPECT_DOUBLE_EQ(area_with({"chips=4"}), 4 * area_with({}));
+}
+
+TEST(Area, NoWideningIsFree) {
+  for (const char* more :
+       {"tiles=1473", "tile.sram_bytes=625 KiB", "tile.workers=7", "tile.vector_bytes=16",
+        "tile.matrix.fp16.outputs=16", "tile.matrix.fp16_partials.inputs=32",
+        "tile.matrix.fp32.cycles=4", "tile.narrow.groups=8", "exchange.bytes_per_cycle=8",
+        "remote.bytes_per_second=1e11", "link.bytes_per_second=1e11"}) {
+    EXPECT_GT(area_with({more}), area_with({})) << more;
+  }
+}
+
+TEST(Energy, C600DrawsItsPublishedPowerAtItsPeak) {
+  const Machine machine = load_machine("c600");
+  constexpr int64_t kPositions = 1000;
+  const Phase stream = {.body = {.matrix = MatrixTypes::HalfToHalf},
+                        .shares = {{.workers = 1, .trips = kPositions}}};
+  Timing timing = {.cycles = kPositions * machine.tile.matrix.fp16_partials.cycles};
+  timing.activity.add(activity_of(Work{0, {stream}}, machine), machine.tiles);
+  EXPECT_NEAR(energy_joules(machine, timing).total() * machine.clock_hz / timing.cycles, 185, 1);
+}
+
+TEST(Bottleneck, IsTheLargestPart) {
+  EXPECT_EQ(bottleneck({}), "none");
+  EXPECT_EQ(bottleneck({.compute = 5, .exchange = 4, .sync = 4}), "compute");
+  EXPECT_EQ(bottleneck({.compute = 3, .exchange = 4}), "exchange");
+  EXPECT_EQ(bottleneck({.exchange = 4, .sync = 118}), "sync");
+  EXPECT_EQ(bottleneck({.sync = 118, .off_chip = 119}), "host");
+}
+
+}  // namespace
+}  // namespace quiltsim
