@@ -12,8 +12,10 @@ namespace {
 constexpr int kMostAttempts = 5;
 /// A program this near to the budget is not worth another attempt.
 constexpr double kNearEnough = 0.02;
-/// This far over the budget, slower plans may cost less than recomputing.
-constexpr double kSqueezable = 0.05;
+/// Further over the budget than this, slower plans alone rarely fit, and take long to say so.
+constexpr double kSqueezable = 0.2;
+/// A choice that the model puts further over its target than this is not worth compiling.
+constexpr double kModelError = 0.05;
 /// Slower plans are taken to bring temporaries down to this part of SRAM.
 constexpr Bytes kSqueezedShare = 10;
 
@@ -95,6 +97,7 @@ class TrainingCompiler {
     best_ = compile_with(fixed, fastest(budget_));
     if (fits(best_)) return std::move(best_);
     if (peak_of(best_) - budget_ <= kSqueezable * budget_) offer(compile_with(fixed, options_));
+    if (fits(best_)) return std::move(best_);
 
     expand_norms(training_.graph);
     const GraphCosts costs = measure(training_.graph, machine_, fastest(budget_));
@@ -139,7 +142,7 @@ class TrainingCompiler {
           modelled + spare - (fits(best_) ? std::abs(spare) / 4 : budget_ * round * round / 200);
       Repeats steps = choose_repeats(model.problem, target);
       const Bytes miss = outcome_of(model.problem, steps).peak - target;
-      if (miss > kSqueezable * budget_ || std::ranges::count(tried, steps) != 0) break;
+      if (miss > kModelError * budget_ || std::ranges::count(tried, steps) != 0) break;
       Program program =
           compile_with(model.ops_of(tried.emplace_back(std::move(steps))), fastest(budget_));
       peak = peak_of(program);
