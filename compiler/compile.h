@@ -4,6 +4,7 @@
 
 #include "compiler/graph/graph.h"
 #include "compiler/plan/costs.h"
+#include "compiler/plan/pin.h"
 
 namespace quiltsim {
 
@@ -20,6 +21,7 @@ struct CompileOptions {
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
   bool squeeze = true;      ///< Trades speed for memory if the fastest plans do not fit.
   CostModel costs;
+  Pins pins;
   std::shared_ptr<PlanCache> cache;
   /// Told what the compiler is doing, and the share of that work that is done.
   std::function<void(std::string_view, double)> progress;

@@ -8,10 +8,21 @@
 namespace quiltsim {
 namespace {
 
-/// The price of a lasting byte in cycles, for each attempt to fit.
-constexpr double kBytePrices[] = {0.02, 0.02, 0.4, 0.4, 2};
+/// What each attempt to fit charges for a lasting byte: all of SRAM costs this share of the time.
+constexpr double kMemoryShares[] = {0, 0, 0.1, 0.1, 0.5};
+/// With room to spare, a byte's price only breaks ties.
+constexpr double kLeastBytePrice = 0.02;
+constexpr Bytes kVariableCellBytes = 32;
+constexpr Bytes kWeightCellBytes = 256;
+constexpr Bytes kLeanCellBytes = 768;
 /// An exchange may start early if its buffers take at most this share of SRAM.
 constexpr Bytes kEarlyShare = 64;
+
+double cycles_of(const Schedule& schedule) {
+  double cycles = 0;
+  for (const Plan* plan : schedule.plans) cycles += plan ? plan->weighing.cycles : 0;
+  return cycles;
+}
 
 /// Few distinct limits keep equal layers on one plan.
 Bytes coarsened(Bytes bytes) {
@@ -60,14 +71,26 @@ std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
   const std::vector<Role> roles = add_combining_ops(graph, machine.tiles);
   const Bytes budget = budget_of(machine, options);
   ChoiceOptions choice{std::vector(graph.ops.size(), Pressure{machine.tile.sram_bytes * 2 / 3})};
+  choice.pins = &options.pins;
   if (!options.whole_graph) choice.beam = 1;
   choice.progress = [&](double done) { report("Planning", done); };
 
   std::unique_ptr<Attempt> best;
-  for (const double price : kBytePrices) {
-    for (Pressure& pressure : choice.pressures) pressure.byte_price = price;
+  const bool trains =
+      std::ranges::any_of(graph.ops, [](const Op& op) { return op.as<op::Assign>(); });
+  double cycles_per_byte = 0;
+  for (const double share : kMemoryShares) {
+    for (Pressure& pressure : choice.pressures) {
+      pressure.byte_price = kLeastBytePrice + share * cycles_per_byte;
+      pressure.least_cell_bytes = share > 0 ? kLeanCellBytes
+                                  : trains  ? kVariableCellBytes
+                                            : kWeightCellBytes;
+    }
     auto attempt =
         std::make_unique<Attempt>(Attempt{choose_plans(graph, roles, *cache.planner, choice)});
+    if (!best)
+      cycles_per_byte = std::exp2(std::round(std::log2(
+          1 + cycles_of(attempt->schedule) / static_cast<double>(machine.tile.sram_bytes))));
     report("Lowering", 0);
     cache.routines.build(attempt->schedule.plans, machine, options.costs);
     attempt->draft = draft_steps(attempt->schedule, cache.routines, options.inplace);

@@ -160,6 +160,25 @@ struct FixedInput {
 enum class Pass : std::uint8_t { Forward, Recompute, Backward, Update };
 std::string_view name_of(Pass pass);
 
+/// One term of an estimate: a feature's amount, and that times its coefficient.
+struct CostTerm {
+  std::string name;
+  double amount = 0;
+  double cycles = 0;
+};
+
+struct PlanChoice {
+  std::string form;   ///< The kernel, and the axes that it gives a role.
+  Shape chunks;       ///< One tile's share of each axis.
+  Cycles cycles = 0;  ///< As the planner weighed it, with the combining that it is likely to need.
+};
+
+struct PlanRecord {
+  Shape extents;
+  PlanChoice chosen;
+  std::vector<PlanChoice> runners_up;
+};
+
 /// One line of the per-op table. Figures add up every execution.
 struct Row {
   std::string name;
@@ -169,9 +188,10 @@ struct Row {
   std::string plan;
   int32_t segment = -1;  ///< The recompute segment that it belongs to.
   Cycles estimated_cycles = 0;
-  double flops = 0;              ///< Useful ones: padding does not count.
-  double ideal_cycles = 0;       ///< Those FLOPs at one chip's peak for their types.
-  std::vector<double> features;  ///< The terms of the estimate, before their coefficients.
+  double flops = 0;         ///< Useful ones: padding does not count.
+  double ideal_cycles = 0;  ///< Those FLOPs at one chip's peak for their types.
+  std::vector<CostTerm> terms;
+  std::vector<PlanRecord> plans;  ///< For each of its compute steps that a user can pin.
 };
 
 struct LiveTensor {

@@ -32,6 +32,9 @@ enum class ContractMethod : std::uint8_t {
   Matrix,    ///< The matrix unit, with `depth_axis` across its inputs.
   Unfolded,  ///< The matrix unit, after copying all summed axes into one.
   Narrow,    ///< The narrow-group unit, with `depth_axis` as its window.
+  /// As Matrix, but each pass streams the whole padded box as one row, halo and all. The sums at
+  /// halo positions are dropped afterwards.
+  Swept,
 };
 
 /// A sum of products of two reads: one streams through the unit, the other is held as weights.

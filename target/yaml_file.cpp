@@ -39,15 +39,16 @@ bool has_second_document(const std::string& text) {
 
 }  // namespace
 
-YamlFile YamlFile::read(const std::filesystem::path& path) {
-  constexpr size_t kMaxBytes = size_t{1} << 20;
+YamlFile YamlFile::read(const std::filesystem::path& path, size_t most_mebibytes) {
+  const size_t most_bytes = most_mebibytes << 20;
   std::ifstream stream(path, std::ios::binary);
-  std::string text(kMaxBytes + 1, '\0');
+  std::string text(most_bytes + 1, '\0');
   stream.read(text.data(), std::ssize(text));
   require(stream.is_open() && !stream.bad(), "cannot read {}: {}", path.string(),
           std::strerror(errno));
   text.resize(stream.gcount());
-  require(text.size() <= kMaxBytes, "{} is above the limit of 1 MiB", path.string());
+  require(text.size() <= most_bytes, "{} is above the limit of {} MiB", path.string(),
+          most_mebibytes);
   return parse(path.string(), text);
 }
 

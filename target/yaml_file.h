@@ -11,8 +11,8 @@ struct YamlFile {
   std::string name;
   YAML::Node root;
 
-  /// Both throw InputError. Files are limited to 1 MiB.
-  static YamlFile read(const std::filesystem::path& path);
+  /// Both throw InputError.
+  static YamlFile read(const std::filesystem::path& path, size_t most_mebibytes = 1);
   static YamlFile parse(const std::string& name, const std::string& text);
 
   /// `name:line`, to begin a message about `node`.

@@ -83,6 +83,7 @@ NamedTensors read_inputs(const Job& job, const OnnxModel& model,
 
 Results results_of(const Job& job, const OnnxModel& model, Program program,
                    std::vector<FixedInput> fixed_inputs) {
+  require_followed(job.compile.pins, program);
   const Machine machine = program.machine;
   program.fixed_inputs = std::move(fixed_inputs);
   program.input_names = input_names(model, false);

@@ -119,6 +119,16 @@ std::vector<Share> deal_rows(const Machine& machine, int64_t positions, int64_t 
   return shares;
 }
 
+/// The positions in memory from the first that `axes` reach to the last.
+int64_t span_of(const Operand& operand, const Shape& extents, AxisSet axes) {
+  int64_t span = 1;
+  for (const auto& [axis, stride] : operand.access.dims[0].terms) {
+    if (axis < kMaxRank && axes.has(axis))
+      span += (extents[axis] - 1) * std::abs(stride) / operand.group;
+  }
+  return span;
+}
+
 /// The share of passes whose weights exist. A transposed convolution's phases have unequal numbers
 /// of taps, and the list of passes leaves out the missing ones.
 double present_share(const Access& held, const Shape& extents, AxisSet lanes) {
@@ -164,8 +174,11 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
   const bool held_staged = kernel.staged[1 - contraction.streamed];
   const int64_t sum_lanes = lanes_of(vertex.writes[0].type, machine);
   const AxisSet unstreamed = roles.groups | roles.outputs;
-  const int64_t positions = volume(extents, roles.positions);
-  const int64_t row = volume(extents, contraction.row_axes & roles.positions);
+  const Operand& streamed = vertex.reads[contraction.streamed];
+  const bool swept = contraction.method == ContractMethod::Swept;
+  const int64_t positions =
+      swept ? span_of(streamed, extents, roles.positions) : volume(extents, roles.positions);
+  const int64_t row = swept ? positions : volume(extents, contraction.row_axes & roles.positions);
 
   Phase passes;
   bool wide = row < positions;
@@ -197,18 +210,34 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
     passes.body.matrix = contraction.types;
   }
   const bool floats = contraction.types == MatrixTypes::FloatToFloat;
-  passes.supervisor_instructions = wide ? kWidePerPass : kPlainPerPass;
+  passes.supervisor_instructions = wide || swept ? kWidePerPass : kPlainPerPass;
   passes.shares = deal_rows(machine, positions, row,
                             {.setup = floats && !wide ? kFloatPassSetup : kPassSetup,
                              .row_setup = wide ? kRowPieceSetup : 0});
 
-  Phase start{.supervisor_instructions = wide ? kWideOnce : kPlainOnce};
+  Phase start{.supervisor_instructions = wide || swept ? kWideOnce : kPlainOnce};
+  const int64_t sums =
+      vectors_over(vertex, all_axes(vertex) - kernel.reduced, kernel.lane_axis, sum_lanes);
+  if (swept) {
+    // The padding is really read, so it is zeroed first; afterwards a copy closes up the sums.
+    const int64_t border = span_of(streamed, extents, all_axes(vertex) - roles.groups) -
+                           volume(extents, roles.positions);
+    const int64_t zeros =
+        streamed.access.guards.empty()
+            ? 0
+            : std::max<int64_t>(0, border) * volume(extents, roles.groups) *
+                  ceil_div(extents[contraction.depth_axis], lanes_of(streamed.type, machine));
+    start.body.stores = 1;
+    start.shares = deal(machine, {.trips = zeros});
+    const Phase compaction{.body = {.loads = 1},
+                           .shares = deal(machine, {.setup = kPassSetup, .trips = sums})};
+    return {start, passes, compaction};
+  }
   // Passes that skip padding do not reach every sum, so the sums start from zero.
-  const bool skips = wide || !vertex.reads[contraction.streamed].access.guards.empty();
+  const bool skips = wide || !streamed.access.guards.empty();
   if (skips && !vertex.accumulate) {
     start.body.stores = 1;
-    start.shares = deal(machine, {.trips = vectors_over(vertex, all_axes(vertex) - kernel.reduced,
-                                                        kernel.lane_axis, sum_lanes)});
+    start.shares = deal(machine, {.trips = sums});
   }
   return {start, passes};
 }

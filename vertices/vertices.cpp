@@ -52,7 +52,8 @@ Phase staging(const Kernel& kernel, const Vertex& vertex, const Operand& read,
   const int64_t lanes = lanes_of(read.type, machine);
   const AxisSet axes = read.access.axes();
   int64_t trips = vectors_over(vertex, axes, kernel.lane_axis, lanes);
-  if (contraction && contraction->method == ContractMethod::Matrix) {
+  if (contraction && (contraction->method == ContractMethod::Matrix ||
+                      contraction->method == ContractMethod::Swept)) {
     trips = vectors_over(vertex, axes, contraction->depth_axis, lanes);
   } else if (contraction && contraction->method == ContractMethod::Unfolded) {
     trips = volume(vertex.extents, axes - kernel.reduced) *

@@ -72,7 +72,7 @@ class Emitter {
     for (RowId id(0); program.rows.contains(id); ++id.value) {
       Row& row = program.rows[id];
       row.estimated_cycles = std::llround(model.cycles(features_[id]));
-      row.features.assign(features_[id].values.begin(), features_[id].values.end());
+      row.terms = model.terms(features_[id]);
       program.estimated_cycles += row.estimated_cycles;
     }
   }
@@ -93,6 +93,7 @@ class Emitter {
     note_fusion(merged, op.origin);
     row.fused = std::move(merged.fused);
     row.plan += (row.plan.empty() ? "" : " | ") + to_string(plan.candidate, plan.weighing.turn);
+    if (!is_optional(schedule_.roles[position])) row.plans.push_back(record_of(plan));
     const double flops = useful_flops(*plan.problem) * static_cast<double>(graph_.steps);
     row.flops += flops;
     if (flops > 0) row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program.machine);

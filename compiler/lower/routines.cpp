@@ -18,10 +18,11 @@ std::string route_key(const Plan& plan, size_t read, const Turn& turn) {
   const auto list = [&](const PerAxis& values) {
     return fmt::join(values.begin(), values.begin() + grid.axes, ",");
   };
-  return fmt::format("{} {} {} {} {} {} {} {} {}", to_string(plan.problem->compute.reads[read]),
+  return fmt::format("{} {} {} {} {} {} {} {} {} {}", to_string(plan.problem->compute.reads[read]),
                      static_cast<const void*>(plan.reads[read]), list(grid.extents),
                      list(grid.chunks), list(grid.tile_strides), turn.axis, turn.begin, turn.size,
-                     plan.weighing.paired.has(static_cast<int>(read)));
+                     plan.weighing.paired.has(static_cast<int>(read)),
+                     plan.form().needs_padding(read));
 }
 
 void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine) {
@@ -100,7 +101,7 @@ void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
       if (plan.weighing.in_place.has(k)) continue;
       const Layout& source = plan.reads[k]->layout;
       demands[k] = demands_of(problem.compute.reads[k], source.shape, {source.lane, source.group},
-                              plan.grid(), turn);
+                              plan.grid(), turn, plan.form().needs_padding(k));
       std::unique_lock lock(mutex);
       const auto [place, is_new] = routes_.try_emplace(route_key(plan, k, turn));
       Route& route = place->second;

@@ -56,7 +56,7 @@ class Relaxation {
     step_ = objective.model.cycles(exchange_step_features(machine));
     fixed_ = static_cast<double>(machine.tile.launch_cycles) * price[Feature::Launch] *
              static_cast<double>(1 + std::ranges::count(form.kernel.staged, true));
-    pairing_ = machine.exchange.paired ? 0.5 : 0;
+    pairing_ = can_pair(machine) ? 0.5 : 0;
     grains_.fill(1);
     if (const ContractKernel* kernel = form.contraction()) {
       bound_contraction(problem, form, *kernel, objective);
@@ -204,14 +204,15 @@ std::vector<int> search_order(const Problem& problem, const Form& form) {
 
 }  // namespace
 
-std::vector<Candidate> search_candidates(const Problem& problem, const std::vector<Lanes>& lanes,
+std::vector<Candidate> search_candidates(const Problem& problem, std::vector<Form> forms,
+                                         const std::vector<Lanes>& lanes,
                                          const Objective& objective) {
   const Machine& machine = objective.machine;
   std::vector<Source> sources;
   for (const Lanes& source : lanes) {
     sources.push_back({source.dim < 0 ? Source::Kind::Unplaced : Source::Kind::Spread});
   }
-  std::vector<Form> forms = forms_of(problem, lanes, machine);
+
   std::ranges::stable_sort(
       forms, {}, [](const Form& form) { return std::ranges::count(form.kernel.staged, true); });
 

@@ -8,6 +8,7 @@ namespace {
 
 /// Decisions this many steps back are final, which keeps the search linear in the graph's size.
 constexpr size_t kUndecidedSteps = 12;
+constexpr int64_t kFewParts = 16;
 
 struct Decision {
   size_t op = 0;
@@ -114,41 +115,85 @@ class Chooser {
     });
   }
 
+  static bool is_useful(Role role, const Request& request) {
+    if (!is_optional(role)) return true;
+    const auto& [layout, partial_dims, reduction] = *request.sources[0];
+    if (role == Role::Turns) return layout.lane != request.lane_axis;
+    const int64_t parts = volume(layout.shape, AxisSet::first(partial_dims));
+    return parts > (role == Role::Thins ? kFewParts : 1);
+  }
+
+  /// For an op that turns an operand of the contraction after it.
+  int lanes_wanted(size_t position) const {
+    const TensorId turned = graph_.ops[position].outputs[0];
+    while (roles_[position] == Role::Turns) ++position;
+    const Op& product = graph_.ops[position];
+    return summed_dimension(*product.as<op::Compute>(),
+                            std::ranges::find(product.inputs, turned) - product.inputs.begin());
+  }
+
+  std::optional<Pin> pin_of(size_t position) {
+    if (!options_.pins || options_.pins->empty() || is_optional(roles_[position])) return {};
+    const Origin& origin = graph_.ops[position].origin;
+    const int64_t step = steps_seen_[{origin.name, origin.pass, origin.segment}]++;
+    const auto found = options_.pins->find({origin.name, origin.pass, step});
+    return found == options_.pins->end() ? std::nullopt : std::optional(found->second);
+  }
+
+  const std::vector<Plan>& plans_for(const Request& request, size_t position) {
+    try {
+      return planner_.plans(request);
+    } catch (const InputError& error) {
+      if (!request.pin) throw;
+      refuse("the plan pinned for {} does not suit it: {}", graph_.ops[position].origin.name,
+             error.what());
+    }
+  }
+
   void extend(size_t position) {
     const Role role = roles_[position];
     Problem problem = problem_of(graph_, graph_.ops[position]);
     problem.may_share = role == Role::Shares;
     const ProblemId id = planner_.add(std::move(problem));
 
+    const std::optional<Pin> pin = pin_of(position);
+    const bool is_choice = role == Role::Thins || role == Role::Turns;
     std::vector<Path> longer;
     std::vector<Request> requests;
     std::vector<const Path*> askers;
     for (const Path& path : paths_) {
       Request request = request_for(path, position, id);
-      const bool optional = role == Role::Thins || role == Role::Finishes;
-      if (role == Role::Thins || (optional && !has_partials(request))) {
+      request.pin = pin;
+      if (role == Role::Turns) request.lane_axis = lanes_wanted(position);
+      const bool useful = is_useful(role, request);
+      if (is_choice || !useful) {
         longer.emplace_back(path).recent.push_back({position, nullptr});
       }
-      if (optional && !has_partials(request)) continue;
+      if (!useful) continue;
       requests.push_back(std::move(request));
       askers.push_back(&path);
     }
     const size_t skipping = longer.size();
     planner_.prefetch(requests);
     for (size_t k = 0; k < requests.size(); ++k) {
-      for (const Plan& plan : planner_.plans(requests[k])) {
+      for (const Plan& plan : plans_for(requests[k], position)) {
         longer.push_back({askers[k]->recent, askers[k]->cost + plan.weighing.cost,
                           plan.weighing.outlook, plan.writes[0]});
         longer.back().recent.push_back({position, &plan});
       }
     }
-    // A skipping path's outlook assumed the better of both ways, so both ways go on.
+    // An optional op pays off only in a later step, so both ways go on.
     paths_.clear();
-    if (role == Role::Thins) {
+    if (is_choice) {
       keep_best({longer.begin() + static_cast<std::ptrdiff_t>(skipping), longer.end()});
       longer.resize(skipping);
     }
-    keep_best(std::move(longer));
+    // Skipping leaves paths as distinct as they were.
+    if (is_choice) {
+      std::ranges::move(longer, std::back_inserter(paths_));
+    } else {
+      keep_best(std::move(longer));
+    }
     std::ranges::stable_sort(paths_, {}, &Path::total);
   }
 
@@ -193,6 +238,7 @@ class Chooser {
   Planner& planner_;
   const ChoiceOptions& options_;
   Table<TensorId, TensorId> variable_of_;
+  std::map<std::tuple<std::string, Pass, int32_t>, int64_t> steps_seen_;
   std::vector<Path> paths_;  ///< Cheapest first.
 };
 
@@ -203,6 +249,7 @@ Schedule choose_plans(Graph graph, const std::vector<Role>& roles, Planner& plan
   Schedule schedule{std::move(graph)};
   schedule.plans.resize(schedule.graph.ops.size());
   schedule.placements.resize(schedule.graph.tensors.size());
+  schedule.roles = roles;
   Chooser(schedule, roles, planner, options).run();
   return schedule;
 }

@@ -31,6 +31,21 @@ bool can_combine(const Graph& graph, const Op& maker, const Op& next, int parts_
 
 }  // namespace
 
+int summed_dimension(const op::Compute& product, size_t input) {
+  const Access& read = product.reads[input];
+  int best = -1;
+  int64_t longest = kElementsPerGroup - 1;
+  for (int dim = 0; dim < std::ssize(read.dims); ++dim) {
+    const int axis = axis_along(read, dim, product.extents);
+    if (axis < 0 || read.dims[dim].terms.size() > 1 || !product.reduced.has(axis) ||
+        product.extents[axis] <= longest)
+      continue;
+    best = dim;
+    longest = product.extents[axis];
+  }
+  return best;
+}
+
 std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
   Table<TensorId, int32_t> read_counts(graph.tensors.size());
   for (const Op& op : graph.ops) {
@@ -38,6 +53,7 @@ std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
   }
   std::vector<Op> ops = std::exchange(graph.ops, {});
   std::vector<Role> roles;
+  Table<TensorId, char> placed(graph.tensors.size());
   const auto interpose = [&](Role role) {
     Op& maker = graph.ops.back();
     const std::vector<TensorId> results = maker.outputs;
@@ -46,8 +62,20 @@ std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
     roles.push_back(role);
   };
   for (size_t position = 0; position < ops.size(); ++position) {
-    const Op& op = ops[position];
+    Op& op = ops[position];
     const auto* compute = op.as<op::Compute>();
+    for (size_t k = 0; compute && k < op.inputs.size(); ++k) {
+      // A tensor that has no layout yet will get the right lanes anyway.
+      const bool was_placed = std::exchange(placed[op.inputs[k]], 1) != 0;
+      if (!was_placed || !std::holds_alternative<op::Product>(compute->body) ||
+          summed_dimension(*compute, k) < 0)
+        continue;
+      const TensorId turned = graph.tensors.add(graph.tensors[op.inputs[k]]);
+      graph.ops.push_back(
+          copy_op(graph, {std::exchange(op.inputs[k], turned)}, {turned}, op.origin));
+      roles.push_back(Role::Turns);
+    }
+    for (const TensorId output : op.outputs) placed[output] = compute ? 1 : 0;
     const int parts_rank = compute ? std::popcount(compute->reduced.bits) : 0;
     const bool shares = compute && can_share_reduction(*compute) &&
                         std::ssize(compute->extents) + parts_rank <= kMaxRank;
@@ -55,7 +83,7 @@ std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
     roles.push_back(shares ? Role::Shares : Role::Plain);
     if (!shares) continue;
     if (volume(compute->extents, compute->reduced) >= kManyParts &&
-        ceil_div(element_count(graph.shape(op.outputs[0])), kElementsPerGroup) * 4 <= tiles &&
+        ceil_div(element_count(graph.shape(op.outputs[0])), kElementsPerGroup) <= 2 * tiles &&
         tiles >= kManyParts) {
       interpose(Role::Thins);
     }

@@ -40,6 +40,16 @@ static_assert(std::size(kDefaults) == kFeatures);
 
 std::string_view name_of(Feature feature) { return kDefaults[static_cast<size_t>(feature)].name; }
 
+std::vector<CostTerm> CostModel::terms(const Features& features) const {
+  std::vector<CostTerm> terms;
+  for (size_t k = 0; k < kFeatures; ++k) {
+    const double amount = features.values[k];
+    if (amount != 0)
+      terms.push_back({std::string(kDefaults[k].name), amount, amount * coefficients.values[k]});
+  }
+  return terms;
+}
+
 Features CostModel::default_coefficients() {
   Features coefficients;
   for (size_t k = 0; k < kFeatures; ++k) coefficients.values[k] = kDefaults[k].value;

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "target/types.h"
+#include "target/program.h"
 
 namespace quiltsim {
 
@@ -56,6 +56,8 @@ struct CostModel {
   Features coefficients = default_coefficients();
 
   static Features default_coefficients();
+  /// Those that are not zero.
+  std::vector<CostTerm> terms(const Features& features) const;
   double cycles(const Features& features) const {
     double sum = 0;
     for (size_t k = 0; k < kFeatures; ++k) sum += coefficients.values[k] * features.values[k];

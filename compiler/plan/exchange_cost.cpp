@@ -129,6 +129,44 @@ Traffic combine(const Flows& flows, int rank, Lanes lanes, DType type) {
   return traffic;
 }
 
+/// Data stays local as far as both sides order their tiles by the same dimensions.
+double reach_between(const std::vector<Demand>& demands, const Layout& source, const Grid& grid) {
+  const auto tiles = static_cast<double>(grid.cell_count(grid.all()));
+  const auto outermost = [](std::span<const int64_t> strides, int64_t below) {
+    int found = -1;
+    for (int k = 0; k < std::ssize(strides); ++k) {
+      if (strides[k] > 0 && strides[k] < below && (found < 0 || strides[k] > strides[found]))
+        found = k;
+    }
+    return found;
+  };
+  double reach = 1;
+  int axis = outermost(grid.tile_strides, INT64_MAX);
+  int dim = outermost(source.tile_strides, INT64_MAX);
+  while (axis >= 0 && dim >= 0 && demands[dim].axes.has(axis)) {
+    reach /= static_cast<double>(std::min(grid.cells[axis], source.cells(dim)));
+    if (grid.cells[axis] != source.cells(dim)) break;
+    axis = outermost(grid.tile_strides, grid.tile_strides[axis]);
+    dim = outermost(source.tile_strides, source.tile_strides[dim]);
+  }
+  return std::min(1.0, reach + std::abs(static_cast<double>(source.cell_count()) - tiles) / tiles);
+}
+
+/// Data runs along its sender's row, then along each receiver's column. The middle link of a column
+/// carries a quarter of what its distinct receivers take, and that of a row a quarter of what its
+/// tiles send; or half, if that is multicast to both sides.
+double busiest_mesh_link(const Traffic& traffic, double received, const Machine& machine) {
+  const double width = std::ceil(std::sqrt(static_cast<double>(machine.tiles)));
+  const double involved = traffic.reach * traffic.tiles;
+  const double rows = involved / width;
+  const double boxes = std::max(1.0, traffic.reach * traffic.receivers);
+  const double in_column = std::min(boxes, rows);
+  const double down = received * in_column * (0.5 - 0.25 * in_column / rows);
+  const double copies = traffic.tiles / traffic.receivers;
+  const double across = received / copies * std::min(width, involved) * (0.5 - 0.25 / copies);
+  return std::max(down, across);
+}
+
 struct PortLoad {
   double words, runs;
 
@@ -147,7 +185,7 @@ std::pair<PortLoad, PortLoad> port_loads(const Traffic& traffic, bool paired,
 }  // namespace
 
 Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
-                      const Layout* source, const Machine& machine) {
+                      const Layout* source, Bytes least_cell_bytes, const Machine& machine) {
   Flows flows;
   const auto rank = static_cast<int>(tensor.shape.size());
   double elements = 1;
@@ -160,11 +198,14 @@ Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lane
   }
   Traffic traffic = combine(flows, rank, lanes, tensor.type);
   traffic.receivers = static_cast<double>(grid.cell_count(access.address_axes()));
+  traffic.tiles = static_cast<double>(grid.cell_count(grid.all()));
+  traffic.reach = 1;
   if (!source) {
-    const double cell_elements =
-        std::max(elements / static_cast<double>(machine.tiles), static_cast<double>(lanes.group));
-    traffic.messages = std::ceil(traffic.received_bytes /
-                                 static_cast<double>(size_of(tensor.type)) / cell_elements);
+    const auto size = static_cast<double>(size_of(tensor.type));
+    const double cell_bytes =
+        std::max({elements * size / static_cast<double>(machine.tiles),
+                  static_cast<double>(lanes.group) * size, static_cast<double>(least_cell_bytes)});
+    traffic.messages = std::ceil(traffic.received_bytes / cell_bytes);
     traffic.received_runs += traffic.messages;
     traffic.sent_bytes = traffic.sent_runs = 0;
   }
@@ -185,6 +226,8 @@ Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, con
   }
   Traffic traffic = combine(flows, rank, {source.lane, source.group}, source.type);
   traffic.receivers = static_cast<double>(grid.cell_count(axes));
+  traffic.tiles = static_cast<double>(grid.cell_count(grid.all()));
+  traffic.reach = reach_between(demands, source, grid);
   // Dimensions that share an axis do not pair each box of one with each box of the other.
   traffic.sent_bytes *= traffic.receivers / pairings;
   traffic.sent_runs *= traffic.receivers / pairings;
@@ -202,6 +245,10 @@ void add_port_features(Features& features, const Traffic& traffic, bool paired,
   const auto [lighter, busier] = std::ranges::minmax(receiver, sender, {}, &PortLoad::total);
   features[Feature::MessageWords] += busier.words;
   features[Feature::MessageRuns] += busier.runs;
+  if (machine.exchange.topology == Topology::Mesh) {
+    features[Feature::MeshLinks] +=
+        std::max(0.0, busiest_mesh_link(traffic, receiver.total(), machine) - busier.total());
+  }
   if (traffic.messages > 1 && traffic.receivers > 1 && busier.total() > 0) {
     const double balance = lighter.total() / busier.total();
     features[Feature::Contention] += balance * balance * receiver.total() / traffic.messages;

@@ -23,16 +23,22 @@ struct Traffic {
   double sent_bytes, sent_runs;
   double receivers;  ///< Distinct boxes.
   bool double_words;
+  double tiles;  ///< That receive.
+  double reach;  ///< The share of those tiles that lies between a sender and its receivers.
 };
 
 /// From arithmetic on the chunk sizes. Without a source, assumes one that is evenly spread.
 Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
-                      const Layout* source, const Machine& machine);
+                      const Layout* source, Bytes least_cell_bytes, const Machine& machine);
 
 /// From the cut points of each dimension.
 Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, const Grid& grid);
 
-/// The time at the ports, without the sync and the latency.
+inline bool can_pair(const Machine& machine) {
+  return machine.exchange.paired && machine.exchange.topology == Topology::AllToAll;
+}
+
+/// The time at the ports and links, without the sync and the latency.
 void add_port_features(Features& features, const Traffic& traffic, bool paired,
                        const Machine& machine);
 double port_cycles(const Traffic& traffic, bool paired, const Machine& machine);

@@ -79,6 +79,18 @@ std::vector<AxisSet> loop_choices(const Form& form, const Problem& problem, Axis
   return choices;
 }
 
+/// The axes that a vector kernel can have its lanes along.
+AxisSet lane_choices(const Problem& problem) {
+  AxisSet usable = problem.long_axes() & AxisSet::first(problem.rank);
+  if (const auto* gather = std::get_if<op::Gather>(&problem.compute.body)) {
+    usable = usable - AxisSet::of(gather->axis);
+  } else if (const auto* scatter = std::get_if<op::Scatter>(&problem.compute.body)) {
+    usable = usable - problem.compute.reduced;
+    if (usable != AxisSet::of(scatter->axis)) usable = usable - AxisSet::of(scatter->axis);
+  }
+  return usable.empty() ? AxisSet::of(0) : usable;
+}
+
 Expr sum_of_products(const Problem& problem) {
   Expr expr;
   const DType type = problem.inputs[0].type;
@@ -131,7 +143,7 @@ class ContractionForms {
       bool unfold = std::popcount(summed_.bits) > 1;
       for (int depth = 0; depth < problem_.axes(); ++depth) {
         if (!depths.has(depth)) continue;
-        const Form& form = forms.emplace_back(make(ContractMethod::Matrix, depth, lane));
+        const Form form = add_passes(forms, depth, lane);
         const ContractKernel& kernel = *form.contraction();
         unfold = unfold && (form.kernel.staged[kernel.streamed] ||
                             extents_[depth] % machine_.matrix_mode(kernel.types).inputs != 0);
@@ -140,6 +152,16 @@ class ContractionForms {
         const AxisSet plain = depths & plain_sums();
         forms.push_back(make(ContractMethod::Unfolded,
                              longest(plain.empty() ? depths : plain, extents_), lane));
+      }
+    }
+  }
+
+  void add_every_matrix(std::vector<Form>& forms) const {
+    for (int lane = 0; lane < problem_.axes(); ++lane) {
+      for (int depth = 0; base_.outputs.has(lane) && depth < problem_.axes(); ++depth) {
+        if (!summed_.has(depth)) continue;
+        add_passes(forms, depth, lane);
+        forms.push_back(make(ContractMethod::Unfolded, depth, lane));
       }
     }
   }
@@ -163,6 +185,31 @@ class ContractionForms {
   }
 
  private:
+  /// Adds and returns the plain form. Windows that slide by one in a dense box can also be swept.
+  Form add_passes(std::vector<Form>& forms, int depth, int lane) const {
+    Form form = forms.emplace_back(make(ContractMethod::Matrix, depth, lane));
+    const int streamed = form.contraction()->streamed;
+    bool slides = false;
+    bool dense = !form.kernel.staged[streamed] && streamed_.digits.empty();
+    for (int dim = 0; dim < std::ssize(streamed_.dims); ++dim) {
+      const auto& terms = streamed_.dims[dim].terms;
+      const AxisSet axes = streamed_.axes_of(streamed_.dims[dim]);
+      const int moving = std::popcount((axes & base_.positions).bits);
+      if (dim == form.reads[streamed].dim) {
+        dense = dense && moving == 0;
+        continue;
+      }
+      slides = slides || (moving == 1 && terms.size() > 1);
+      dense = dense && moving <= 1 && (axes & base_.groups).empty() &&
+              std::ranges::all_of(terms, [&](const Term& term) {
+                return term.coefficient == 1 || (moving == 1 && summed_.has(term.variable));
+              });
+    }
+    if (slides && dense && streamed_.address_axes() == streamed_.axes())
+      forms.push_back(make(ContractMethod::Swept, depth, lane));
+    return form;
+  }
+
   /// The summed axes that are dimensions of their own in the streamed read, as channels are.
   AxisSet plain_sums() const {
     AxisSet axes;
@@ -191,8 +238,8 @@ class ContractionForms {
     for (const Guard& guard : held.guards) {
       const AxisSet axes = held.axes_of(guard.index);
       const int64_t taps = range_of(guard.index, held.ranges(box_of(extents_))).size();
-      if (method != ContractMethod::Matrix || axes.has(depth) || axes.has(lane) ||
-          taps != volume(extents_, axes))
+      if (method == ContractMethod::Unfolded || method == ContractMethod::Narrow ||
+          axes.has(depth) || axes.has(lane) || taps != volume(extents_, axes))
         continue;
       form.tap_shares.emplace_back(
           axes, std::min(1.0, static_cast<double>(guard.size) / static_cast<double>(taps)));
@@ -270,13 +317,7 @@ std::vector<Form> forms_of(const Problem& problem, const std::vector<Lanes>& sou
     }
     if (!thin) return forms;
   }
-  AxisSet usable = problem.long_axes() & AxisSet::first(problem.rank);
-  if (const auto* gather = std::get_if<op::Gather>(&problem.compute.body)) {
-    usable = usable - AxisSet::of(gather->axis);
-  } else if (const auto* scatter = std::get_if<op::Scatter>(&problem.compute.body)) {
-    usable = usable - problem.compute.reduced;
-    if (usable != AxisSet::of(scatter->axis)) usable = usable - AxisSet::of(scatter->axis);
-  }
+  const AxisSet usable = lane_choices(problem);
   // The inputs' own lanes are worth keeping if they span the op, and not a broadcast corner of it.
   std::vector<Lanes> large = sources;
   int64_t largest = 0;
@@ -286,15 +327,31 @@ std::vector<Form> forms_of(const Problem& problem, const std::vector<Lanes>& sou
     if (element_count(problem.inputs[k].shape) * kThinMatrix < largest) large[k] = {};
   }
   const AxisSet native = native_axes(problem, large) & usable;
-  const AxisSet axes = !native.empty() ? native : !usable.empty() ? usable : AxisSet::of(0);
+  const AxisSet axes = native.empty() ? usable : native;
   for (int axis = 0; axis < problem.rank; ++axis) {
     if (axes.has(axis)) forms.push_back(vector_form(problem, sources, axis, machine));
   }
   return forms;
 }
 
+std::vector<Form> all_forms(const Problem& problem, const std::vector<Lanes>& sources,
+                            const Machine& machine) {
+  std::vector<Form> forms;
+  for (int streamed = 0; streamed < 2 && std::holds_alternative<op::Product>(problem.compute.body);
+       ++streamed) {
+    const ContractionForms contraction(problem, sources, machine, streamed);
+    contraction.add_every_matrix(forms);
+    contraction.add_narrow(forms);
+  }
+  for (int axis = 0; axis < problem.rank; ++axis) {
+    if (lane_choices(problem).has(axis))
+      forms.push_back(vector_form(problem, sources, axis, machine));
+  }
+  return forms;
+}
+
 std::string to_string(const Form& form) {
-  constexpr std::string_view kMethods[] = {"matrix", "unfolded", "narrow"};
+  constexpr std::string_view kMethods[] = {"matrix", "unfolded", "narrow", "swept"};
   constexpr std::string_view kFamilies[] = {"vector", "", "gather", "scatter", "copy"};
   std::string text(kFamilies[form.kernel.body.index()]);
   if (const ContractKernel* kernel = form.contraction()) {

@@ -24,11 +24,20 @@ struct Form {
   std::vector<std::pair<AxisSet, double>> tap_shares;
 
   const ContractKernel* contraction() const { return std::get_if<ContractKernel>(&kernel.body); }
+  /// Whether a read's buffer must have room for the padding around it.
+  bool needs_padding(size_t read) const {
+    return contraction() && contraction()->method == ContractMethod::Swept &&
+           contraction()->streamed == read;
+  }
 };
 
 /// The forms worth a search, for inputs with these lanes.
 std::vector<Form> forms_of(const Problem& problem, const std::vector<Lanes>& sources,
                            const Machine& machine);
+
+/// Every valid form, however slow.
+std::vector<Form> all_forms(const Problem& problem, const std::vector<Lanes>& sources,
+                            const Machine& machine);
 
 /// The form with vectors along `lane_axis`, and no matrix unit.
 Form vector_form(const Problem& problem, const std::vector<Lanes>& sources, int lane_axis,

@@ -59,7 +59,7 @@ bool next_cell(PerAxis& cell, const Grid& grid, AxisSet axes) {
 namespace {
 
 Demand demand_of(const Access& access, const Index& index, int64_t size, int64_t group,
-                 const Grid& grid, const Turn& turn) {
+                 const Grid& grid, const Turn& turn, bool padded) {
   Demand demand{.axes = access.axes_of(index) & grid.cut_axes(), .step = 0};
   for (const auto& [variable, coefficient] : index.terms) {
     if (variable >= kMaxRank || grid.chunks[variable] > 1) {
@@ -84,7 +84,8 @@ Demand demand_of(const Access& access, const Index& index, int64_t size, int64_t
     const int64_t last = std::min(range.high, size - 1);
     const int64_t count = idle || last < first ? 0 : (last - first) / demand.step + 1;
     // Cells at the edges keep room for their padding, so that all cells address alike.
-    const int64_t start = demand.axes.empty() ? first : range.low;
+    const int64_t start = demand.axes.empty() && !padded ? first : range.low;
+    if (padded) demand.capacity = std::max(demand.capacity, (range.size() - 1) / demand.step + 1);
     demand.boxes.push_back({start, first, count});
     if (count > 0)
       demand.capacity = std::max(demand.capacity, (first - start) / demand.step + count);
@@ -95,11 +96,11 @@ Demand demand_of(const Access& access, const Index& index, int64_t size, int64_t
 }  // namespace
 
 std::vector<Demand> demands_of(const Access& access, const Shape& shape, Lanes lanes,
-                               const Grid& grid, const Turn& turn) {
+                               const Grid& grid, const Turn& turn, bool padded) {
   std::vector<Demand> demands;
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
     demands.push_back(demand_of(access, access.dims[dim], shape[dim],
-                                dim == lanes.dim ? lanes.group : 0, grid, turn));
+                                dim == lanes.dim ? lanes.group : 0, grid, turn, padded));
   }
   return demands;
 }

@@ -74,8 +74,9 @@ struct Demand {
 bool next_cell(PerAxis& cell, const Grid& grid, AxisSet axes);
 
 /// For each dimension of a tensor, the smallest evenly spaced box that covers each cell's reads.
+/// With `padded`, the buffer has room for the positions that do not exist too.
 std::vector<Demand> demands_of(const Access& access, const Shape& shape, Lanes lanes,
-                               const Grid& grid, const Turn& turn);
+                               const Grid& grid, const Turn& turn, bool padded);
 
 /// The layout of the buffer that holds these boxes, as one cell.
 Layout buffer_layout(const std::vector<Demand>& demands, DType type, Lanes lanes);

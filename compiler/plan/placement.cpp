@@ -7,9 +7,6 @@
 namespace quiltsim {
 namespace {
 
-/// Smaller cells would spend more on messages than they save.
-constexpr double kSmallestCellBytes = 64;
-
 /// The one cut axis that a dimension follows in proportion, or -1.
 int leading_axis(const Index& index, const Grid& grid) {
   int found = -1;
@@ -88,7 +85,8 @@ Shape read_blocks(const Access& access, const Shape& shape, Lanes lanes, const G
   return blocks;
 }
 
-Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, const Machine& machine) {
+Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
+              const Machine& machine) {
   const auto rank = static_cast<int>(tensor.shape.size());
   std::vector<int> order = {lanes.dim};  // As in memory.
   for (int dim = 0; dim < rank; ++dim) {
@@ -116,7 +114,7 @@ Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, const 
     for (size_t k = chunks.size(); k < order.size(); ++k)
       rest *= static_cast<double>(problem.variables[k].extent);
     const double bytes = group_bytes * points * std::max(1.0, rest / static_cast<double>(left));
-    return std::max(kSmallestCellBytes, bytes) + 4 * run_bytes * runs +
+    return std::max(static_cast<double>(least_cell_bytes), bytes) + 4 * run_bytes * runs +
            cells / static_cast<double>(machine.tiles);
   };
   problem.cost = [&](std::span<const int64_t> chunks) { return problem.bound(chunks, 1); };
@@ -142,7 +140,7 @@ Layout default_layout(const TensorInfo& tensor, const Machine& machine) {
   const int64_t vector = vector_lanes(tensor.type, machine);
   while (dim > 0 && tensor.shape[dim] < vector) --dim;
   const int64_t extent = tensor.shape[dim];
-  return spread(tensor, {dim, group_for(tensor.type, extent, extent, machine)}, tensor.shape,
+  return spread(tensor, {dim, group_for(tensor.type, extent, extent, machine)}, tensor.shape, 0,
                 machine);
 }
 

@@ -15,7 +15,8 @@ Layout place_in_cells(const Access& access, const TensorInfo& tensor, Lanes lane
 Shape read_blocks(const Access& access, const Shape& shape, Lanes lanes, const Grid& grid);
 
 /// Spreads a tensor evenly over the chip, in cells that divide `blocks`.
-Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, const Machine& machine);
+Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
+              const Machine& machine);
 
 /// For a tensor that no op has an opinion on.
 Layout default_layout(const TensorInfo& tensor, const Machine& machine);

@@ -8,12 +8,21 @@
 
 namespace quiltsim {
 
+/// How short of memory one step is.
+struct Pressure {
+  Bytes temporary_limit = 0;  ///< For the step's buffers on a tile. Going over costs dearly.
+  double byte_price = 0;  ///< Cycles for each byte that stays on a tile: code, weights, results.
+  /// For weights that are spread out. Large cells need few messages; small ones update quickly.
+  Bytes least_cell_bytes = 0;
+
+  auto operator<=>(const Pressure&) const = default;
+};
+
 /// What the planner minimises: cycles, plus a price on memory.
 struct Objective {
   const Machine& machine;
   const CostModel& model;
-  Bytes temporary_limit = 0;  ///< For one step's buffers on a tile. Going over costs dearly.
-  double byte_price = 0;  ///< Cycles for each byte that stays on a tile: code, weights, results.
+  Pressure pressure;
 };
 
 /// A form with its space cut across tiles.
@@ -37,6 +46,7 @@ struct Source {
 /// A candidate's worth, and the choices that follow from its cuts.
 struct Weighing {
   Features features;
+  double cycles = 0;
   double cost = 0;     ///< The objective.
   double outlook = 0;  ///< What combining its partial results is likely to cost a later step.
   Bytes temporary_bytes = 0;
@@ -52,8 +62,9 @@ struct Weighing {
 Weighing weigh(const Problem& problem, const Candidate& candidate, std::span<const Source> sources,
                const Objective& objective);
 
-/// The cheapest cuts of each form, found without knowing where the inputs lie.
-std::vector<Candidate> search_candidates(const Problem& problem, const std::vector<Lanes>& sources,
+/// The cheapest cuts of these forms, found without knowing where the inputs lie.
+std::vector<Candidate> search_candidates(const Problem& problem, std::vector<Form> forms,
+                                         const std::vector<Lanes>& sources,
                                          const Objective& objective);
 
 /// Everything that lowering needs for one compute step.
@@ -68,6 +79,8 @@ struct Plan {
   const Form& form() const { return *candidate.form; }
   const Grid& grid() const { return candidate.grid; }
 };
+
+PlanRecord record_of(const Plan& plan);
 
 /// Such as "matrix, holds input 1, depth i4, lanes i1; chunks 1 16/64 7/56 56 ~64 on 32 tiles".
 std::string to_string(const Candidate& candidate, const Turn& turn);

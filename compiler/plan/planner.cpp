@@ -1,5 +1,6 @@
 #include "compiler/plan/planner.h"
 
+#include <fmt/format.h>
 #include <tbb/parallel_for_each.h>
 
 #include <algorithm>
@@ -67,34 +68,42 @@ const Placement* Planner::intern(Placement placement) {
   return &placements_.try_emplace(std::move(key), std::move(placement)).first->second;
 }
 
-const Placement* Planner::spread_for(const TensorInfo& tensor, Lanes lanes, const Shape& blocks) {
-  const Placement*& known = spreads_[joined(
-      {static_cast<int64_t>(tensor.type), lanes.dim, lanes.group}, {&tensor.shape, &blocks})];
-  if (!known) known = intern({spread(tensor, lanes, blocks, machine_)});
+const Placement* Planner::spread_for(const TensorInfo& tensor, Lanes lanes, const Shape& blocks,
+                                     Bytes least_cell_bytes) {
+  const Placement*& known =
+      spreads_[joined({static_cast<int64_t>(tensor.type), lanes.dim, lanes.group, least_cell_bytes},
+                      {&tensor.shape, &blocks})];
+  if (!known) known = intern({spread(tensor, lanes, blocks, least_cell_bytes, machine_)});
   return known;
 }
 
 Planner::SearchKey Planner::search_key(const Request& request) {
-  SearchKey key{.problem = request.problem, .pressure = request.pressure};
+  SearchKey key{
+      .problem = request.problem, .pressure = request.pressure, .lane_axis = request.lane_axis};
   for (const auto [dim, group] : lanes_of(request)) key.lanes.emplace_back(dim, group);
   return key;
 }
 
 Objective Planner::objective(const Pressure& pressure) const {
-  return {machine_, model_, pressure.temporary_limit, pressure.byte_price};
+  return {machine_, model_, pressure};
 }
 
 void Planner::prefetch(std::span<const Request> requests) {
   std::vector<std::pair<const Request*, std::vector<Candidate>*>> missing;
   for (const Request& request : requests) {
-    if (request.target) continue;
+    if (request.target || request.pin) continue;
     const auto [place, is_new] = searches_.try_emplace(search_key(request));
     if (is_new) missing.emplace_back(&request, &place->second);
   }
   tbb::parallel_for_each(missing, [&](const auto& job) {
     const Request& request = *job.first;
-    *job.second =
-        search_candidates(problem(request.problem), lanes_of(request), objective(request.pressure));
+    const Problem& problem = this->problem(request.problem);
+    const std::vector<Lanes> lanes = lanes_of(request);
+    std::vector<Form> forms =
+        request.lane_axis < 0
+            ? forms_of(problem, lanes, machine_)
+            : std::vector{vector_form(problem, lanes, request.lane_axis, machine_)};
+    *job.second = search_candidates(problem, std::move(forms), lanes, objective(request.pressure));
   });
 }
 
@@ -107,9 +116,43 @@ std::shared_ptr<const Form> Planner::form(const Request& request, int lane_axis)
   return form;
 }
 
+std::vector<Candidate> Planner::pinned(const Request& request) {
+  const Problem& problem = this->problem(request.problem);
+  const Pin& pin = *request.pin;
+  std::vector<Form> forms = all_forms(problem, lanes_of(request), machine_);
+  std::vector<std::string> names;
+  for (const Form& form : forms) names.push_back(to_string(form));
+  const auto found = std::ranges::find(names, pin.form);
+  require(found != names.end(), "'{}' is not one of its forms: '{}'", pin.form,
+          fmt::join(names, "', '"));
+  Candidate candidate{std::make_shared<const Form>(std::move(forms[found - names.begin()])),
+                      Grid(problem.compute.extents)};
+  Grid& grid = candidate.grid;
+  const Shape chunks =
+      chunks_of(pin, Shape(grid.extents.begin(), grid.extents.begin() + problem.rank));
+  double tiles = 1;
+  for (int axis = 0; axis < problem.rank; ++axis) {
+    grid.cut(axis, chunks[axis]);
+    tiles *= static_cast<double>(grid.cells[axis]);
+  }
+  require(tiles <= static_cast<double>(machine_.tiles), "it needs {} tiles, and a chip has {}",
+          tiles, machine_.tiles);
+  require(can_write(problem, *candidate.form, grid, machine_),
+          "it cuts the lanes within a word, or cuts a row that must stay on one tile");
+  std::vector<Candidate> candidates = {candidate};
+  for (size_t k = 0; k < request.sources.size(); ++k) {
+    if (!request.sources[k]) continue;
+    const auto same = grid_following(problem.compute.reads[k], request.sources[k]->layout,
+                                     problem.compute.extents);
+    if (same && same->chunks == grid.chunks) candidates.push_back({candidate.form, *same, true});
+  }
+  return candidates;
+}
+
 std::vector<Candidate> Planner::candidates(const Request& request) {
   const Problem& problem = this->problem(request.problem);
   const Shape& extents = problem.compute.extents;
+  if (request.pin && !request.target) return pinned(request);
   if (request.target) {
     const Layout& layout = request.target->layout;
     return {{form(request, layout.lane),
@@ -120,7 +163,7 @@ std::vector<Candidate> Planner::candidates(const Request& request) {
 
   // Staying where an input lies needs no exchange for it. Other lanes may suit the next op.
   std::vector<std::shared_ptr<const Form>> forms;
-  if (problem.expr()) {
+  if (problem.expr() && request.lane_axis < 0) {
     for (int axis = 0; axis < problem.rank; ++axis) {
       if (extents[axis] > 1 || (axis == 0 && volume(extents, AxisSet::first(problem.rank)) == 1)) {
         forms.push_back(form(request, axis));
@@ -163,9 +206,11 @@ Plan Planner::complete(const Request& request, Candidate candidate, const Weighi
       plan.reads[k] =
           weighing.in_place.has(k)
               ? intern({place_in_cells(access, tensor, lanes, plan.grid(), machine_)})
-              : spread_for(tensor, lanes, read_blocks(access, tensor.shape, lanes, plan.grid()));
+              : spread_for(tensor, lanes, read_blocks(access, tensor.shape, lanes, plan.grid()),
+                           request.pressure.least_cell_bytes);
     }
-    if (lies_in_place(access, plan.reads[k]->layout, plan.grid())) plan.weighing.in_place.add(k);
+    if (!plan.form().needs_padding(k) && lies_in_place(access, plan.reads[k]->layout, plan.grid()))
+      plan.weighing.in_place.add(k);
   }
   return plan;
 }

@@ -3,19 +3,12 @@
 #include <map>
 #include <unordered_map>
 
+#include "compiler/plan/pin.h"
 #include "compiler/plan/plan.h"
 
 namespace quiltsim {
 
 using ProblemId = Id<struct ProblemTag>;
-
-/// How short of memory one step is.
-struct Pressure {
-  Bytes temporary_limit = 0;
-  double byte_price = 0;
-
-  auto operator<=>(const Pressure&) const = default;
-};
 
 /// One step to plan, given where its inputs already lie.
 struct Request {
@@ -27,6 +20,8 @@ struct Request {
       nullptr;  ///< The layout of a variable that output `target_output` sets.
   size_t target_output = 0;
   Pressure pressure;
+  int lane_axis = -1;  ///< If the results must have their lanes along one axis.
+  std::optional<Pin> pin;
 
   auto operator<=>(const Request&) const = default;
 };
@@ -56,6 +51,7 @@ class Planner {
     ProblemId problem;
     std::vector<std::pair<int, int64_t>> lanes;
     Pressure pressure;
+    int lane_axis = -1;
 
     auto operator<=>(const SearchKey&) const = default;
   };
@@ -64,7 +60,9 @@ class Planner {
   std::vector<Candidate> candidates(const Request& request);
   std::shared_ptr<const Form> form(const Request& request, int lane_axis);
   Plan complete(const Request& request, Candidate candidate, const Weighing& weighing);
-  const Placement* spread_for(const TensorInfo& tensor, Lanes lanes, const Shape& blocks);
+  const Placement* spread_for(const TensorInfo& tensor, Lanes lanes, const Shape& blocks,
+                              Bytes least_cell_bytes);
+  std::vector<Candidate> pinned(const Request& request);
 
   Machine machine_;
   CostModel model_;

@@ -67,6 +67,8 @@ class Estimator {
         cost.row_axes = loop.axes;
       }
     }
+    const bool swept = kernel.method == ContractMethod::Swept;
+    if (swept) row = positions = sweep(problem_.compute.reads[kernel.streamed], kernel);
     const bool narrow = kernel.method == ContractMethod::Narrow;
     const bool wide = narrow || row < positions;
     const MatrixMode& mode = machine_.matrix_mode(kernel.types);
@@ -80,15 +82,15 @@ class Estimator {
 
     if (wide) std::tie(positions, row) = slowest_piece(static_cast<double>(each));
     Features& features = cost.features;
-    features[wide ? Feature::WideCall : Feature::PlainCall] += 1;
-    features[wide ? Feature::WidePass : Feature::PlainPass] += passes;
+    features[wide || swept ? Feature::WideCall : Feature::PlainCall] += 1;
+    features[wide || swept ? Feature::WidePass : Feature::PlainPass] += passes;
     features[Feature::WeightLoad] +=
         passes * static_cast<double>(ceil_div(weights * size_of(problem_.inputs[0].type),
                                               machine_.tile.matrix.weight_bytes_per_cycle));
     features[Feature::PassSetup] += passes * workers_ * (slow_setup ? kFloatPassSetup : kPassSetup);
     features[Feature::MatrixCycles] += passes * rounds(positions) * static_cast<double>(each);
     if (wide) features[Feature::RowPiece] += passes * workers_ * rows_entered(positions, row);
-    if (wide || !problem_.compute.reads[kernel.streamed].guards.empty()) {
+    if (wide || swept || !problem_.compute.reads[kernel.streamed].guards.empty()) {
       features[Feature::LoopSlots] += rounds(result_vectors());
     }
   }
@@ -146,7 +148,7 @@ class Estimator {
     const int64_t count =
         method == ContractMethod::Unfolded
             ? grid_.chunk_points(axes - reduced_) * ceil_div(grid_.chunk_points(reduced_), lanes)
-            : vectors(axes, method == ContractMethod::Matrix ? kernel->depth_axis : lane_axis_,
+            : vectors(axes, method == ContractMethod::Narrow ? lane_axis_ : kernel->depth_axis,
                       lanes);
     cost.staging_bytes += count * lanes * size_of(type);
     cost.features[Feature::Launch] += static_cast<double>(machine_.tile.launch_cycles);
@@ -178,6 +180,30 @@ class Estimator {
     cost.features[Feature::LoopSlots] += best_trips;
     cost.features[Feature::RowSlots] += best_rows;
     return sweeps;
+  }
+
+  /// Charges for the zeros and the scratch sums of a swept box, and returns the length of its row.
+  int64_t sweep(const Access& streamed, const ContractKernel& kernel) {
+    int64_t box = 1;
+    int64_t row = 1;
+    for (auto dim = std::ssize(streamed.dims) - 1; dim >= 0; --dim) {
+      if (dim == form_.reads[kernel.streamed].dim) continue;
+      int64_t count = 1;
+      for (const auto& [axis, coefficient] : streamed.dims[dim].terms) {
+        count += std::abs(coefficient) * (grid_.chunks[axis] - 1);
+        if (form_.positions.has(axis)) row += box * (grid_.chunks[axis] - 1);
+      }
+      box *= count;
+    }
+    const int64_t positions = grid_.chunk_points(form_.positions);
+    const int64_t depth =
+        ceil_div(grid_.chunks[kernel.depth_axis], vector_lanes(problem_.inputs[0].type, machine_));
+    if (!streamed.guards.empty())
+      cost.features[Feature::LoopSlots] +=
+          rounds((box - positions) * depth * grid_.chunk_points(form_.groups));
+    cost.features[Feature::WorkerSetup] += workers_ * kPassSetup;
+    cost.staging_bytes += result_vectors() / positions * row * machine_.tile.vector_bytes;
+    return row;
   }
 
   double narrow_passes(const ContractKernel& kernel) const {

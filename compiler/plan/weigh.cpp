@@ -52,7 +52,8 @@ Bytes result_bytes_of(const Problem& problem, const Form& form, const Grid& grid
 Turn serial_split(const Form& form, const Grid& grid, Bytes operand_bytes, Bytes room,
                   const Machine& machine) {
   const ContractKernel* kernel = form.contraction();
-  if (!kernel || kernel->method == ContractMethod::Narrow || operand_bytes <= room || room <= 0)
+  if (!kernel || kernel->method == ContractMethod::Narrow ||
+      kernel->method == ContractMethod::Swept || operand_bytes <= room || room <= 0)
     return {};
   Turn turn;
   int64_t most = 1;
@@ -86,8 +87,8 @@ class Scales {
     const Bytes partials = problem_.may_share ? results : 0;
     Bytes operands = buffer_bytes_ + vertex.staging_bytes;
     double turns = 1;
-    result_.turn =
-        serial_split(form_, grid_, operands, objective_.temporary_limit - partials, machine);
+    result_.turn = serial_split(form_, grid_, operands,
+                                objective_.pressure.temporary_limit - partials, machine);
     if (const auto [axis, begin, size] = result_.turn; axis >= 0) {
       Grid part = grid_;
       part.chunks[axis] = size;
@@ -99,10 +100,12 @@ class Scales {
     if (move_count_ > 0) result_.features.add(exchange_step_features(machine), turns);
     result_.row_axes = vertex.row_axes;
     result_.temporary_bytes = operands + partials;
-    const Bytes excess = std::max<Bytes>(0, result_.temporary_bytes - objective_.temporary_limit);
+    const Bytes excess =
+        std::max<Bytes>(0, result_.temporary_bytes - objective_.pressure.temporary_limit);
+    result_.cycles = objective_.model.cycles(result_.features);
     result_.cost =
-        objective_.model.cycles(result_.features) + kExcessPrice * static_cast<double>(excess) +
-        objective_.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
+        result_.cycles + kExcessPrice * static_cast<double>(excess) +
+        objective_.pressure.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
     if (problem_.may_share)
       result_.outlook = combining_outlook(problem_, grid_, results, objective_);
     return result_;
@@ -120,22 +123,26 @@ class Scales {
     const Machine& machine = objective_.machine;
     const Access& access = problem_.compute.reads[k];
     const TensorInfo& tensor = problem_.inputs[k];
-    if (source.kind == Source::Kind::Unplaced &&
+    if (source.kind == Source::Kind::Unplaced && !form_.needs_padding(k) &&
         can_place_in_cells(access, tensor, form_.reads[k], grid_, machine)) {
       result_.in_place.add(k);
       lasting_bytes_ +=
           static_cast<double>(grid_.chunk_points(form_.read_axes[k]) * size_of(tensor.type));
       return;
     }
-    if (source.layout && candidate_.numbered && lies_in_place(access, *source.layout, grid_)) {
+    if (source.layout && candidate_.numbered && !form_.needs_padding(k) &&
+        lies_in_place(access, *source.layout, grid_)) {
       result_.in_place.add(k);
       return;
     }
     Move& move = moves_[move_count_++];
     move = {k, access.address_axes(),
-            rough_traffic(access, tensor, form_.reads[k], grid_, source.layout, machine), 0};
-    if (machine.exchange.paired && move.traffic.double_words &&
-        !(grid_.cut_axes() - move.axes).empty()) {
+            rough_traffic(
+                access, tensor, form_.reads[k], grid_, source.layout,
+                source.kind == Source::Kind::Unplaced ? objective_.pressure.least_cell_bytes : 0,
+                machine),
+            0};
+    if (can_pair(machine) && move.traffic.double_words && !(grid_.cut_axes() - move.axes).empty()) {
       move.gain =
           port_cycles(move.traffic, false, machine) - port_cycles(move.traffic, true, machine);
     }
@@ -181,6 +188,23 @@ class Scales {
 Weighing weigh(const Problem& problem, const Candidate& candidate, std::span<const Source> sources,
                const Objective& objective) {
   return Scales(problem, candidate, objective).weigh(sources);
+}
+
+PlanRecord record_of(const Plan& plan) {
+  constexpr size_t kRunnersUp = 3;
+  const auto own_axes = [&](const PerAxis& values) {
+    return Shape(values.begin(), values.begin() + plan.problem->rank);
+  };
+  const auto choice = [&](const Plan& one) {
+    return PlanChoice{to_string(one.form()), own_axes(one.grid().chunks),
+                      std::llround(one.weighing.cycles + one.weighing.outlook)};
+  };
+  PlanRecord record{own_axes(plan.grid().extents), choice(plan)};
+  for (const Plan& other : *plan.siblings) {
+    if (&other != &plan && record.runners_up.size() < kRunnersUp)
+      record.runners_up.push_back(choice(other));
+  }
+  return record;
 }
 
 std::string to_string(const Candidate& candidate, const Turn& turn) {

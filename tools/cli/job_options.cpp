@@ -76,6 +76,10 @@ OptionGroup compiler_options(Job& job) {
         switch_option("inplace", "Let ops overwrite inputs (default: on)", job.compile.inplace),
         switch_option("merge-exchanges", "Share syncs between transfers (default: on)",
                       job.compile.merge_exchanges),
+        switch_option("whole-graph", "Choose plans by their neighbours too (default: on)",
+                      job.compile.whole_graph),
+        {"plans", "FILE", "Follow the plans in a YAML file",
+         [&](Text file) { job.compile.pins = read_plans(file); }},
         {"memory-budget", "BYTES", "For each tile (default: all of SRAM)", set_budget}}});
 }
 
@@ -100,15 +104,17 @@ OptionGroup result_options(Job& job, Reporting& reporting) {
     reporting.tolerance = parse_quantity(text, Dimension::Count);
     require(reporting.tolerance >= 0, "{} is negative", text);
   };
-  return {"Results",
-          {{"outputs", "DIR", "Write each result as .npy", needing_values(reporting.paths.outputs)},
-           {"expect", "DIR", "Compare results with output_K.pb or .npy files",
-            needing_values(reporting.expect)},
-           {"tolerance", "SHARE",
-            "For --expect: of the largest expected magnitude (default: 1e-4; 2e-2 in fp16)",
-            set_tolerance},
-           path_option("json", "FILE", "Write all figures", reporting.paths.json),
-           path_option("csv", "FILE", "Write the per-op table", reporting.paths.csv)}};
+  return {
+      "Results",
+      {{"outputs", "DIR", "Write each result as .npy", needing_values(reporting.paths.outputs)},
+       {"expect", "DIR", "Compare results with output_K.pb or .npy files",
+        needing_values(reporting.expect)},
+       {"tolerance", "SHARE",
+        "For --expect: of the largest expected magnitude (default: 1e-4; 2e-2 in fp16)",
+        set_tolerance},
+       path_option("json", "FILE", "Write all figures", reporting.paths.json),
+       path_option("save-plans", "FILE", "Write every step's plan as YAML", reporting.paths.plans),
+       path_option("csv", "FILE", "Write the per-op table", reporting.paths.csv)}};
 }
 
 }  // namespace quiltsim

@@ -89,6 +89,18 @@ class Listing {
           grouped(row.estimated_cycles));
       if (!row.plan.empty()) add("    {}", row.plan);
       if (!row.fused.empty()) add("    fused: {}", fmt::join(row.fused, ", "));
+      std::vector<std::string> terms;
+      for (const CostTerm& term : row.terms)
+        terms.push_back(fmt::format("{} {:.0f}", term.name, term.cycles));
+      add("    terms: {}", fmt::join(terms, ", "));
+      for (size_t step = 0; step < row.plans.size(); ++step) {
+        const auto add_choice = [&](std::string_view label, const PlanChoice& choice) {
+          add("    step {} {:9} {:>9} cycles: {}; chunks {}", step, label, grouped(choice.cycles),
+              choice.form, to_string(choice.chunks));
+        };
+        add_choice("chosen", row.plans[step].chosen);
+        for (const PlanChoice& other : row.plans[step].runners_up) add_choice("runner-up", other);
+      }
     }
   }
 

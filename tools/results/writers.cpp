@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "compiler/onnx/tensor_file.h"
+#include "compiler/plan/pin.h"
 #include "target/atomic_file.h"
 
 namespace quiltsim {
@@ -23,6 +24,7 @@ void write_results(const Results& results, const ResultPaths& paths) {
     }
   }
   if (!paths.csv.empty()) stage(paths.csv, to_csv(results));
+  if (!paths.plans.empty()) stage(paths.plans, plans_to_yaml(results.program));
   if (!paths.json.empty()) stage(paths.json, to_json(results, with_files));
   for (AtomicFile& file : files) file.commit();
 }

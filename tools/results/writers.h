@@ -25,6 +25,7 @@ std::string listing(const Program& program);
 struct ResultPaths {
   std::filesystem::path json;
   std::filesystem::path csv;
+  std::filesystem::path plans;
   std::filesystem::path outputs;  ///< A folder.
 };
 
