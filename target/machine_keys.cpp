@@ -140,13 +140,6 @@ std::string lower_case(std::string_view text) {
   return word;
 }
 
-bool parse_switch(std::string_view text) {
-  const std::string word = lower_case(text);
-  if (word == "true" || word == "yes" || word == "on") return true;
-  require(word == "false" || word == "no" || word == "off", "'{}' is not true or false", text);
-  return false;
-}
-
 Topology parse_topology(std::string_view text) {
   const auto* found = std::ranges::find(kTopologies, lower_case(text));
   require(found != std::end(kTopologies), "'{}' is not all-to-all or mesh", text);
@@ -163,6 +156,13 @@ void assign(const Key& key, std::string_view text) {
 }
 
 }  // namespace
+
+bool parse_switch(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "yes" || word == "on") return true;
+  require(word == "false" || word == "no" || word == "off", "'{}' is not true or false", text);
+  return false;
+}
 
 std::vector<MachineSetting> settings_of(const Machine& machine) {
   using Value = decltype(MachineSetting::value);

@@ -21,6 +21,9 @@ std::string value_text(const MachineSetting& setting);
 /// Throws InputError for an unknown key, naming the nearest, and for a value outside its range.
 void set_key(Machine& machine, std::string_view key, std::string_view text);
 
+/// Reads true, yes or on, and their opposites. Throws InputError.
+bool parse_switch(std::string_view text);
+
 /// Whether `name` holds keys, as `tile` and `tile.matrix` do.
 bool is_key_group(std::string_view name);
 

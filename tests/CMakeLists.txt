@@ -32,3 +32,15 @@ quiltsim_test(compiler/autodiff unit quiltsim_compiler quiltsim_simulator)
 quiltsim_test(compiler/recompute unit quiltsim_compiler)
 quiltsim_test(compiler/training unit quiltsim_compiler)
 quiltsim_test(tools unit quiltsim_tools nlohmann_json::nlohmann_json)
+quiltsim_test(tools/studies unit quiltsim_tools nlohmann_json::nlohmann_json ${ONNX_LIBRARY}
+  onnx_messages)
+target_sources(test_tools_studies PRIVATE compiler/onnx/text_model.cpp)
+# A sweep runs its own program again for each point, so it is tested through the real one.
+target_compile_definitions(test_tools_studies PRIVATE QUILTSIM_PROGRAM="$<TARGET_FILE:quiltsim>")
+add_dependencies(test_tools_studies quiltsim)
+
+# These need Chromium and Slurm. Without them they are skipped, unless QUILTSIM_NO_SKIPS is set.
+foreach(name browser slurm)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/${name}.sh $<TARGET_FILE:quiltsim>)
+  set_tests_properties(${name} PROPERTIES LABELS system SKIP_RETURN_CODE 77 TIMEOUT 300)
+endforeach()

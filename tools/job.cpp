@@ -96,7 +96,13 @@ PreparedJob prepare(const Job& job) {
 }
 
 void simulate(const Job& job, const StreamTensors& inputs, Results& results) {
+  require(!job.plan_only || !job.simulate.values, "--plan-only computes no values");
+  const std::set<int64_t>& traced = job.simulate.traced_tiles;
+  require(traced.lower_bound(results.machine.tiles) == traced.end(),
+          "--trace-tiles: the machine's last tile is {}", results.machine.tiles - 1);
+  results.memory_budget = job.compile.memory_budget;
   if (!results.stored) require_fit(results.program, job.compile);
+  if (job.plan_only) return;
   results.options.values = job.computes_values();
   try {
     auto [timing, values] = simulate(results.program, results.machine, results.options, inputs);

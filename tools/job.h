@@ -18,6 +18,7 @@ struct Job {
   std::optional<DType> precision;
   CompileOptions compile;
   SimulateOptions simulate;
+  bool plan_only = false;  ///< Stops before the simulation.
   /// The compiler's settings that the user gave, by name. A stored program refuses them.
   std::vector<std::string> compiler_settings;
 

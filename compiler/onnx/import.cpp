@@ -274,6 +274,10 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) {
   });
 }
 
+std::vector<std::filesystem::path> OnnxModel::data_files() const {
+  return {file_->data_files.begin(), file_->data_files.end()};
+}
+
 std::vector<std::string> OnnxModel::output_names() const {
   std::vector<std::string> names;
   for (const ValueDef& output : file_->graph.outputs) names.push_back(output.name);

@@ -48,6 +48,8 @@ class OnnxModel {
 
   const std::vector<ModelInput>& inputs() const { return inputs_; }
   std::vector<std::string> output_names() const;
+  /// The files of its external data. They need not exist.
+  std::vector<std::filesystem::path> data_files() const;
 
   ImportedModel import(const ImportOptions& options) const;
 

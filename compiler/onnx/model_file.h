@@ -1,4 +1,5 @@
 #pragma once
+#include <set>
 
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/mapped_file.h"
@@ -62,6 +63,7 @@ struct FunctionDef {
 struct ModelFile {
   std::filesystem::path path;
   std::shared_ptr<const MappedFile> mapping;
+  mutable std::set<std::filesystem::path> data_files;  ///< Noted as external tensors are met.
   GraphDef graph;
   std::map<std::string, FunctionDef> functions;  ///< By the `kind` of the nodes that call them.
   int64_t opset = 0;                             ///< Of ONNX's own domain; 0 if there is none.

@@ -96,7 +96,8 @@ void require_beside(const fs::path& file, const fs::path& model) {
 }
 
 TensorSource external_source(const onnx::TensorProto& proto, DType type, const Shape& shape,
-                             const fs::path& model) {
+                             const ModelFile& owner) {
+  const fs::path& model = owner.path;
   std::string location;
   Bytes offset = 0;
   for (const auto& entry : proto.external_data()) {
@@ -106,6 +107,7 @@ TensorSource external_source(const onnx::TensorProto& proto, DType type, const S
   }
   require(stays_inside(location), "its file '{}' is outside the model's folder", location);
   const fs::path path = model.parent_path() / location;
+  owner.data_files.insert(path);
   return [=, subject = fmt::format("tensor '{}' in {}", proto.name(), path.string())] {
     return about(subject, [&] {
       if (std::error_code error; !fs::exists(path, error)) throw AbsentWeights("no such file");
@@ -136,7 +138,7 @@ TensorDef read_tensor_def(const onnx::TensorProto& proto, const ModelFile& model
   const DType type = type_of_code(def.type_code);
   def.source = about(fmt::format("tensor '{}'", def.name), [&]() -> TensorSource {
     element_count(def.shape);  // Enforces the size limits.
-    if (def.external) return external_source(proto, type, def.shape, model.path);
+    if (def.external) return external_source(proto, type, def.shape, model);
     if (!raw && !proto.has_raw_data()) return source_of(from_lists(type, def.shape, proto));
     require_size(std::ssize(raw.value_or(proto.raw_data())), type, def.shape);
     if (!raw) return source_of(from_bytes(type, def.shape, proto.raw_data()));

@@ -20,6 +20,7 @@ std::vector<Command> commands() {
       {"train", "Simulate training steps of a model", train_command},
       {"compile", "Turn a model into a program file", compile_command},
       {"inspect", "List a program's memory, plans, steps and exchanges", inspect_command},
+      {"sweep", "Run a study over machines, options and models", sweep_command},
   };
 }
 

@@ -21,6 +21,13 @@ ExitStatus run_command(const Arguments& arguments);
 ExitStatus train_command(const Arguments& arguments);
 ExitStatus compile_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
+ExitStatus sweep_command(const Arguments& arguments);
+
+struct TrainingSettings;
+
+// What `run` and `train` accept. A study can set all of it but `results`.
+Usage run_usage(Job& job, const OptionGroup& results);
+Usage train_usage(Job& job, TrainingSettings& settings, const OptionGroup& results);
 
 /// Simulates a prepared job. If the program does not fit, its memory figures are still written.
 void simulate_or_report_memory(const Job& job, const StreamTensors& inputs, Results& results,

@@ -2,7 +2,10 @@
 
 #include <tbb/global_control.h>
 
+#include <sstream>
+
 #include "target/quantity.h"
+#include "tools/report/report.h"
 
 namespace quiltsim {
 namespace {
@@ -21,6 +24,24 @@ void limit_threads(Text count) {
 template <typename Value>
 void bind_once(std::map<std::string, Value>& bindings, Text name, Value value) {
   require(bindings.emplace(name, std::move(value)).second, "'{}' is given twice", name);
+}
+
+/// Reads a list such as 0,7,100-103.
+std::set<int64_t> parse_tiles(Text list) {
+  constexpr size_t kMostTracedTiles = 256;
+  std::set<int64_t> tiles;
+  std::istringstream items(list);
+  for (std::string item; std::getline(items, item, ',');) {
+    const size_t dash = item.find('-', 1);
+    const int64_t first = parse_integer(item.substr(0, dash), 0, kMaxElements);
+    const int64_t last =
+        dash == item.npos ? first : parse_integer(item.substr(dash + 1), first, kMaxElements);
+    for (int64_t tile = first; tile <= last; ++tile) {
+      tiles.insert(tile);
+      require(tiles.size() <= kMostTracedTiles, "the limit is {} tiles", kMostTracedTiles);
+    }
+  }
+  return tiles;
 }
 
 /// Notes each use of an option, since a stored program has no use for it.
@@ -90,7 +111,9 @@ OptionGroup simulator_options(Job& job) {
   return {"Simulator",
           {{"fidelity", "fast|cycle", "The timing model (default: fast)", set_fidelity},
            {"check-memory", "", "Fail on reads of unwritten SRAM and on overlapping writes",
-            [&](Text) { job.simulate.check_memory = true; }}}};
+            [&](Text) { job.simulate.check_memory = true; }},
+           {"plan-only", "", "Give the planner's estimate and the memory, without simulating",
+            [&](Text) { job.plan_only = true; }}}};
 }
 
 OptionGroup result_options(Job& job, Reporting& reporting) {
@@ -98,6 +121,12 @@ OptionGroup result_options(Job& job, Reporting& reporting) {
     return [&job, &folder](Text value) {
       folder = value;
       job.simulate.values = true;
+    };
+  };
+  const auto needing_timeline = [&job](std::filesystem::path& file) {
+    return [&job, &file](Text value) {
+      file = value;
+      job.simulate.timeline = true;
     };
   };
   const auto set_tolerance = [&](Text text) {
@@ -114,7 +143,22 @@ OptionGroup result_options(Job& job, Reporting& reporting) {
         set_tolerance},
        path_option("json", "FILE", "Write all figures", reporting.paths.json),
        path_option("save-plans", "FILE", "Write every step's plan as YAML", reporting.paths.plans),
-       path_option("csv", "FILE", "Write the per-op table", reporting.paths.csv)}};
+       path_option("csv", "FILE", "Write the per-op table", reporting.paths.csv),
+       {"report", "FILE.html", "Write a page of charts", needing_timeline(reporting.paths.report)},
+       {"compare", "FILE.json", "In the report, compare with an earlier run's --json",
+        [&](Text file) { reporting.baseline = read_baseline(file); }},
+       {"trace", "FILE", "Write a trace for Perfetto", needing_timeline(reporting.paths.trace)},
+       {"trace-tiles", "LIST", "Add these tiles to the trace, such as 0,7,100-103",
+        [&](Text list) { job.simulate.traced_tiles = parse_tiles(list); }}}};
+}
+
+void check_result_options(const Job& job, const Reporting& reporting) {
+  const ResultPaths& paths = reporting.paths;
+  require(!reporting.tolerance || !reporting.expect.empty(), "--tolerance needs --expect");
+  require(reporting.baseline.empty() || !paths.report.empty(), "--compare needs --report");
+  require(job.simulate.traced_tiles.empty() || !paths.trace.empty(), "--trace-tiles needs --trace");
+  require(!job.plan_only || (paths.trace.empty() && reporting.baseline.empty()),
+          "--trace and --compare need a simulation, which --plan-only leaves out");
 }
 
 }  // namespace quiltsim

@@ -11,6 +11,7 @@ struct Reporting {
   ResultPaths paths;
   std::filesystem::path expect;
   std::optional<double> tolerance;
+  std::string baseline;  ///< What the report compares the run with.
 };
 
 // Groups of options that commands share. Each writes into its argument, which must outlive it.
@@ -19,5 +20,8 @@ OptionGroup input_options(Job& job);
 OptionGroup compiler_options(Job& job);
 OptionGroup simulator_options(Job& job);
 OptionGroup result_options(Job& job, Reporting& reporting);
+
+/// Refuses result options that lack the option that they modify.
+void check_result_options(const Job& job, const Reporting& reporting);
 
 }  // namespace quiltsim

@@ -14,8 +14,10 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 }  // namespace
 
-ProgressLine::ProgressLine(Job& job) : next_update_(steady_clock::now() + 300ms) {
-  if (isatty(STDERR_FILENO) == 0) return;
+ProgressLine::ProgressLine()
+    : on_terminal_(isatty(STDERR_FILENO) != 0), next_update_(steady_clock::now() + 300ms) {}
+
+ProgressLine::ProgressLine(Job& job) : ProgressLine() {
   job.compile.progress = job.simulate.progress = std::bind_front(&ProgressLine::show, this);
 }
 
@@ -24,6 +26,7 @@ void ProgressLine::clear() {
 }
 
 void ProgressLine::show(std::string_view activity, double done) {
+  if (!on_terminal_) return;
   const std::scoped_lock lock(mutex_);
   const auto now = steady_clock::now();
   if (now < next_update_ && !(shown_ && done == 0)) return;

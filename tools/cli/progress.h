@@ -11,14 +11,15 @@ namespace quiltsim {
 /// long.
 class ProgressLine {
  public:
+  ProgressLine();
   explicit ProgressLine(Job& job);
   ~ProgressLine() { clear(); }
 
+  void show(std::string_view activity, double done);
   void clear();
 
  private:
-  void show(std::string_view activity, double done);
-
+  const bool on_terminal_;
   std::mutex mutex_;
   std::chrono::steady_clock::time_point next_update_;
   bool shown_ = false;

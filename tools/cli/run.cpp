@@ -10,8 +10,9 @@ void simulate_or_report_memory(const Job& job, const StreamTensors& inputs, Resu
                                const Reporting& reporting) {
   try {
     simulate(job, inputs, results);
-  } catch (const DoesNotFit&) {
-    write_results(results, reporting.paths);
+  } catch (const DoesNotFit& error) {
+    results.misfit = error.what();
+    write_results(results, reporting.paths, reporting.baseline);
     throw;
   }
 }
@@ -23,20 +24,24 @@ ExitStatus report(const Results& results, const Reporting& reporting) {
     comparison = compare(results, reporting.expect, reporting.tolerance);
     text += '\n' + comparison.text;
   }
-  write_results(results, reporting.paths);
+  write_results(results, reporting.paths, reporting.baseline);
   std::cout << text;
   return comparison.matches ? ExitStatus::Done : ExitStatus::OutputsDiffer;
+}
+
+Usage run_usage(Job& job, const OptionGroup& results) {
+  return {"run MODEL.onnx|PROGRAM",
+          &job.model,
+          {input_options(job), results, machine_options(job), compiler_options(job),
+           simulator_options(job)}};
 }
 
 ExitStatus run_command(const Arguments& arguments) {
   Job job;
   Reporting reporting;
-  const Usage usage = {"run MODEL.onnx|PROGRAM",
-                       &job.model,
-                       {input_options(job), result_options(job, reporting), machine_options(job),
-                        compiler_options(job), simulator_options(job)}};
+  const Usage usage = run_usage(job, result_options(job, reporting));
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
-  require(!reporting.tolerance || !reporting.expect.empty(), "--tolerance needs --expect");
+  check_result_options(job, reporting);
 
   ProgressLine progress(job);
   auto [results, given] = prepare(job);

@@ -104,6 +104,14 @@ std::string memory_advice(const Results& results, RecomputeMode mode) {
 
 }  // namespace
 
+Usage train_usage(Job& job, TrainingSettings& settings, const OptionGroup& results) {
+  return {"train MODEL.onnx",
+          &job.model,
+          {input_options(job), loss_options(settings), optimizer_options(settings.training),
+           recompute_options(settings.recompute), results, machine_options(job),
+           compiler_options(job), simulator_options(job)}};
+}
+
 ExitStatus train_command(const Arguments& arguments) {
   Job job;
   TrainingSettings settings;
@@ -115,14 +123,9 @@ ExitStatus train_command(const Arguments& arguments) {
       {path_option("save-model", "FILE.onnx", "Write the model with its trained weights",
                    saved_model),
        path_option("output,o", "PROGRAM", "Write the program, for inspect", saved_program)});
-  const Usage usage = {
-      "train MODEL.onnx",
-      &job.model,
-      {input_options(job), loss_options(settings), optimizer_options(settings.training),
-       recompute_options(settings.recompute), outputs, machine_options(job), compiler_options(job),
-       simulator_options(job)}};
+  const Usage usage = train_usage(job, settings, outputs);
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
-  require(!reporting.tolerance || !reporting.expect.empty(), "--tolerance needs --expect");
+  check_result_options(job, reporting);
   require(!is_program_file(job.model), "{} is a program, but train needs a model",
           job.model.string());
   std::error_code absent;

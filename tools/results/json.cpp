@@ -94,11 +94,12 @@ void add_timing(const Results& results, Json& json) {
   json["fidelity"] = results.options.fidelity == Fidelity::Fast ? "fast" : "cycle";
   json["values"] = results.options.values;
   json["seconds"] = seconds(results);
-  json["samples"] = results.program.samples;
   json["samples_per_second"] = results.program.samples / seconds(results);
   json["utilisation"] = utilisation(results);
   json["bottleneck"] = bottleneck(split);
-  json["energy_joules"] = json_of(energy_joules(results.machine, timing));
+  const Breakdown energy = energy_joules(results.machine, timing);
+  json["energy_joules"] = json_of(energy);
+  json["power_watts"] = energy.total() / seconds(results);
   json["off_chip"] = {{"transfers", timing.off_chip_transfers}, {"steps", timing.off_chip_steps}};
   for (const auto& [name, count] : activity_counters()) {
     json["activity"][std::string(name)] = timing.activity.*count;
@@ -107,9 +108,14 @@ void add_timing(const Results& results, Json& json) {
 
 }  // namespace
 
+std::string json_text(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string to_json(const Results& results, bool with_files) {
   Json json = {{"format", 1},
                {"model", results.model},
+               {"samples", results.program.samples},
                {"machine", json_of(results.machine)},
                {"cycles", {{"estimated", results.program.estimated_cycles}}}};
   if (results.timing) add_timing(results, json);

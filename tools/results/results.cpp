@@ -34,6 +34,11 @@ double utilisation(const Results& results) {
   return ideal == 0 ? 0 : ideal / available;
 }
 
+std::string_view name_of(TimeKind kind) {
+  constexpr std::array kNames = {"compute", "exchange", "sync", "off_chip"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
 double seconds(const Results& results) { return results.timing->cycles / results.machine.clock_hz; }
 
 const MemoryUse& fullest_memory(const Program& program) {

@@ -17,6 +17,8 @@ struct Results {
   SimulateOptions options;
   bool stored = false;           ///< The program came from a file, so its faults are not ours.
   std::optional<Timing> timing;  ///< Absent if the program was not run.
+  Bytes memory_budget = 0;       ///< 0 means all of SRAM.
+  std::string misfit;            ///< Why the program does not fit, if it does not.
   Values values;
   std::vector<NamedTensor> tensors;  ///< The model's outputs in order, then any others.
   std::vector<double> losses;
@@ -27,6 +29,8 @@ Table<RowId, double> ideal_cycles(const Results& results);
 
 /// Useful FLOPs over the peak of all the machine's chips.
 double utilisation(const Results& results);
+
+std::string_view name_of(TimeKind kind);
 
 double seconds(const Results& results);
 

@@ -5,10 +5,11 @@
 #include "compiler/onnx/tensor_file.h"
 #include "compiler/plan/pin.h"
 #include "target/atomic_file.h"
+#include "tools/report/report.h"
 
 namespace quiltsim {
 
-void write_results(const Results& results, const ResultPaths& paths) {
+void write_results(const Results& results, const ResultPaths& paths, const std::string& baseline) {
   std::deque<AtomicFile> files;
   const auto stage = [&](const std::filesystem::path& path, std::string_view text) {
     files.emplace_back(path).write(text);
@@ -26,6 +27,8 @@ void write_results(const Results& results, const ResultPaths& paths) {
   if (!paths.csv.empty()) stage(paths.csv, to_csv(results));
   if (!paths.plans.empty()) stage(paths.plans, plans_to_yaml(results.program));
   if (!paths.json.empty()) stage(paths.json, to_json(results, with_files));
+  if (!paths.report.empty()) stage(paths.report, to_html(results, baseline));
+  if (!paths.trace.empty() && results.timing) stage(paths.trace, to_trace(results));
   for (AtomicFile& file : files) file.commit();
 }
 

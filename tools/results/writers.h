@@ -9,6 +9,9 @@ namespace quiltsim {
 /// docs/metrics.md defines every key. `files` lists the tensors only if they are being written.
 std::string to_json(const Results& results, bool with_files);
 
+/// Quotes a JSON string.
+std::string json_text(std::string_view text);
+
 /// The per-op table.
 std::string to_csv(const Results& results);
 
@@ -26,10 +29,13 @@ struct ResultPaths {
   std::filesystem::path json;
   std::filesystem::path csv;
   std::filesystem::path plans;
+  std::filesystem::path report;
+  std::filesystem::path trace;
   std::filesystem::path outputs;  ///< A folder.
 };
 
-/// Writes every file in full before it replaces any earlier one.
-void write_results(const Results& results, const ResultPaths& paths);
+/// Writes every file in full before it replaces any earlier one. The report compares the run with
+/// `baseline`, unless that is empty.
+void write_results(const Results& results, const ResultPaths& paths, const std::string& baseline);
 
 }  // namespace quiltsim

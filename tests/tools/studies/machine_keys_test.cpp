@@ -1,0 +1,74 @@
+#include "target/machine_keys.h"
+
+#include "compiler/onnx/text_model.h"
+#include "target/machine_file.h"
+#include "tools/command_line.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr auto kEveryUnit = R"(
+  (float[1,32,16,16] x, float[32,1,3,3] narrow, float[64,32,1,1] wide) => (float y) {
+    a = Conv<group = 32, pads = [1,1,1,1]>(x, narrow)
+    b = Conv(a, wide)
+    c = Exp(b)
+    d = Sqrt(c)
+    e = Tanh(d)
+    y = Div(e, b)
+  })";
+
+/// Ways to run a model. Between them they use every part of the machine.
+const std::vector<Arguments> kScenarios = {
+    {},
+    {"--precision=fp16"},
+    {"--precision=fp16", "--partials=fp16"},
+    {"--set=exchange.topology=mesh"},
+    {"--fidelity=cycle"},
+};
+
+/// Where doubling a value would not do.
+const std::map<std::string, std::string> kOtherValues = {
+    {"name", "other"},
+    {"exchange.topology", "mesh"},
+    {"exchange.paired", "false"},
+    {"tile.sram_bytes", "4 KiB"},
+    {"tile.bank_bytes", "1 MiB"},
+    {"tile.executable_bytes", "1 KiB"},
+};
+
+class MachineKeys : public CommandLineTest {
+ protected:
+  /// What a run gives. Area and energy count only for their own keys, so that a key cannot pass
+  /// just by having a price.
+  std::string result(const std::string& key, const Arguments& scenario, const std::string& change) {
+    Arguments words = {"run", model_, "--json", path("json"), "--set=tiles=16", "--set=chips=2"};
+    words.insert(words.end(), scenario.begin(), scenario.end());
+    if (!change.empty()) words.push_back("--set=" + change);
+    EXPECT_THAT(call(words), testing::AnyOf(0, 3)) << error_;
+    const auto run = json();
+    if (key.starts_with("area.")) return run["area_mm2"].dump();
+    if (key.starts_with("energy.")) return run["energy_joules"].dump();
+    if (key == "name" || key == "tile.executable_bytes") return out_;
+    return run["cycles"].value("simulated", nlohmann::json()).dump() + run["memory"].dump() +
+           (key == "chips" ? run["utilisation"].dump() : "");
+  }
+
+  const std::string model_ = scratch_.write("model.onnx", model_bytes(kEveryUnit));
+};
+
+TEST_F(MachineKeys, EachChangesSomeResult) {
+  for (const MachineSetting& setting : settings_of(load_machine("mk2", {"tiles=16", "chips=2"}))) {
+    const std::string& key = setting.key;
+    if (key.starts_with("remote.") || key.starts_with("link.")) continue;
+    const std::string value = kOtherValues.contains(key)
+                                  ? kOtherValues.at(key)
+                                  : fmt::format("{}", 2 * std::stod(value_text(setting)));
+    const auto changes = [&](const Arguments& scenario) {
+      return result(key, scenario, "") != result(key, scenario, key + '=' + value);
+    };
+    EXPECT_TRUE(std::ranges::any_of(kScenarios, changes)) << key << " changes nothing";
+  }
+}
+
+}  // namespace
+}  // namespace quiltsim

@@ -1,0 +1,122 @@
+#include "compiler/onnx/text_model.h"
+#include "tools/command_line.h"
+#include "tools/sweep/process.h"
+
+namespace quiltsim {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string product_of(int width) {
+  return model_bytes(fmt::format(
+      "(float[batch,{0}] x, float[{0},{0}] w) => (float y) {{ y = MatMul(x, w) }}", width));
+}
+
+class SweepCommand : public CommandLineTest {
+ protected:
+  SweepCommand() { scratch_.write("model.onnx", product_of(64)); }
+
+  /// Returns the number of processes that it needed.
+  int sweep(const std::string& text, Arguments words = {}) {
+    const std::string study = scratch_.write(
+        "study.yaml", "models: [{path: model.onnx, name: =cmd, dims: {batch: 64}}]\n" + text);
+    words.insert(words.begin(), {program_, "sweep", study, "-o", path("out")});
+    const Exit exit = run_process(words);
+    EXPECT_EQ(exit.status, 0) << exit.errors;
+    const size_t count = exit.output.find("New runs: ");
+    return count == std::string::npos ? -1 : std::stoi(exit.output.substr(count + 10));
+  }
+
+  /// Of a column before any that can hold a comma.
+  Arguments column(const std::string& name, const std::string& file = "results.csv") const {
+    std::istringstream table(scratch_.read("out/" + file));
+    std::vector<Arguments> rows;
+    for (std::string line; std::getline(table, line);) {
+      std::istringstream cells(line);
+      rows.emplace_back();
+      for (std::string cell; std::getline(cells, cell, ',');) rows.back().push_back(cell);
+    }
+    const size_t at = std::ranges::find(rows.at(0), name) - rows[0].begin();
+    Arguments values;
+    for (size_t k = 1; k < rows.size(); ++k) values.push_back(rows[k].at(at));
+    return values;
+  }
+
+  std::string program_ = QUILTSIM_PROGRAM;
+};
+
+TEST_F(SweepCommand, AgreesWithASingleRunAndKeepsFailuresAsRows) {
+  sweep(
+      "tiles: 8\nlimits: {area_mm2: 500}\npoints: [{}, {tile.sram_bytes: 1 KiB}, {tiles: 1472},"
+      "{tile.vector_bytes: 12}, {memory-budget: 1 GiB}, {sync.cycles: 9999}]");
+  EXPECT_THAT(column("status"),
+              ElementsAre("ok", "does-not-fit", "over-limit", "error", "error", "ok"));
+  EXPECT_THAT(column("sync.cycles", "pareto.csv"), ElementsAre("118"));
+  EXPECT_EQ(column("model")[0], "\"'=cmd\"");
+  EXPECT_THAT(scratch_.read("out/results.csv"), HasSubstr("must be a power of two"));
+  call({"run", path("model.onnx"), "--dim=batch=64", "--set=tiles=8", "--json", path("json")});
+  EXPECT_EQ(column("simulated_cycles")[0], json()["cycles"]["simulated"].dump());
+  EXPECT_EQ(std::stod(column("energy_joules")[0]), json()["energy_joules"]["total"]);
+}
+
+TEST_F(SweepCommand, ResumesAndRunsAgainOnlyWhatIsMissingDamagedOrFailed) {
+  const std::string study = "vary: {tiles: [2, 4, 8, 16], memory-budget: [1 GiB, 600 KiB]}";
+  sweep(study, {"--part=2/4"});
+  EXPECT_FALSE(fs::exists(path("out/results.csv")));
+  EXPECT_EQ(sweep(study), 6);
+  const std::string table = scratch_.read("out/results.csv");
+  EXPECT_EQ(sweep(study), 4);
+  for (const auto& file : fs::directory_iterator(path("out/points"))) fs::resize_file(file, 9);
+  EXPECT_EQ(sweep(study, {"--jobs=1"}), 8);
+  EXPECT_EQ(scratch_.read("out/results.csv"), table);
+}
+
+TEST_F(SweepCommand, NeverReusesAStalePoint) {
+  const std::string study = "machine: mine.yaml\n";
+  scratch_.write("mine.yaml", "base: base.yaml");
+  scratch_.write("base.yaml", "base: mk2\ntiles: 4");
+  EXPECT_EQ(sweep(study), 1);
+  scratch_.write("model.onnx", product_of(64));
+  EXPECT_EQ(sweep(study + "# The same content."), 0);
+  scratch_.write("model.onnx", product_of(32));
+  EXPECT_EQ(sweep(study), 1);
+  scratch_.write("base.yaml", "base: mk2\ntiles: 5");
+  EXPECT_EQ(sweep(study), 1);
+  EXPECT_EQ(sweep(study + "precision: fp16"), 1);
+  fs::copy_file(program_, path("rebuilt"));
+  program_ = path("rebuilt");
+  std::ofstream(program_, std::ios::app) << ' ';
+  EXPECT_EQ(sweep(study), 1);
+}
+
+TEST_F(SweepCommand, NoticesChangedExternalData) {
+  scratch_.write("weights", std::string(8, '\0'));
+  scratch_.write("other.onnx", external_model_bytes({{"location", "weights"}}));
+  const Arguments words = {program_, "sweep", scratch_.write("study.yaml", "models: [other.onnx]"),
+                           "-o", path("out")};
+  run_process(words);
+  EXPECT_THAT(run_process(words).output, HasSubstr("New runs: 0"));
+  scratch_.write("weights", std::string(9, '\0'));
+  EXPECT_THAT(run_process(words).output, HasSubstr("New runs: 1"));
+}
+
+TEST_F(SweepCommand, ScreeningSimulatesOnlyPromisingPoints) {
+  EXPECT_EQ(sweep("tiles: 8\nvary: {sync.cycles: [100, 101, 99999]}\nscreen: {margin: 0.1}"),
+            3 + 2);
+  EXPECT_THAT(column("status"), ElementsAre("ok", "ok", "screened"));
+  EXPECT_EQ(column("simulated_cycles")[2], "");
+  EXPECT_NE(column("estimated_cycles")[2], "");
+}
+
+TEST_F(SweepCommand, VariesTrainingOptions) {
+  fs::copy_file(QUILTSIM_SOURCE_DIR "/examples/spirals/model.onnx", path("model.onnx"),
+                fs::copy_options::overwrite_existing);
+  sweep("command: train\ntiles: 8\nvary: {optimizer: [sgd, adam]}");
+  const Arguments cycles = column("simulated_cycles");
+  EXPECT_LT(std::stoll(cycles.at(0)), std::stoll(cycles.at(1)));
+}
+
+}  // namespace
+}  // namespace quiltsim
