@@ -1,5 +1,5 @@
-# A mesh takes less area than an all-to-all exchange, but its links are shared. How wide must they
-# be to keep up?
+# With many tiles a mesh takes less area than an all-to-all exchange, but its links are shared. Can
+# wider links make up for that?
 machine: mk2
 precision: fp16
 models:

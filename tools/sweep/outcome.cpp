@@ -92,6 +92,13 @@ std::optional<Outcome> OutcomeStore::find(const std::string& key) const {
   }
 }
 
+std::set<std::string> OutcomeStore::keys() const {
+  std::set<std::string> keys;
+  for (const auto& file : std::filesystem::directory_iterator(folder_))
+    keys.insert(file.path().stem());
+  return keys;
+}
+
 void OutcomeStore::save(const std::string& key, const Outcome& outcome) const {
   const Json json = {{"status", name_of(outcome.status)},
                      {"message", outcome.message},

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "tools/sweep/process.h"
 
@@ -37,6 +38,8 @@ class OutcomeStore {
 
   /// Nothing if the file is absent or damaged.
   std::optional<Outcome> find(const std::string& key) const;
+  /// Listing the folder also makes a network file system notice what other computers wrote.
+  std::set<std::string> keys() const;
   void save(const std::string& key, const Outcome& outcome) const;
   void forget(const std::string& key) const;
 

@@ -54,7 +54,7 @@ Exit run_process(std::vector<std::string> words) {
     dup2(output.descriptor(), STDOUT_FILENO);
     dup2(errors.descriptor(), STDERR_FILENO);
     if (getppid() == parent) execvp(pointers[0], pointers.data());
-    _exit(127);
+    _exit(kCouldNotStart);
   }
   int status = 0;
   while (waitpid(child, &status, 0) < 0) require_success(errno == EINTR);

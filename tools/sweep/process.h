@@ -5,8 +5,10 @@
 
 namespace quiltsim {
 
+inline constexpr int kCouldNotStart = 127;
+
 struct Exit {
-  int status = 0;  ///< 128 plus the signal, if one ended the process. 127 if it could not start.
+  int status = 0;  ///< 128 plus the signal, if one ended the process.
   std::string output;
   std::string errors;
 };

@@ -66,13 +66,16 @@ void run_on_slurm(const Sweep& sweep, const std::vector<PointRun>& runs, const S
   std::vector<PointRun> missing = runs;
   for (bool ended = false; !ended;) {
     ended = submission.wait_for(2s) == std::future_status::ready;
-    std::erase_if(missing, [&](const PointRun& run) { return sweep.store().find(run.key()); });
+    const std::set<std::string> saved = sweep.store().keys();
+    std::erase_if(missing, [&](const PointRun& run) {
+      return saved.contains(run.key()) && sweep.store().find(run.key());
+    });
     progress(runs.size() - missing.size());
   }
   const Exit exit = submission.get();
   // Once it has submitted the job, sbatch prints its number, and ends with the tasks' status.
-  if (exit.status != 0 && exit.output.empty()) {
-    require(!exit.errors.empty(), "cannot run sbatch; is Slurm installed on this computer?");
+  if (exit.status != 0 && exit.output.empty() && missing.size() == runs.size()) {
+    require(exit.status != kCouldNotStart, "cannot run sbatch; is Slurm installed here?");
     refuse("Slurm did not take the job:\n{}", exit.errors);
   }
   for (const PointRun& run : missing) {

@@ -73,6 +73,22 @@ TEST_F(SweepCommand, ResumesAndRunsAgainOnlyWhatIsMissingDamagedOrFailed) {
   EXPECT_EQ(scratch_.read("out/results.csv"), table);
 }
 
+TEST_F(SweepCommand, AKilledSweepKeepsWhatItFinished) {
+  const std::string study = "vary: {tiles: {from: 1, to: 20, step: 1}}";
+  sweep(study);
+  const std::string table = scratch_.read("out/results.csv");
+  fs::remove_all(path("out"));
+  run_process({"sh", "-c",
+               R"("$0" sweep "$1" -o "$2" & until ls "$2"/points/*.json; do sleep 0.01; done
+                  kill -KILL $!; wait)",
+               program_, path("study.yaml"), path("out")});
+  const int kept =
+      std::ranges::count_if(fs::directory_iterator(path("out/points")),
+                            [](const fs::path& file) { return file.extension() == ".json"; });
+  EXPECT_EQ(sweep(study), 20 - kept);
+  EXPECT_EQ(scratch_.read("out/results.csv"), table);
+}
+
 TEST_F(SweepCommand, NeverReusesAStalePoint) {
   const std::string study = "machine: mine.yaml\n";
   scratch_.write("mine.yaml", "base: base.yaml");

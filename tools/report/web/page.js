@@ -164,7 +164,7 @@ function table(section, columns, rows, sortedBy = -1, order = -1) {
     [...head.children].forEach((cell, index) => cell.setAttribute("aria-sort", index !== sortedBy ? "none" : order > 0 ? "ascending" : "descending"));
     body.replaceChildren();
     for (const row of shown.slice(0, MOST_ROWS)) {
-      const tr = add(body, "tr");
+      const tr = add(body, "tr", { onclick: () => tr.classList.toggle("open") });
       columns.forEach((column, index) => {
         const text = absent(row[index]) ? "" : (column.format ?? String)(row[index]);
         const cell = add(tr, "td", { className: classOf(column), title: text });

@@ -187,7 +187,7 @@ function showTiles() {
   });
 }
 
-const filled = (label, colour, points) => line(label, colour, points, { fill: "origin", stepped: "before", backgroundColor: `${colour}55`, borderWidth: 1 });
+const filled = (label, colour, points) => line(label, colour, points, { fill: "origin", stepped: "before", backgroundColor: `${colour}c8`, borderWidth: 0, order: 1 });
 
 function showMemory() {
   const count = detail.tile_bytes.length;
@@ -199,8 +199,8 @@ function showMemory() {
 
 function showLiveness() {
   const { live } = detail;
-  const colours = { forward: BLUE, recompute: ORANGE, backward: GREEN, update: PURPLE };
-  const passAt = (step) => ops[live[step]?.[0]]?.pass;
+  const colours = { forward: BLUE, recompute: ORANGE, "backward and update": GREEN };
+  const passAt = (step) => ops[live[step]?.[0]]?.pass.replace(/backward|update/, "backward and update");
   // A pass's line is broken by a null after each of its stretches.
   const stretches = (pass) => live.flatMap(([row, y], x) => {
     if (passAt(x) !== pass) return [];
@@ -268,7 +268,7 @@ function showOps() {
     { title: "Of peak", value: (op) => (op.flops ? op.ideal_cycles / op.simulated_cycles : null), format: percent },
     { ...column("Bound by", "bottleneck"), colours: TIME_COLOURS },
   ];
-  table(card("Ops", "Click a heading to sort."), [
+  table(card("Ops", "Click a heading to sort, or a row to see all of it."), [
     { title: "Op", value: opName }, column("Kind", "kind"),
     ...(simulated ? timing : [column("Estimated cycles", "estimated_cycles", grouped)]),
     { ...column("Plan", "plan"), wraps: true },

@@ -10,7 +10,7 @@ const MEASURES = {
 // With `fill` the areas are all but equal, and what they buy takes their place.
 const measureOf = (name) => (name === "area" && fill
   ? { title: fill, format: formats.get(fill), of: (point) => valueOf(point, fill) } : MEASURES[name]);
-const isNumeric = (key) => points.every(({ settings }) => Number.isFinite(Number(settings[key])));
+const isNumeric = (key) => points.every(({ settings }) => settings[key] !== "" && Number.isFinite(Number(settings[key])));
 const formatOf = (key) => (!isNumeric(key) ? String : key.endsWith("_bytes") ? bytes : key.endsWith("_hz") ? si("Hz")
   : key.endsWith("bytes_per_second") ? si("B/s") : key.endsWith("_seconds") ? seconds : digits);
 const formats = new Map(axes.map((key) => [key, formatOf(key)]));
@@ -24,7 +24,10 @@ const measureAxis = ({ title, format, of }, rows) => (
   largest(rows.map(of)) > 12 * smallest(rows.map(of)) ? logAxis(title, format) : axis(title, format, { grace: "5%" }));
 
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
-const keyWithFewValues = (rows, except) => axes.find((key) => key !== except && groupBy(rows, (point) => point.settings[key]).size <= 5);
+function keyWithFewValues(rows, except) {
+  const counts = axes.map((key) => [key, groupBy(rows, (point) => point.settings[key]).size]);
+  return counts.filter(([key, count]) => key !== except && count > 1 && count <= 5).sort((a, b) => a[1] - b[1])[0]?.[0];
+}
 
 /** A chart that is drawn anew for each choice. */
 function choosable(section, label, choices, draw) {
