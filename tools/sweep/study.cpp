@@ -41,7 +41,7 @@ class StudyReader {
 
   Study read() {
     const YAML::Node& root = file_.root;
-    require_unique_keys(root);
+    require_plain_map(root);
     read_models(root["models"]);
     if (root["points"]) read_points(root["points"]);
     if (root["vary"]) read_vary(root["vary"]);
@@ -83,18 +83,20 @@ class StudyReader {
     return at(node, [text = text_of(node)] { return parse_any_quantity(text); });
   }
 
-  void require_unique_keys(const YAML::Node& map) const {
+  /// Each key comes once, and has a value.
+  void require_plain_map(const YAML::Node& map) const {
     expect(map.IsMap(), map, "expected lines of the form 'key: value'");
     std::set<std::string> keys;
     for (const auto& entry : map) {
       const std::string key = text_of(entry.first);
       expect(keys.insert(key).second, entry.first, fmt::format("'{}' is given twice", key));
+      expect(!entry.second.IsNull(), entry.first, fmt::format("'{}' has no value", key));
     }
   }
 
   /// The first `needed` of the `allowed` keys must be there.
   void require_keys(const YAML::Node& map, const Words& allowed, size_t needed) const {
-    require_unique_keys(map);
+    require_plain_map(map);
     for (const auto& entry : map) {
       at(entry.first, [&] { return parse_choice(entry.first.Scalar(), allowed); });
     }
@@ -106,10 +108,9 @@ class StudyReader {
   /// Visits each value below `map` with its dotted key.
   template <typename Visit>
   void for_each_key(const YAML::Node& map, const std::string& prefix, const Visit& visit) const {
-    require_unique_keys(map);
+    require_plain_map(map);
     for (const auto& entry : map) {
       const std::string key = prefix + entry.first.Scalar();
-      expect(!entry.second.IsNull(), entry.first, fmt::format("'{}' has no value", key));
       if (is_setting_group(key)) {
         for_each_key(entry.second, key + '.', visit);
       } else {

@@ -101,6 +101,7 @@ TEST_F(StudyFile, MistakesNameTheirLineAndCause) {
       {"vary: {tile.workers: [1], tile: {workers: [2]}}", "varied twice"},
       {"vary: &a {tile: *a}", "not one of from, to, step"},
       {"tiles: [1, 2]", "belongs under 'vary'"},
+      {"command:\ntiles: 1", "study.yaml:2: 'command' has no value"},
       {"tiles: 1\ntiles: 2", "twice"},
       {"recompute: all", "'command: train'"},
       {"json: out.json", "unknown key"},
