@@ -4,15 +4,128 @@
 
 #include "compiler/fit.h"
 #include "compiler/lower/emit.h"
+#include "compiler/lower/estimate.h"
+#include "compiler/lower/overlap.h"
+#include "compiler/passes/passes.h"
+#include "compiler/scale/balance.h"
+#include "compiler/scale/chips.h"
+#include "compiler/scale/large_weights.h"
+#include "compiler/scale/phases.h"
+#include "compiler/scale/sections.h"
 
 namespace quiltsim {
+namespace {
+
+using Stages = std::vector<std::unique_ptr<Attempt>>;
+
+/// Plans the chips of one replica.
+class StagePlanner {
+ public:
+  StagePlanner(const Machine& machine, const CompileOptions& options)
+      : machine_(machine), options_(options), budget_(budget_of(machine, options)) {}
+
+  /// Overlap takes tiles from the computation, so unless it is demanded it must earn its place.
+  Stages plan(const std::vector<Graph>& graphs) const {
+    Stages plain = plan_with(graphs, 0);
+    const ScaleOptions& scale = options_.scale;
+    if (!scale.overlap.value_or(scale.phases || scale.stages > 1 || scale.micro_batches > 1))
+      return plain;
+    const IoTileChoice choice = choose_io_tiles(estimates(plain), machine_, budget_);
+    if (choice.tiles == 0 || !(scale.overlap || (choice.promising && excess(plain) == 0)))
+      return plain;
+    Stages overlapped = plan_with(graphs, choice.tiles);
+    const bool better = excess(overlapped) == 0 && cycles(overlapped) < cycles(plain);
+    return std::move(scale.overlap || better ? overlapped : plain);
+  }
+
+ private:
+  Stages plan_with(const std::vector<Graph>& graphs, int64_t io_tiles) const {
+    Machine computing = machine_;
+    computing.tiles -= io_tiles;
+    PlanCache* cache = options_.cache.get();
+    if (io_tiles > 0) {
+      std::unique_ptr<PlanCache>& smaller = cache->with_io_tiles[io_tiles];
+      if (!smaller) smaller = std::make_unique<PlanCache>();
+      cache = smaller.get();
+    }
+    Stages stages;
+    for (Graph graph : graphs) {
+      graph.duty.io_tiles = io_tiles;
+      stages.push_back(options_.scale.phases
+                           ? plan_phases(graph, computing, *cache)
+                           : plan_to_fit(std::move(graph), computing, options_, *cache));
+    }
+    return stages;
+  }
+
+  /// Streams as little as lets the graph fit.
+  std::unique_ptr<Attempt> plan_phases(const Graph& graph, const Machine& computing,
+                                       PlanCache& cache) const {
+    std::unique_ptr<Attempt> best;
+    for (const Streamed what : {Streamed::Weights, Streamed::Activations, Streamed::Code}) {
+      Graph phased = graph;
+      stream_in_phases(phased, *options_.scale.phases, budget_ * machine_.tiles, what);
+      auto attempt = plan_to_fit(std::move(phased), computing, options_, cache);
+      if (!best || attempt->map.use.peak() < best->map.use.peak()) best = std::move(attempt);
+      if (best->map.use.peak() <= budget_ || !options_.squeeze) break;
+    }
+    return best;
+  }
+
+  std::vector<StageEstimate> estimates(const Stages& stages) const {
+    std::vector<StageEstimate> all;
+    for (const auto& stage : stages)
+      all.push_back(estimate_stage(stage->draft, stage->schedule, machine_, options_.costs));
+    return all;
+  }
+
+  double cycles(const Stages& stages) const {
+    return estimate_run(estimates(stages), stages[0]->schedule.graph);
+  }
+
+  Bytes excess(const Stages& stages) const {
+    Bytes most = 0;
+    for (const auto& stage : stages) most = std::max(most, stage->map.use.peak() - budget_);
+    return most;
+  }
+
+  const Machine& machine_;
+  const CompileOptions& options_;
+  const Bytes budget_;
+};
+
+std::string advice(const MemoryUse& use, const Program& program, const ScaleOptions& scale) {
+  const std::string_view always = "--precision fp16, or more tiles or SRAM with --set";
+  if (2 * use.resident_bytes > use.peak() && !scale.phases) {
+    return fmt::format(
+        "The weights take the most. Try --phases auto, more --pipeline-stages (with --set "
+        "chips=N), {}.",
+        always);
+  }
+  const bool trains = program.training.steps > 0;
+  return fmt::format("Try {}a smaller batch with --dim and more --micro-batches, {}{}.",
+                     scale.phases.value_or(kAutoPhases) != kAutoPhases ? "more --phases, " : "",
+                     trains && !scale.phases ? "--phases auto, " : "", always);
+}
+
+}  // namespace
 
 std::shared_ptr<PlanCache> make_plan_cache() { return std::make_shared<PlanCache>(); }
 
-Program compile(Graph graph, const Machine& machine, const CompileOptions& options) {
-  const auto cache = options.cache ? options.cache : make_plan_cache();
-  const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache);
-  return emit(attempt->draft, std::move(attempt->map), attempt->schedule, machine, options.costs);
+Program compile(Graph graph, const Machine& machine, const CompileOptions& given) {
+  CompileOptions options = given;
+  if (!options.cache) options.cache = make_plan_cache();
+  const ScaleOptions& scale = options.scale;
+  check(scale, machine);
+  if (scale.stages > 1 && !has_stages(graph)) cut_stages(graph, machine, options);
+  const std::vector<TensorId> accumulators = arrange_sections(graph, scale);
+  if (scale.phases) {
+    split_large_weights(graph, *scale.phases, budget_of(machine, options) * machine.tiles);
+  }
+  prepare(graph, machine.tiles, options.partials);
+  ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
+  const Stages stages = StagePlanner(machine, options).plan(chips.stages);
+  return emit(stages, std::move(chips.links), machine, options.costs);
 }
 
 GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& options) {
@@ -23,6 +136,8 @@ GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& op
     costs.tile_bytes.push_back(ceil_div(element_count(shape) * size_of(type), machine.tiles));
   }
   const auto cache = options.cache ? options.cache : make_plan_cache();
+  for (Op& op : graph.ops) op.origin.stage = -1;
+  prepare(graph, machine.tiles, options.partials);
   const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache);
   const Schedule& schedule = attempt->schedule;
   for (const draft::Step& step : attempt->draft.steps) {
@@ -62,12 +177,7 @@ void require_fit(const Program& program, const CompileOptions& options) {
                         use.resident_bytes, use.code_bytes[use.fullest_tile]);
     for (const auto& [name, bytes] : use.largest)
       text += fmt::format("\n  {:>10}  {}", bytes, name);
-    text +=
-        2 * use.resident_bytes > use.peak()
-            ? "\nThe weights take the most. Try --precision fp16, or more tiles or SRAM with --set."
-            : "\nTry a smaller batch with --dim, --precision fp16, or more tiles or SRAM with "
-              "--set.";
-    throw DoesNotFit(text);
+    throw DoesNotFit(text + "\n" + advice(use, program, options.scale));
   }
 }
 

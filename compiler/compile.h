@@ -5,6 +5,7 @@
 #include "compiler/graph/graph.h"
 #include "compiler/plan/costs.h"
 #include "compiler/plan/pin.h"
+#include "compiler/scale/options.h"
 
 namespace quiltsim {
 
@@ -20,6 +21,7 @@ struct CompileOptions {
   bool merge_exchanges = true;
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
   bool squeeze = true;      ///< Trades speed for memory if the fastest plans do not fit.
+  ScaleOptions scale;
   CostModel costs;
   Pins pins;
   std::shared_ptr<PlanCache> cache;
@@ -34,7 +36,8 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& optio
 /// Throws DoesNotFit, saying where and by how much, if a tile needs more than the budget.
 void require_fit(const Program& program, const CompileOptions& options);
 
-/// What the planner expects of a graph. Fused ops are charged to one of their number.
+/// What the planner expects of a graph, resident on one chip. Fused ops are charged to one of their
+/// number.
 struct GraphCosts {
   std::vector<double> cycles;          ///< For each op, one execution.
   std::vector<Bytes> temporary_bytes;  ///< For each op, on one tile.

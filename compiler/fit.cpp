@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/passes/passes.h"
+#include "compiler/lower/overlap.h"
 
 namespace quiltsim {
 namespace {
@@ -67,7 +67,6 @@ std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
     if (options.progress) options.progress(what, done);
   };
   if (!cache.planner) cache.planner.emplace(machine, options.costs);
-  prepare(graph, machine.tiles, options.partials);
   const std::vector<Role> roles = add_combining_ops(graph, machine.tiles);
   const Bytes budget = budget_of(machine, options);
   ChoiceOptions choice{std::vector(graph.ops.size(), Pressure{machine.tile.sram_bytes * 2 / 3})};
@@ -94,7 +93,9 @@ std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
     report("Lowering", 0);
     cache.routines.build(attempt->schedule.plans, machine, options.costs);
     attempt->draft = draft_steps(attempt->schedule, cache.routines, options.inplace);
-    if (options.merge_exchanges) merge_exchanges(attempt->draft, budget / kEarlyShare);
+    if (options.merge_exchanges)
+      merge_exchanges(attempt->draft, budget / kEarlyShare, options.scale.update);
+    overlap_transfers(attempt->draft, attempt->schedule, machine, budget);
     attempt->map = assign_addresses(attempt->draft, attempt->schedule.graph, machine);
     const Bytes peak = attempt->map.use.peak();
     const bool done =

@@ -53,6 +53,8 @@ std::span<const ActivityCounter> activity_counters() {
       {"received_bytes", &Activity::received_bytes},
       {"syncs", &Activity::syncs},
       {"host_bytes", &Activity::host_bytes},
+      {"remote_bytes", &Activity::remote_bytes},
+      {"link_bytes", &Activity::link_bytes},
   };
   static_assert(std::size(kCounters) * sizeof(int64_t) == sizeof(Activity));
   return kCounters;

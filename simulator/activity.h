@@ -24,6 +24,8 @@ struct Activity {
   Bytes received_bytes = 0;  ///< A multicast counts once for each receiver.
   int64_t syncs = 0;
   Bytes host_bytes = 0;
+  Bytes remote_bytes = 0;
+  Bytes link_bytes = 0;
 
   void add(const Activity& other, int64_t times = 1);
 };

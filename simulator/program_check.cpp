@@ -109,10 +109,11 @@ class Checker {
     });
     for (const ComputePattern& pattern : program_.compute_patterns) check_tiles(pattern);
     for (const Stream& stream : program_.streams) element_count(stream.shape);
+    check_outside();
     for (const Function& function : program_.functions) check_function(function);
     for (const ChipProgram& chip : program_.chips) check_chip(chip);
     require_within("the number of steps executed", needs_.executed_steps, 0,
-                   std::min(kMaxExecutedSteps, kMaxExecutedTileSteps / tiles_));
+                   std::min(kMaxExecutedSteps, kMaxExecutedTileSteps / tiles_) / program_.replicas);
     check_estimates();
     return needs_;
   }
@@ -126,9 +127,26 @@ class Checker {
   void check_sizes() const {
     check(program_.machine);
     require_within("the number of chips", std::ssize(program_.chips), 1, program_.machine.chips);
+    require_within("the number of replicas", program_.replicas, 1,
+                   program_.machine.chips / std::ssize(program_.chips));
+    require_within("the number of micro-batches", program_.micro_batches, 1, kMaxExecutedSteps);
     size_t stored = program_.compute_patterns.size() + program_.transfers.size();
     for (const Function& function : program_.functions) stored += function.size();
     require_within("the number of steps and patterns", stored, 0, kMaxStoredTileSteps / tiles_);
+  }
+
+  void check_outside() {
+    const auto last_stage = std::ssize(program_.chips) - 1;
+    std::vector<Bytes> held(program_.chips.size());
+    for (const RemoteTensor& remote : program_.remotes) {
+      require_within("a remote tensor's stage", remote.stage, 0, last_stage);
+      held[remote.stage] = checked_sum(held[remote.stage], remote.bytes());
+    }
+    needs_.remote_bytes = std::ranges::max(held);
+    for (const Link& link : program_.links) {
+      require_within("a link's sender", link.sender, 0, last_stage);
+      require_within("a link's receiver", link.receiver, 0, last_stage);
+    }
   }
 
   void use_tile(int64_t tile) {
@@ -150,7 +168,8 @@ class Checker {
     if (end > 0) use_tile(end - 1);
   }
 
-  void check_layout(const Layout& layout, Address address) {
+  void check_layout(const Layout& layout, Address address,
+                    const std::optional<Background>& background = {}) {
     const auto rank = std::ssize(layout.shape);
     require(element_count(layout.shape) > 0 && std::ssize(layout.chunks) == rank &&
                 std::ssize(layout.tile_strides) == rank && element_count(layout.chunks) > 0,
@@ -166,7 +185,14 @@ class Checker {
       cells.replicas.push_back({layout.cells(dim), layout.tile_strides[dim]});
     }
     std::vector<int32_t> offsets = check_replicas(cells, tiles_);
-    use_tile(layout.first_tile + offsets.back());
+    if (background) {
+      require_within("the number of I/O tiles", background->tiles, 1, tiles_);
+      use_tile(layout.first_tile + std::min<int64_t>(offsets.back(), background->tiles - 1));
+      const Bytes last_cell = folded(layout, background->tiles, offsets.back()).second;
+      use_bytes(address, {0, last_cell + layout.cell_bytes() - 1});
+    } else {
+      use_tile(layout.first_tile + offsets.back());
+    }
     std::ranges::sort(offsets);
     require(std::ranges::adjacent_find(offsets) == offsets.end(), "two cells share a tile");
   }
@@ -195,15 +221,51 @@ class Checker {
     }
   }
 
+  void check_endpoint(StreamId id, const OffChipCopy& copy) const {
+    require(program_.streams.contains(id), "a copy names no stream");
+    const Stream& stream = program_.streams[id];
+    require(copy.direction == stream.direction && !copy.round &&
+                element_count(copy.layout.shape) == element_count(stream.shape),
+            "a copy does not match its stream '{}'", stream.name);
+  }
+
+  void check_endpoint(RemoteId id, const OffChipCopy& copy) const {
+    require(program_.remotes.contains(id), "a copy names no remote tensor");
+    const RemoteTensor& remote = program_.remotes[id];
+    require(copy.layout.type == remote.type && !copy.round &&
+                element_count(copy.layout.shape) == element_count(remote.shape),
+            "a copy does not match its remote tensor '{}'", remote.name);
+  }
+
+  void check_endpoint(LinkId id, const OffChipCopy& copy) const {
+    require(program_.links.contains(id), "a copy names no link");
+    require_within("a ring's round", copy.round.value_or(0), 0, kMaxExecutedSteps);
+  }
+
   void check_action(const OffChipStep& step) {
     for (const OffChipCopy& copy : step.copies) {
-      require(program_.streams.contains(copy.stream), "a copy names no stream");
-      const Stream& stream = program_.streams[copy.stream];
-      check_layout(copy.layout, copy.address);
-      require(copy.direction == stream.direction &&
-                  element_count(copy.layout.shape) == element_count(stream.shape),
-              "a copy does not match its stream '{}'", stream.name);
+      check_layout(copy.layout, copy.address, copy.background);
+      std::visit([&](auto id) { check_endpoint(id, copy); }, copy.endpoint);
     }
+  }
+
+  void check_action(const AwaitStep& /*step*/) const {}
+
+  void check_step(const Step& step) {
+    std::visit([&](const auto& action) { check_action(action); }, step.action);
+    for (const Region& region : step.fresh) check_region(region);
+  }
+
+  void check_rotations(Step step) {
+    const auto addresses = std::ssize(addresses_of(step));
+    int32_t least = 0;
+    for (const auto& [address, stride, count] : step.rotations) {
+      require_within("the number of a rotating address", address, least, addresses - 1);
+      require_within("a stash's stride", stride, 0, kMaxAddress);
+      require_within("a stash's depth", count, 1, kMaxAddress);
+      least = address + 1;
+    }
+    check_step(rotated(std::move(step)));
   }
 
   void check_action(const CallStep& call) const {
@@ -221,8 +283,8 @@ class Checker {
   void check_function(const Function& function) {
     FunctionSize size = {.steps = std::ssize(function)};
     for (const Step& step : function) {
-      std::visit([&](const auto& action) { check_action(action); }, step.action);
-      for (const Region& region : step.fresh) check_region(region);
+      check_step(step);
+      if (!step.rotations.empty()) check_rotations(step);
       if (const auto* call = std::get_if<CallStep>(&step.action)) {
         // An empty body still takes time to walk.
         const FunctionSize& body = functions_[call->function];

@@ -6,8 +6,9 @@ namespace quiltsim {
 
 struct ProgramNeeds {
   int64_t tiles = 0;
-  Bytes sram_bytes = 0;  ///< One past the last byte that messages and off-chip copies touch.
-  int64_t executed_steps = 0;
+  Bytes sram_bytes = 0;        ///< One past the last byte that messages and off-chip copies touch.
+  int64_t executed_steps = 0;  ///< By one replica.
+  Bytes remote_bytes = 0;      ///< For one chip.
 };
 
 /// Throws InvalidProgram unless every id, tile, size and count is in range, so that the program

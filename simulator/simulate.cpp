@@ -32,12 +32,13 @@ CycleSplit& CycleSplit::operator+=(const CycleSplit& other) {
 Simulation simulate(const Program& program, const Machine& machine, const SimulateOptions& options,
                     const StreamTensors& inputs) {
   const ProgramNeeds needs = check(program);
-  require_room("chips", std::ssize(program.chips), machine.chips);
+  require_room("chips", program.chip_count(), machine.chips);
   require_room("tiles", needs.tiles, machine.tiles);
   for (const ChipProgram& chip : program.chips) {
     require_room("bytes of SRAM on a tile", chip.memory.peak(), machine.tile.sram_bytes);
   }
   require_room("bytes of SRAM on a tile", needs.sram_bytes, machine.tile.sram_bytes);
+  require_room("bytes of remote memory", needs.remote_bytes, machine.remote.capacity_bytes);
 
   Simulation simulation;
   simulation.timing = run_system(program, machine, options);

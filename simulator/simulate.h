@@ -14,12 +14,15 @@ enum class Fidelity : std::uint8_t {
   Cycle,  ///< Every instruction bundle and every word, clock by clock.
 };
 
+struct OffChipModels;
+
 struct SimulateOptions {
   Fidelity fidelity = Fidelity::Fast;
   bool values = false;        ///< Otherwise the run is timing only, and opens no weights.
   bool check_memory = false;  ///< Works with or without values.
   bool timeline = false;
-  std::set<int64_t> traced_tiles;  ///< On every chip, these keep their `TileUse::spans`.
+  std::set<int64_t> traced_tiles;         ///< On every chip, these keep their `TileUse::spans`.
+  const OffChipModels* models = nullptr;  ///< The user's own: see off_chip_models.h.
   /// Told what the simulator is doing, and the share of that work that is done.
   std::function<void(std::string_view, double)> progress;
 };
@@ -54,6 +57,10 @@ struct TileUse {
   Cycles compute = 0;       ///< In vertices.
   Cycles exchange = 0;      ///< From the start of each exchange until the tile's part in it ends.
   std::vector<Span> spans;  ///< A traced tile's own steps. Their `chip` is not set.
+
+  void add(TimeKind kind, Cycles cycles) {
+    (kind == TimeKind::Compute ? compute : exchange) += cycles;
+  }
 };
 
 struct Timing {
@@ -61,6 +68,8 @@ struct Timing {
   Cycles load_cycles = 0;  ///< For residents and code, before the run. Not part of `cycles`.
   Table<RowId, CycleSplit> rows;
   std::vector<std::vector<TileUse>> tiles;  ///< For each chip that the program uses.
+  /// For each chip, the cycles in which it waits for another, or has finished. No row has them.
+  std::vector<Cycles> idle;
   Activity activity;
   int64_t off_chip_transfers = 0;
   int64_t off_chip_steps = 0;

@@ -4,17 +4,40 @@
 
 namespace quiltsim {
 
-/// Visits the steps of a function in the order that they run. A call comes before its body.
+/// Gives the steps of a function in the order that they run. A call comes before its body.
+class StepCursor {
+ public:
+  StepCursor(const Program& program, FunctionId function)
+      : program_(program), calls_{{&program.functions[function], 1}} {}
+
+  /// Null at the end.
+  const Step* next() {
+    while (!calls_.empty() && calls_.back().position == calls_.back().body->size()) {
+      calls_.back().position = 0;
+      if (--calls_.back().turns == 0) calls_.pop_back();
+    }
+    if (calls_.empty()) return nullptr;
+    const Step& step = (*calls_.back().body)[calls_.back().position++];
+    if (const auto* call = std::get_if<CallStep>(&step.action); call && call->count > 0) {
+      calls_.push_back({&program_.functions[call->function], call->count});
+    }
+    return &step;
+  }
+
+ private:
+  struct Call {
+    const Function* body = nullptr;
+    int64_t turns = 0;
+    size_t position = 0;
+  };
+  const Program& program_;
+  std::vector<Call> calls_;
+};
+
 template <typename Visit>
 void for_each_executed_step(const Program& program, FunctionId function, const Visit& visit) {
-  for (const Step& step : program.functions[function]) {
-    visit(step);
-    if (const auto* call = std::get_if<CallStep>(&step.action)) {
-      for (int64_t turn = 0; turn < call->count; ++turn) {
-        for_each_executed_step(program, call->function, visit);
-      }
-    }
-  }
+  StepCursor cursor(program, function);
+  while (const Step* step = cursor.next()) visit(*step);
 }
 
 /// Visits each step that the program holds, once.

@@ -46,6 +46,8 @@ auto members_of(Struct& object) {
   QUILTSIM_MEMBERS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
   QUILTSIM_MEMBERS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
   QUILTSIM_MEMBERS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+  QUILTSIM_MEMBERS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
+  QUILTSIM_MEMBERS(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
 #undef QUILTSIM_MEMBERS
 }
 

@@ -37,6 +37,42 @@ std::vector<int32_t> Transfer::replica_offsets() const {
   return offsets;
 }
 
+std::pair<int64_t, Bytes> folded(const Layout& layout, int64_t tiles, int64_t cell_tile) {
+  return {cell_tile % tiles, cell_tile / tiles * layout.cell_bytes()};
+}
+
+Bytes OffChipCopy::bytes(int64_t replicas) const {
+  const Bytes whole = layout.padded_bytes();
+  return round ? round_up(ceil_div(whole, replicas), kWordBytes) : whole;
+}
+
+std::vector<Address*> addresses_of(Step& step) {
+  std::vector<Address*> addresses;
+  if (auto* compute = std::get_if<ComputeStep>(&step.action)) {
+    for (Address& operand : compute->operands) addresses.push_back(&operand);
+  } else if (auto* exchange = std::get_if<ExchangeStep>(&step.action)) {
+    for (Move& move : exchange->moves)
+      addresses.insert(addresses.end(), {&move.source, &move.destination});
+  } else if (auto* off_chip = std::get_if<OffChipStep>(&step.action)) {
+    for (OffChipCopy& copy : off_chip->copies) addresses.push_back(&copy.address);
+  }
+  for (Region& region : step.fresh) addresses.push_back(&region.address);
+  return addresses;
+}
+
+Step rotated(Step step, std::optional<int64_t> turn) {
+  const std::vector<Address*> addresses = addresses_of(step);
+  for (const auto& [address, stride, count] : step.rotations) {
+    *addresses[address] += turn.value_or(count - 1) % count * stride;
+  }
+  return step;
+}
+
+int64_t Program::receiver_of(LinkId link, int64_t chip) const {
+  const int64_t distance = links[link].receiver - links[link].sender;
+  return distance == 0 ? (chip + std::ssize(chips)) % chip_count() : chip + distance;
+}
+
 std::string_view name_of(Pass pass) {
   constexpr std::string_view kNames[] = {"forward", "recompute", "backward", "update"};
   return kNames[static_cast<int>(pass)];

@@ -16,6 +16,9 @@ using FunctionId = Id<struct FunctionTag>;
 using ComputePatternId = Id<struct ComputePatternTag>;
 using TransferId = Id<struct TransferTag>;
 using StreamId = Id<struct StreamTag>;
+using RemoteId = Id<struct RemoteTag>;
+using LinkId = Id<struct LinkTag>;
+using Ticket = Id<struct TicketTag>;
 
 // ---- Patterns: stored and timed once, however many steps use them at whatever addresses.
 
@@ -93,17 +96,46 @@ struct ExchangeStep {
 
 enum class Direction : std::uint8_t { Load, Store };
 
-/// Moves the stream's next tensor into SRAM, or appends one to it.
+enum class Port : std::uint8_t { Host, Remote, Link };
+
+/// The far end of a copy, in the order of Port.
+using Endpoint = std::variant<StreamId, RemoteId, LinkId>;
+inline Port port_of(const Endpoint& endpoint) { return static_cast<Port>(endpoint.index()); }
+
+/// A copy that goes on while the chip computes. Its cells lie folded on the few tiles that are set
+/// aside for this: see `folded`.
+struct Background {
+  Ticket ticket;  ///< Names it until it is awaited.
+  int64_t tiles = 1;
+  int64_t limit = 0;  ///< If positive, the ticket's starts after this many do nothing.
+};
+
+/// Where a cell lies on `tiles` tiles, given how far its own tile is from the layout's first: how
+/// far its folded tile is, and its offset there.
+std::pair<int64_t, Bytes> folded(const Layout& layout, int64_t tiles, int64_t cell_tile);
+
+/// Moves one tensor into SRAM or out of it.
 struct OffChipCopy {
-  StreamId stream;
+  Endpoint endpoint;
   Direction direction = Direction::Load;
   Layout layout;
   Address address = 0;
+  std::optional<Background> background;
+  /// For a ring: the elements are cut into as many runs as there are replicas, and replica r
+  /// moves only run r - `round`, modulo that number.
+  std::optional<int64_t> round;
+
+  Bytes bytes(int64_t replicas) const;
 };
 
 /// A sync of all tiles, then copies that pay their port's latency once.
 struct OffChipStep {
   std::vector<OffChipCopy> copies;
+};
+
+/// Waits for those of these background copies that have started.
+struct AwaitStep {
+  std::vector<Ticket> tickets;
 };
 
 /// Runs a function `count` times.
@@ -120,12 +152,27 @@ struct Region {
   Bytes bytes = 0;
 };
 
+/// Makes an address go round the slots of a stash: the step's execution k adds
+/// (k mod `count`) * `stride` to it.
+struct Rotation {
+  int32_t address =
+      0;  ///< Its number among the step's operands, moves' ends or copies, then regions.
+  Bytes stride = 0;
+  int64_t count = 1;
+};
+
 struct Step {
-  std::variant<ComputeStep, ExchangeStep, OffChipStep, CallStep> action;
+  std::variant<ComputeStep, ExchangeStep, OffChipStep, CallStep, AwaitStep> action;
   RowId row;  ///< Where its time is reported. A call has none.
   /// Buffers that begin their life in this step. Memory checking marks them unwritten first.
   std::vector<Region> fresh;
+  std::vector<Rotation> rotations;
 };
+
+/// The addresses that a step holds, as Rotation numbers them.
+std::vector<Address*> addresses_of(Step& step);
+/// The step with the addresses of its execution `turn`; with none, the highest that it takes.
+Step rotated(Step step, std::optional<int64_t> turn = {});
 
 /// Calls only functions with a lower id.
 using Function = std::vector<Step>;
@@ -138,6 +185,27 @@ struct Stream {
   Direction direction = Direction::Load;
   DType host_type = DType::F32;  ///< As the model declares it. The host converts.
   Shape shape;                   ///< May be empty or have rank 0, unlike a layout's.
+  bool per_batch = true;         ///< Otherwise it carries one tensor a step, equal in all replicas.
+};
+
+/// A tensor in a chip's remote memory. A store overwrites it.
+struct RemoteTensor {
+  std::string name;
+  DType type = DType::F32;
+  Shape shape;
+  TensorSource source;    ///< Empty for zeros.
+  bool variable = false;  ///< The host reads it back after the run.
+  int64_t stage = 0;
+
+  Bytes bytes() const { return element_count(shape) * size_of(type); }
+};
+
+/// A sequence of tensors from one stage's chip to another's in the same replica; or, if the stages
+/// are equal, in the next replica. A tensor moves once both chips have started their copies.
+struct Link {
+  std::string name;
+  int64_t sender = 0;
+  int64_t receiver = 0;
 };
 
 /// A tensor that is in SRAM before the run begins.
@@ -239,6 +307,8 @@ struct ChipProgram {
   FunctionId main;
   std::vector<Resident> residents;
   MemoryUse memory;
+  int64_t phases = 0;
+  int64_t io_tiles = 0;
 };
 
 struct Program {
@@ -247,7 +317,7 @@ struct Program {
   Table<TransferId, Transfer> transfers;
   Table<FunctionId, Function> functions;
   Table<StreamId, Stream> streams;
-  std::vector<ChipProgram> chips;
+  std::vector<ChipProgram> chips;  ///< One for each pipeline stage.
   std::vector<FixedInput> fixed_inputs;
   /// The model's own, in its order, which numbers their files. The compiler leaves them empty.
   std::vector<std::string> input_names;
@@ -257,6 +327,16 @@ struct Program {
   Cycles estimated_cycles = 0;
   int64_t samples = 1;  ///< Rows of input that one run takes, for throughput.
   TrainingFacts training;
+
+  /// Stage s of replica r runs on chip r * stages + s. Replicas take each stream's tensors in turn.
+  int64_t replicas = 1;
+  int64_t micro_batches = 1;  ///< For each replica, in each step.
+  Table<RemoteId, RemoteTensor> remotes;
+  Table<LinkId, Link> links;
+
+  int64_t chip_count() const { return replicas * std::ssize(chips); }
+  /// The chip that takes what `chip` sends on a link.
+  int64_t receiver_of(LinkId link, int64_t chip) const;
 };
 
 }  // namespace quiltsim

@@ -22,7 +22,7 @@ namespace {
 using Proto = ProtoField::Proto;
 
 constexpr std::string_view kMagic = "\x89quiltsim program\r\n";
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 constexpr Bytes kMaxDescriptionBytes = Bytes{1} << 28;
 static_assert(std::endian::native == std::endian::little && sizeof(Message) == 20);
 

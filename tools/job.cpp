@@ -4,8 +4,10 @@
 
 #include "compiler/onnx/import.h"
 #include "compiler/passes/precision.h"
+#include "compiler/training/training.h"
 #include "target/machine_file.h"
 #include "target/program_file.h"
+#include "tools/batches.h"
 
 namespace quiltsim {
 namespace {
@@ -22,6 +24,7 @@ PreparedJob prepare_model(const Job& job) {
   const Machine machine = machine_of(job);
   const OnnxModel model(job.model);
   ImportOptions options = {.dims = job.dims, .given = read_inputs(job, model)};
+  if (job.compile.scale.batches() > 1) options.row_batches = job.compile.scale.batches();
   ImportedModel imported = model.import(options);
   set_precision(imported.graph, job.precision);
   Program program = compile(std::move(imported.graph), machine, job.compile);
@@ -47,20 +50,31 @@ PreparedJob prepare_stored(const Job& job) {
   return {std::move(results), std::move(given)};
 }
 
-/// The last tensor of each stream that was stored: first the model's outputs, then the others.
+/// What a stream carried in the last step: its batches' rows, or their mean loss.
+Tensor last_step_of(const Program& program, const Stream& stream, std::span<const Tensor> tensors) {
+  const size_t batches = stream.per_batch ? program.replicas * program.micro_batches : 1;
+  tensors = tensors.last(std::min(batches, tensors.size()));
+  if (program.training.steps > 0 && stream.name == kLossOutput && stream.shape.empty())
+    return Tensor::of_reals(stream.host_type, {}, {mean_of_scalars(tensors)});
+  return join_batches(tensors);
+}
+
+/// The last step's tensor of each stream that was stored: first the model's outputs, then the
+/// others.
 std::vector<NamedTensor> output_tensors(const Results& results) {
   const Program& program = results.program;
-  std::map<std::string, const Tensor*> unlisted;
+  NamedTensors all;
+  std::set<std::string> unlisted;
   for (const auto& [id, tensors] : results.values.stored) {
-    unlisted[program.streams[id].name] = &tensors.back();
+    all[program.streams[id].name] = last_step_of(program, program.streams[id], tensors);
+    unlisted.insert(program.streams[id].name);
   }
-  const auto all = unlisted;
   std::vector<NamedTensor> tensors;
   for (const std::string& name : program.output_names) {
-    if (all.contains(name)) tensors.push_back({name, *all.at(name)});
+    if (all.contains(name)) tensors.push_back({name, all.at(name)});
     unlisted.erase(name);
   }
-  for (const auto& [name, tensor] : unlisted) tensors.push_back({name, *tensor});
+  for (const std::string& name : unlisted) tensors.push_back({name, std::move(all.at(name))});
   return tensors;
 }
 
@@ -71,6 +85,7 @@ Machine machine_of(const Job& job) {
   require(job.compile.memory_budget <= machine.tile.sram_bytes,
           "the memory budget of {} bytes is above a tile's {} bytes of SRAM",
           job.compile.memory_budget, machine.tile.sram_bytes);
+  check(job.compile.scale, machine);
   return machine;
 }
 

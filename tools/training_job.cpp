@@ -6,29 +6,10 @@
 #include "compiler/onnx/tensor_file.h"
 #include "compiler/passes/precision.h"
 #include "compiler/recompute/compile_training.h"
+#include "tools/batches.h"
 
 namespace quiltsim {
 namespace {
-
-using Batches = std::map<std::string, std::vector<Tensor>>;
-
-/// A file holds whole batches one after another. Scalars come as a list.
-std::vector<Tensor> split_batches(const std::string& name, const Tensor& all, const Shape& shape) {
-  if (all.shape == shape) return {all};
-  Shape one = all.shape;
-  if (shape.empty() && one.size() == 1) one.clear();
-  if (!one.empty() && !shape.empty() && shape[0] > 0 && one[0] % shape[0] == 0) one[0] = shape[0];
-  require(one == shape && all.size() > 0,
-          "'{}' has shape {}, but {} is expected, or a whole multiple of its rows", name,
-          to_string(all.shape), to_string(shape));
-  std::vector<Tensor> batches(all.size() / element_count(shape), Tensor(all.type, shape));
-  auto next = all.bytes.begin();
-  for (Tensor& batch : batches) {
-    std::copy_n(next, batch.bytes.size(), batch.bytes.begin());
-    next += std::ssize(batch.bytes);
-  }
-  return batches;
-}
 
 Batches batches_of(const Graph& graph, const NamedTensors& given) {
   Batches batches;
@@ -40,37 +21,6 @@ Batches batches_of(const Graph& graph, const NamedTensors& given) {
         split_batches(input->name, given.at(input->name), graph.shape(op.outputs[0]));
   }
   return batches;
-}
-
-/// An input may serve every step with one batch, as a fixed mask does. Labels may not: they must
-/// match the model's inputs.
-size_t count_batches(const Batches& batches, const std::string& labels) {
-  size_t count = 1;
-  std::string longest;
-  for (const auto& [name, tensors] : batches) {
-    if (name == labels || (!longest.empty() && tensors.size() <= count)) continue;
-    count = tensors.size();
-    longest = name;
-  }
-  for (const auto& [name, tensors] : batches) {
-    require(longest.empty() || tensors.size() == count || (tensors.size() == 1 && name != labels),
-            "the numbers of batches differ: {} in '{}', and {} in '{}'", count, longest,
-            tensors.size(), name);
-    count = std::max(count, tensors.size());
-  }
-  return count;
-}
-
-StreamTensors bind_batches(const Program& program, const Batches& batches, size_t count) {
-  StreamTensors streams;
-  for (size_t k = 0; k < count; ++k) {
-    NamedTensors batch;
-    for (const auto& [name, tensors] : batches) batch[name] = tensors[k % tensors.size()];
-    for (auto& [id, tensors] : bind_inputs(program, batch)) {
-      streams[id].push_back(std::move(tensors[0]));
-    }
-  }
-  return streams;
 }
 
 void check_classes(const Tensor& labels, int64_t classes) {
@@ -111,7 +61,9 @@ PreparedTraining prepare_training(const Job& job, const TrainingSettings& settin
     if (loss == LossKind::External) gradient_inputs.push_back(gradient_name(output));
   }
   NamedTensors given = read_inputs(job, model, gradient_inputs);
-  ImportOptions import{.dims = job.dims, .given = given, .row_batches = 1, .training = true};
+  const int64_t each_step = job.compile.scale.batches();
+  ImportOptions import{
+      .dims = job.dims, .given = given, .row_batches = each_step, .training = true};
   for (const std::string& name : gradient_inputs) import.given.erase(name);
   ImportedModel imported = model.import(import);
   TrainingOptions options = settings.training;
@@ -126,7 +78,7 @@ PreparedTraining prepare_training(const Job& job, const TrainingSettings& settin
   }
   if (job.computes_values()) add_labels(given, training, settings.labels);
   const Batches batches = batches_of(training.graph, given);
-  const size_t count = count_batches(batches, training.labels);
+  const size_t count = count_batches(batches, training.labels, each_step);
 
   prepared.results = results_of(
       job, model, compile_training(std::move(training), machine, job.compile, settings.recompute),
@@ -134,7 +86,8 @@ PreparedTraining prepare_training(const Job& job, const TrainingSettings& settin
   Program& program = prepared.results.program;
   if (loss != LossKind::External) program.output_names = {std::string(kLossOutput)};
   if (job.computes_values()) {
-    prepared.inputs = bind_batches(program, batches, std::min<size_t>(count, options.steps));
+    prepared.inputs =
+        bind_batches(program, batches, std::min<size_t>(count, options.steps * each_step));
   }
   return prepared;
 }
@@ -143,7 +96,9 @@ std::vector<double> losses_of(const Results& results) {
   std::vector<double> losses;
   for (const auto& [id, tensors] : results.values.stored) {
     if (results.program.streams[id].name != kLossOutput) continue;
-    for (const Tensor& tensor : tensors) losses.push_back(tensor.at(0).real);
+    const size_t each_step = results.program.replicas * results.program.micro_batches;
+    for (size_t first = 0; first < tensors.size(); first += each_step)
+      losses.push_back(mean_of_scalars(std::span(tensors).subspan(first, each_step)));
   }
   return losses;
 }

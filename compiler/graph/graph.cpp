@@ -6,7 +6,10 @@ bool Op::is_view() const {
   return as<op::Reshape>() || as<op::Transpose>() || as<op::Slice>() || as<op::Broadcast>();
 }
 
-bool Op::has_effect() const { return as<op::Output>() || as<op::Assign>(); }
+bool Op::has_effect() const {
+  return as<op::Output>() || as<op::Assign>() || as<op::Store>() || as<op::LoadCode>() ||
+         as<op::RingRound>();
+}
 
 Table<TensorId, int32_t> producers(const Graph& graph) {
   Table<TensorId, int32_t> positions(graph.tensors.size(), -1);

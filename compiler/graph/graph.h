@@ -100,11 +100,58 @@ struct Softmax {
   bool log = false;
 };
 
+/// Takes a tensor from remote memory or from another chip.
+struct Load {
+  Endpoint from;
+  bool opens_phase = false;  ///< It must not move ahead of other work.
+};
+
+/// Gives its input to remote memory or to another chip.
+struct Store {
+  Endpoint to;
+};
+
+/// Brings the code of the ops up to the next LoadCode, or their section's end, from remote memory.
+struct LoadCode {};
+
+/// The sum of its input over all replicas.
+struct AllReduce {};
+
+/// Sends one part of its input to the next replica, and overwrites the part before that with what
+/// the previous replica sends. Only for a prepared graph, whose ops no longer move.
+struct RingRound {
+  LinkId link;
+  int64_t round = 0;
+};
+
 }  // namespace op
 
 using OpBody =
     std::variant<op::Input, op::Output, op::Stored, op::Assign, op::Reshape, op::Transpose,
-                 op::Slice, op::Broadcast, op::Concat, op::Compute, op::Norm, op::Softmax>;
+                 op::Slice, op::Broadcast, op::Concat, op::Compute, op::Norm, op::Softmax, op::Load,
+                 op::Store, op::LoadCode, op::AllReduce, op::RingRound>;
+
+/// The parts of a chip's program, in the order that they are listed in. Those from Receive to
+/// SendGradients run for each micro-batch. Without a pipeline, Forward has the backward pass too.
+enum class Section : std::uint8_t {
+  Start,  ///< Before the first step.
+  Receive,
+  Forward,
+  ReceiveGradients,
+  Send,
+  Backward,
+  SendGradients,
+  Update,  ///< Once a step.
+  Finish,  ///< After the last step.
+};
+inline constexpr size_t kSections = static_cast<size_t>(Section::Finish) + 1;
+
+constexpr bool is_forward(Section section) {
+  return section == Section::Receive || section == Section::Forward || section == Section::Send;
+}
+constexpr bool is_looped(Section section) {
+  return section > Section::Start && section < Section::Update;
+}
 
 /// Where an op came from. Ops with equal name and pass share a row of the results.
 struct Origin {
@@ -114,6 +161,13 @@ struct Origin {
   int32_t segment = -1;            ///< The recompute segment.
   std::vector<std::string> fused;  ///< Other nodes merged into this op.
   int32_t position = -1;  ///< Lets `measure` trace an op back to the graph that it was given.
+  int32_t stage = -1;     ///< In a pipeline.
+  Section section = Section::Forward;
+
+  /// Whether the two ops run on one chip, at one point of its loops.
+  bool runs_with(const Origin& other) const {
+    return stage == other.stage && section == other.section;
+  }
 };
 
 struct Op {
@@ -135,12 +189,31 @@ struct Op {
   bool has_effect() const;
 };
 
+/// How one chip runs its graph.
+struct Duty {
+  int64_t micro_batches = 1;
+  int64_t replicas = 1;
+  int64_t lead =
+      0;  ///< How many micro-batches the forward sections run ahead of the backward ones.
+  int64_t phases = 0;
+  int64_t io_tiles = 0;  ///< They follow the tiles that compute.
+  Table<RemoteId, RemoteTensor> remotes;
+};
+
 /// Ops run in the order of the list, and each tensor has at most one producer.
 struct Graph {
   Table<TensorId, TensorInfo> tensors;
   std::vector<Op> ops;
   int64_t steps = 1;  ///< How many times the whole list runs.
+  Duty duty;
 
+  /// How many times a section runs in all.
+  int64_t turns(Section section) const {
+    return is_looped(section) ? steps * duty.micro_batches : section == Section::Update ? steps : 1;
+  }
+  Bytes bytes(TensorId tensor) const {
+    return element_count(shape(tensor)) * size_of(type(tensor));
+  }
   const Shape& shape(TensorId tensor) const { return tensors[tensor].shape; }
   DType type(TensorId tensor) const { return tensors[tensor].type; }
 };

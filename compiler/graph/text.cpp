@@ -14,6 +14,11 @@ std::string describe(const OpBody& body) {
           [](const op::Output& output) { return "output " + output.name; },
           [](const op::Stored& stored) { return "stored " + stored.name; },
           [](const op::Assign&) { return std::string("assign"); },
+          [](const op::Load&) { return std::string("load"); },
+          [](const op::Store&) { return std::string("store"); },
+          [](const op::LoadCode&) { return std::string("load code"); },
+          [](const op::AllReduce&) { return std::string("all-reduce"); },
+          [](const op::RingRound& ring) { return fmt::format("ring round {}", ring.round); },
           [](const op::Reshape&) { return std::string("reshape"); },
           [](const op::Broadcast&) { return std::string("broadcast"); },
           [](const op::Transpose& view) {

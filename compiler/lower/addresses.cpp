@@ -36,23 +36,37 @@ std::vector<std::vector<BufferId>> families_of(const Draft& draft) {
 struct Temporaries {
   std::vector<BufferId> ids;
   std::vector<Block> blocks;
+  std::vector<int32_t> first_uses;
 };
 
 Temporaries temporaries_of(const Draft& draft) {
   Temporaries temporaries;
   Table<BufferId, int32_t> block_of(draft.buffers.size(), -1);
+  Interval loop = {std::ssize(draft.steps), 0};
   for (int32_t step = 0; step < std::ssize(draft.steps); ++step) {
-    for_each_buffer(draft.steps[step], [&](BufferId id, bool) {
+    const auto touch = [&](BufferId id, bool) {
       const Buffer& buffer = draft.buffers[id];
       if (buffer.stored) return;
       if (block_of[id] < 0) {
         block_of[id] = static_cast<int32_t>(temporaries.ids.size());
         temporaries.ids.push_back(id);
-        temporaries.blocks.push_back(
-            {buffer.first_tile, buffer.first_tile + buffer.width, buffer.bytes, step});
+        temporaries.first_uses.push_back(step);
+        temporaries.blocks.push_back({buffer.first_tile, buffer.first_tile + buffer.width,
+                                      buffer.bytes * buffer.depth, step});
       }
       temporaries.blocks[block_of[id]].last_step = step;
-    });
+    };
+    for_each_buffer(draft.steps[step], touch);
+    if (draft.steps[step].code.valid()) touch(draft.steps[step].code, false);
+    if (is_looped(draft.steps[step].section)) loop = {std::min<int64_t>(loop.low, step), step};
+  }
+  for (size_t k = 0; k < temporaries.ids.size(); ++k) {
+    const Buffer& buffer = draft.buffers[temporaries.ids[k]];
+    if (!buffer.standing && buffer.depth == 1) continue;
+    const Interval life = buffer.standing ? Interval{0, std::ssize(draft.steps) - 1} : loop;
+    Block& block = temporaries.blocks[k];
+    block.first_step = static_cast<int32_t>(life.low);
+    block.last_step = std::max(block.last_step, static_cast<int32_t>(life.high));
   }
   return temporaries;
 }
@@ -60,7 +74,9 @@ Temporaries temporaries_of(const Draft& draft) {
 /// Plans count tiles from 0. A family with residents moves to where they fill a hollow. Leaves
 /// each resident's depth below the top in its address.
 std::vector<Bytes> place_residents(Draft& draft, int64_t tiles) {
-  Skyline skyline(live_peaks(temporaries_of(draft).blocks, tiles));
+  std::vector<Block> blocks = temporaries_of(draft).blocks;
+  std::erase_if(blocks, [&](const Block& block) { return block.first_tile >= tiles; });
+  Skyline skyline(live_peaks(blocks, tiles));
   std::vector<std::pair<int64_t, std::vector<BufferId>>> families;
   for (std::vector<BufferId>& family : families_of(draft)) {
     std::ranges::stable_sort(family, std::greater{},
@@ -85,7 +101,8 @@ std::vector<Bytes> place_residents(Draft& draft, int64_t tiles) {
 }
 
 /// Steps that differ only in their addresses share their code.
-std::vector<Bytes> code_bytes(const Draft& draft, const Machine& machine) {
+std::vector<Bytes> code_bytes(const Draft& draft, const std::vector<const draft::Step*>& steps,
+                              const Machine& machine) {
   std::vector<Bytes> bytes(machine.tiles);
   std::set<std::pair<const void*, int64_t>> counted;
   const auto add_once = [&](const std::vector<Bytes>& code, BufferId buffer) {
@@ -94,13 +111,13 @@ std::vector<Bytes> code_bytes(const Draft& draft, const Machine& machine) {
     for (size_t tile = 0; tile < code.size(); ++tile) bytes[first + tile] += code[tile];
   };
   std::map<std::string, std::vector<char>> kernels;
-  for (const draft::Step& step : draft.steps) {
-    if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
+  for (const draft::Step* step : steps) {
+    if (const auto* exchange = std::get_if<draft::Exchange>(&step->action)) {
       for (const auto& [route, source, destination] : exchange->moves) {
         add_once(route->sender_code, source);
         add_once(route->receiver_code, destination);
       }
-    } else if (const auto* compute = std::get_if<draft::Compute>(&step.action)) {
+    } else if (const auto* compute = std::get_if<draft::Compute>(&step->action)) {
       const Routine& routine = *compute->routine;
       const int64_t first = draft.buffers[compute->operands.back()].first_tile;
       const int64_t end = first + std::ssize(routine.pattern.vertex_of_tile);
@@ -121,15 +138,31 @@ std::vector<Bytes> code_bytes(const Draft& draft, const Machine& machine) {
   return bytes;
 }
 
+/// Sizes the buffers of the code that phases load. Returns the resident code of each tile.
+std::vector<Bytes> size_code(Draft& draft, const Machine& machine, int64_t compute_tiles) {
+  std::map<BufferId, std::vector<const draft::Step*>> steps;
+  for (const draft::Step& step : draft.steps) steps[step.code].push_back(&step);
+  for (BufferId id(0); draft.buffers.contains(id); ++id.value) {
+    Buffer& buffer = draft.buffers[id];
+    if (buffer.width > 0) continue;
+    const Bytes most = std::ranges::max(code_bytes(draft, steps[id], machine));
+    buffer.bytes = round_up(std::max<Bytes>(most, 1), machine.tile.vector_bytes);
+    buffer.width = compute_tiles;
+  }
+  return code_bytes(draft, steps[BufferId()], machine);
+}
+
 std::vector<LiveTensor> largest_at(const Draft& draft, const Graph& graph,
                                    const Temporaries& temporaries, int64_t tile, int32_t step) {
   std::vector<LiveTensor> live;
   const auto note = [&](const Buffer& buffer) {
     if (tile < buffer.first_tile || tile >= buffer.first_tile + buffer.width) return;
     std::string name = buffer.tensor.valid() ? graph.tensors[buffer.tensor].name
-                                             : "operand of " + graph.ops[buffer.owner].origin.name;
-    live.push_back(
-        {name.empty() ? "unnamed " + to_string(graph.shape(buffer.tensor)) : name, buffer.bytes});
+                       : graph.ops[buffer.owner].as<op::LoadCode>()
+                           ? "a phase's code"
+                           : "operand of " + graph.ops[buffer.owner].origin.name;
+    live.push_back({name.empty() ? "unnamed " + to_string(graph.shape(buffer.tensor)) : name,
+                    buffer.bytes * buffer.depth});
   };
   for (size_t k = 0; k < temporaries.ids.size(); ++k) {
     const Block& block = temporaries.blocks[k];
@@ -146,13 +179,16 @@ std::vector<LiveTensor> largest_at(const Draft& draft, const Graph& graph,
 
 }  // namespace
 
-AddressMap assign_addresses(Draft& draft, const Graph& graph, const Machine& machine) {
-  const std::vector<Bytes> resident = place_residents(draft, machine.tiles);
+AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine) {
+  const int64_t compute_tiles = machine.tiles;
+  std::vector<Bytes> resident = place_residents(draft, compute_tiles);
+  machine.tiles += graph.duty.io_tiles;
+  resident.resize(machine.tiles);
+  std::vector<Bytes> code = size_code(draft, machine, compute_tiles);
   const Temporaries temporaries = temporaries_of(draft);
   const std::vector<Address> addresses = allocate(temporaries.blocks);
 
-  AddressMap map{
-      {heights(temporaries.blocks, addresses, machine.tiles), code_bytes(draft, machine)}};
+  AddressMap map{{heights(temporaries.blocks, addresses, machine.tiles), std::move(code)}};
   MemoryUse& use = map.use;
   Address top = 0;
   for (int64_t tile = 0; tile < machine.tiles; ++tile) {
@@ -171,7 +207,8 @@ AddressMap assign_addresses(Draft& draft, const Graph& graph, const Machine& mac
   map.fresh.resize(draft.steps.size());
   for (size_t k = 0; k < addresses.size(); ++k) {
     draft.buffers[temporaries.ids[k]].address = addresses[k];
-    map.fresh[temporaries.blocks[k].first_step].push_back(temporaries.ids[k]);
+    if (!draft.buffers[temporaries.ids[k]].standing)
+      map.fresh[temporaries.first_uses[k]].push_back(temporaries.ids[k]);
   }
 
   const std::vector<Bytes> peaks = live_peaks(temporaries.blocks, machine.tiles);

@@ -11,7 +11,8 @@ struct AddressMap {
 };
 
 /// Gives each buffer its tiles and its address. Temporaries reuse the bottom of SRAM, residents
-/// hang from the top of what is used, and code takes the space between.
-AddressMap assign_addresses(Draft& draft, const Graph& graph, const Machine& machine);
+/// hang from the top of what is used, and code takes the space between. `machine` has only the
+/// tiles that compute.
+AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine);
 
 }  // namespace quiltsim

@@ -1,6 +1,7 @@
 #include "compiler/lower/draft.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace quiltsim {
 namespace {
@@ -45,6 +46,7 @@ class Drafter {
 
   void add(size_t position) {
     const Op& op = graph_.ops[position];
+    if (!op.as<op::Stored>() && std::exchange(section_, op.origin.section) != section_) code_ = {};
     if (op.as<op::Compute>()) {
       if (const Plan* plan = schedule_.plans[position]) return add_compute(position, *plan);
       for (size_t k = 0; k < op.outputs.size(); ++k)
@@ -56,14 +58,30 @@ class Drafter {
       if (const BufferId buffer = buffer_of_[op.inputs[0]]; buffer.valid())
         draft.buffers[buffer].variable = true;
     } else {
-      const BufferId buffer = op.as<op::Input>() ? hold(op.outputs[0]) : buffer_of_[op.inputs[0]];
-      draft.steps.push_back({draft::OffChip{{{&op, buffer}}}, position});
+      add_step(draft::OffChip{copies_of(position)}, position);
     }
   }
 
   Draft draft;
 
  private:
+  template <typename Action>
+  void add_step(Action action, size_t position) {
+    draft.steps.push_back({std::move(action), position, section_, code_});
+  }
+
+  std::vector<draft::Copy> copies_of(size_t position) {
+    const Op& op = graph_.ops[position];
+    if (op.as<op::LoadCode>()) {
+      code_ = draft.buffers.add({.owner = static_cast<int32_t>(position)});
+      return {{&op, code_}};
+    }
+    if (op.inputs.empty()) return {{&op, hold(op.outputs[0])}};
+    std::vector<draft::Copy> copies = {{&op, buffer_of_[op.inputs[0]], Direction::Store}};
+    if (op.as<op::RingRound>()) copies.push_back({&op, copies[0].buffer, Direction::Load});
+    return copies;
+  }
+
   BufferId hold(TensorId tensor) {
     if (!schedule_.placements[tensor]) return {};
     const Layout& layout = schedule_.placements[tensor]->layout;
@@ -135,8 +153,8 @@ class Drafter {
         step.operands.push_back(buffer);
       }
       if (routine.staging_bytes > 0) step.staging = temporary(routine.staging_bytes, position);
-      if (!exchange.moves.empty()) draft.steps.push_back({std::move(exchange), position});
-      draft.steps.push_back({std::move(step), position});
+      if (!exchange.moves.empty()) add_step(std::move(exchange), position);
+      add_step(std::move(step), position);
     }
   }
 
@@ -147,9 +165,35 @@ class Drafter {
   Table<TensorId, BufferId> buffer_of_;
   Table<TensorId, TensorId> variable_of_;
   Table<TensorId, size_t> last_read_;
+  Section section_ = Section::Start;
+  BufferId code_;
 };
 
+/// What a stage's forward sections leave for its backward ones must outlast the next micro-batches.
+void deepen_stashes(Draft& draft, const Duty& duty) {
+  Table<BufferId, bool> forward(draft.buffers.size());
+  for (const draft::Step& step : draft.steps) {
+    for_each_buffer(step, [&](BufferId id, bool) {
+      if (is_forward(step.section)) {
+        forward[id] = true;
+      } else if (is_looped(step.section) && forward[id] && !draft.buffers[id].stored) {
+        draft.buffers[id].depth = std::min(duty.lead + 1, duty.micro_batches);
+      }
+    });
+  }
+}
+
 }  // namespace
+
+Port draft::Copy::port() const {
+  if (const auto* load = op->as<op::Load>()) return port_of(load->from);
+  if (const auto* store = op->as<op::Store>()) return port_of(store->to);
+  return op->as<op::LoadCode>() ? Port::Remote : op->as<op::RingRound>() ? Port::Link : Port::Host;
+}
+
+TensorId draft::Copy::tensor() const {
+  return !op->outputs.empty() ? op->outputs[0] : op->inputs.empty() ? TensorId() : op->inputs[0];
+}
 
 void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit) {
   std::visit(Overloaded{
@@ -164,9 +208,9 @@ void for_each_buffer(const draft::Step& step, const std::function<void(BufferId,
                      visit(move.destination, true);
                    }
                  },
-                 [&](const draft::OffChip& off_chip) {
-                   for (const auto& [op, buffer] : off_chip.copies) {
-                     if (buffer.valid()) visit(buffer, !op->outputs.empty());
+                 [&](const auto& off_chip) {
+                   for (const draft::Copy& copy : off_chip.copies) {
+                     if (copy.buffer.valid()) visit(copy.buffer, copy.direction == Direction::Load);
                    }
                  },
              },
@@ -176,6 +220,7 @@ void for_each_buffer(const draft::Step& step, const std::function<void(BufferId,
 Draft draft_steps(const Schedule& schedule, const Routines& routines, bool inplace) {
   Drafter drafter(schedule, routines, inplace);
   for (size_t position = 0; position < schedule.graph.ops.size(); ++position) drafter.add(position);
+  deepen_stashes(drafter.draft, schedule.graph.duty);
   return std::move(drafter.draft);
 }
 

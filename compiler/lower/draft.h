@@ -2,6 +2,7 @@
 
 #include "compiler/lower/routines.h"
 #include "compiler/plan/schedule.h"
+#include "compiler/scale/options.h"
 
 namespace quiltsim {
 
@@ -17,6 +18,9 @@ struct Buffer {
   bool variable = false;
   int64_t first_tile = 0;
   Address address = 0;
+  /// A stash has this many slots of `bytes`, one for each micro-batch that is under way.
+  int64_t depth = 1;
+  bool standing = false;  ///< It is not resident, but lives for the whole run.
 };
 
 namespace draft {
@@ -40,15 +44,27 @@ struct Exchange {
 struct Copy {
   const Op* op = nullptr;
   BufferId buffer;  ///< None for a tensor with no elements.
+  Direction direction = Direction::Load;
+  std::optional<Background> background;
+
+  Port port() const;
+  /// None for code.
+  TensorId tensor() const;
 };
 
 struct OffChip {
   std::vector<Copy> copies;
 };
 
+struct Await {
+  std::vector<Copy> copies;
+};
+
 struct Step {
-  std::variant<Compute, Exchange, OffChip> action;
+  std::variant<Compute, Exchange, OffChip, Await> action;
   size_t op = 0;
+  Section section = Section::Forward;
+  BufferId code;  ///< Where its phase's code is loaded; none if its code is resident.
 };
 
 }  // namespace draft
@@ -56,17 +72,18 @@ struct Step {
 /// A chip's program before it has addresses.
 struct Draft {
   Table<BufferId, Buffer> buffers;
-  std::vector<draft::Step> steps;
+  std::vector<draft::Step> steps;  ///< In the order of their sections.
+  std::vector<std::unique_ptr<Route>> io_routes;
 };
 
-/// Calls `visit(buffer, writes)` for each buffer that a step touches.
+/// Calls `visit(buffer, writes)` for each buffer that a step touches, apart from its code.
 void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit);
 
 /// With `inplace`, an element-wise op overwrites an operand that nothing reads afterwards.
 Draft draft_steps(const Schedule& schedule, const Routines& routines, bool inplace);
 
-/// Moves each exchange whose data is ready behind the sync of the one before, if its buffers take
-/// at most `most_bytes`; and gathers host loads into one step, and host stores into another.
-void merge_exchanges(Draft& draft, Bytes most_bytes);
+/// Moves each exchange whose data is ready behind the sync of the one before, and gathers off-chip
+/// transfers into few steps. What moves may hold `most_bytes` of a tile for longer than it did.
+void merge_exchanges(Draft& draft, Bytes most_bytes, UpdateSchedule update);
 
 }  // namespace quiltsim

@@ -3,57 +3,152 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/lower/estimate.h"
 #include "compiler/lower/useful_work.h"
 #include "compiler/passes/editing.h"
-#include "compiler/plan/exchange_cost.h"
+#include "target/checked.h"
 
 namespace quiltsim {
 namespace {
 
-TensorId tensor_of(const Op& copy) {
-  return copy.outputs.empty() ? copy.inputs[0] : copy.outputs[0];
+std::string traffic_name(const Op& op) {
+  if (op.as<op::LoadCode>()) return "code from remote memory";
+  if (op.as<op::RingRound>()) return "all-reduce";
+  const draft::Copy copy{&op};
+  constexpr std::string_view kPlaces[] = {"host", "remote memory", "another stage"};
+  return fmt::format("{} {}", op.inputs.empty() ? "from" : "to",
+                     kPlaces[static_cast<int>(copy.port())]);
 }
+
+/// Arranges a chip's sections into loops.
+class Looper {
+ public:
+  Looper(Program& program, std::array<Function, kSections> bodies) : program_(program) {
+    for (size_t k = 0; k < kSections; ++k) {
+      if (!bodies[k].empty()) sections_[k] = program.functions.add(std::move(bodies[k]));
+    }
+  }
+
+  /// In the steady state a stage does one forward and one backward pass in turn. It takes its
+  /// gradients before it sends its results, because the next stage does the opposite.
+  FunctionId main(const Graph& graph) {
+    using enum Section;
+    const int64_t lead = std::min(graph.duty.lead, graph.duty.micro_batches);
+    const FunctionId step =
+        sequence({{of({Receive, Forward, Send}, lead), lead},
+                  {of({Receive, Forward, ReceiveGradients, Send, Backward, SendGradients},
+                      graph.duty.micro_batches - lead),
+                   graph.duty.micro_batches - lead},
+                  {of({ReceiveGradients, Backward, SendGradients}, lead), lead},
+                  {of({Update}), 1}});
+    const FunctionId run = sequence({{of({Start}), 1}, {step, graph.steps}, {of({Finish}), 1}});
+    return run.valid() ? run : program_.functions.add({});
+  }
+
+ private:
+  FunctionId of(std::initializer_list<Section> sections, int64_t uses = 1) {
+    std::vector<CallStep> calls;
+    for (const Section section : sections)
+      calls.push_back({sections_[static_cast<size_t>(section)]});
+    return uses > 0 ? sequence(calls) : FunctionId();
+  }
+
+  FunctionId sequence(std::vector<CallStep> calls) {
+    std::erase_if(calls, [](const CallStep& call) { return !call.function.valid(); });
+    if (calls.empty()) return {};
+    if (calls.size() == 1 && calls[0].count == 1) return calls[0].function;
+    Function function;
+    for (const CallStep& call : calls) function.push_back({call});
+    return program_.functions.add(std::move(function));
+  }
+
+  Program& program_;
+  std::array<FunctionId, kSections> sections_;
+};
+
+/// What the stages of one program share.
+struct Shared {
+  Program program;
+  std::map<std::pair<const Routine*, int64_t>, ComputePatternId> patterns;
+  std::map<std::pair<const Route*, int64_t>, TransferId> transfers;
+  std::map<std::tuple<std::string, Pass, int32_t, bool>, RowId> rows;
+  Table<RowId, Features> features;
+};
 
 class Emitter {
  public:
-  Emitter(const Draft& draft, const Schedule& schedule, const Machine& machine)
-      : draft_(draft), schedule_(schedule), graph_(schedule.graph) {
-    program.machine = machine;
+  Emitter(Shared& shared, const Attempt& attempt)
+      : shared_(shared),
+        program_(shared.program),
+        draft_(attempt.draft),
+        schedule_(attempt.schedule),
+        graph_(schedule_.graph),
+        first_remote_(std::ssize(program_.remotes)) {}
+
+  void add_chip(const AddressMap& map, const std::vector<Features>& features) {
+    for (const RemoteTensor& remote : graph_.duty.remotes) add_remote(remote);
+    MemoryUse use = map.use;
+    std::array<Function, kSections> bodies;
+    for (size_t k = 0; k < draft_.steps.size(); ++k) {
+      const draft::Step& step = draft_.steps[k];
+      Step result = convert(step, map.fresh[k]);
+      use.timeline[k].row = result.row;
+      // A step that would only carry empty tensors is left out.
+      const auto* off_chip = std::get_if<OffChipStep>(&result.action);
+      if (off_chip && off_chip->copies.empty()) continue;
+      shared_.features[result.row].add(features[k], executions(step.section));
+      bodies[static_cast<size_t>(step.section)].push_back(std::move(result));
+    }
+    program_.chips.push_back({Looper(program_, std::move(bodies)).main(graph_), residents(),
+                              std::move(use), graph_.duty.phases, graph_.duty.io_tiles});
   }
 
-  /// A step that would only carry empty tensors is left out.
-  void add(const draft::Step& step, const std::vector<BufferId>& fresh, Function& into) {
+ private:
+  double executions(Section section) const {
+    return static_cast<double>(graph_.turns(section)) * static_cast<double>(graph_.duty.replicas);
+  }
+
+  RemoteId add_remote(RemoteTensor remote) {
+    remote.stage = std::ssize(program_.chips);
+    return program_.remotes.add(std::move(remote));
+  }
+
+  Step convert(const draft::Step& step, const std::vector<BufferId>& fresh) {
+    addressed_.clear();
     Step result =
         std::visit([&](const auto& action) { return Step{convert(action)}; }, step.action);
-    if (const auto* off_chip = std::get_if<OffChipStep>(&result.action);
-        off_chip && off_chip->copies.empty())
-      return;
     result.row = row_of(step);
     for (const BufferId id : fresh) {
       const Buffer& buffer = draft_.buffers[id];
       result.fresh.push_back(
-          {buffer.first_tile, buffer.first_tile + buffer.width, buffer.address, buffer.bytes});
+          {buffer.first_tile, buffer.first_tile + buffer.width, address_of(id), buffer.bytes});
     }
-    features_[result.row].add(step_features(step, schedule_, program.machine),
-                              static_cast<double>(graph_.steps));
-    into.push_back(std::move(result));
+    for (int32_t k = 0; k < std::ssize(addressed_); ++k) {
+      const Buffer& buffer = draft_.buffers[addressed_[k]];
+      if (buffer.depth > 1) result.rotations.push_back({k, buffer.bytes, buffer.depth});
+    }
+    return result;
+  }
+
+  /// Call it in the order in which Rotation numbers a step's addresses.
+  Address address_of(BufferId buffer) {
+    addressed_.push_back(buffer);
+    return draft_.buffers[buffer].address;
   }
 
   RowId row_of(const draft::Step& step) {
-    Origin origin = graph_.ops[step.op].origin;
-    if (const auto* off_chip = std::get_if<draft::OffChip>(&step.action)) {
-      origin = {off_chip->copies[0].op->as<op::Input>() ? "from host" : "to host", "transfer"};
-    }
-    RowId& id = rows_[{origin.name, origin.pass, origin.segment, origin.kind == "transfer"}];
+    const Op& op = graph_.ops[step.op];
+    const Origin origin = op.as<op::Compute>() ? op.origin : Origin{traffic_name(op), "transfer"};
+    RowId& id = shared_.rows[{origin.name, origin.pass, origin.segment, origin.kind == "transfer"}];
     if (!id.valid()) {
-      id = program.rows.add({.name = origin.name,
-                             .kind = origin.kind,
-                             .pass = origin.pass,
-                             .segment = origin.segment});
-      features_.emplace_back();
+      id = program_.rows.add({.name = origin.name,
+                              .kind = origin.kind,
+                              .pass = origin.pass,
+                              .segment = origin.segment});
+      shared_.features.emplace_back();
     }
     if (schedule_.plans[step.op] && described_.emplace(step.op).second)
-      describe(program.rows[id], step.op);
+      describe(program_.rows[id], step.op);
     return id;
   }
 
@@ -68,18 +163,6 @@ class Emitter {
     return residents;
   }
 
-  void estimate(const CostModel& model) {
-    for (RowId id(0); program.rows.contains(id); ++id.value) {
-      Row& row = program.rows[id];
-      row.estimated_cycles = std::llround(model.cycles(features_[id]));
-      row.terms = model.terms(features_[id]);
-      program.estimated_cycles += row.estimated_cycles;
-    }
-  }
-
-  Program program;
-
- private:
   Layout layout_of(TensorId tensor, const Buffer& buffer) const {
     Layout layout = schedule_.placements[tensor]->layout;
     layout.first_tile = buffer.first_tile;
@@ -94,22 +177,22 @@ class Emitter {
     row.fused = std::move(merged.fused);
     row.plan += (row.plan.empty() ? "" : " | ") + to_string(plan.candidate, plan.weighing.turn);
     if (!is_optional(schedule_.roles[position])) row.plans.push_back(record_of(plan));
-    const double flops = useful_flops(*plan.problem) * static_cast<double>(graph_.steps);
+    const double flops = useful_flops(*plan.problem) * executions(op.origin.section);
     row.flops += flops;
-    if (flops > 0) row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program.machine);
+    if (flops > 0)
+      row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program_.machine);
   }
 
   ComputeStep convert(const draft::Compute& compute) {
     const int64_t shift = draft_.buffers[compute.operands.back()].first_tile;
-    ComputePatternId& id = patterns_[{compute.routine, shift}];
+    ComputePatternId& id = shared_.patterns[{compute.routine, shift}];
     if (!id.valid()) {
-      id = program.compute_patterns.add(compute.routine->pattern);
-      std::vector<int32_t>& tiles = program.compute_patterns[id].vertex_of_tile;
+      id = program_.compute_patterns.add(compute.routine->pattern);
+      std::vector<int32_t>& tiles = program_.compute_patterns[id].vertex_of_tile;
       tiles.insert(tiles.begin(), shift, -1);
     }
     ComputeStep step{id};
-    for (const BufferId operand : compute.operands)
-      step.operands.push_back(draft_.buffers[operand].address);
+    for (const BufferId operand : compute.operands) step.operands.push_back(address_of(operand));
     return step;
   }
 
@@ -118,92 +201,114 @@ class Emitter {
     for (const auto& [route, from, to] : exchange.moves) {
       const Buffer& source = draft_.buffers[from];
       const Buffer& destination = draft_.buffers[to];
-      TransferId& id = transfers_[{route, destination.first_tile}];
+      TransferId& id = shared_.transfers[{route, destination.first_tile}];
       if (!id.valid()) {
-        id = program.transfers.add(route->transfer);
-        for (Message& message : program.transfers[id].messages)
+        id = program_.transfers.add(route->transfer);
+        for (Message& message : program_.transfers[id].messages)
           message.receiver += static_cast<int32_t>(destination.first_tile);
       }
       step.moves.push_back(
-          {id, static_cast<int32_t>(source.first_tile), source.address, destination.address});
+          {id, static_cast<int32_t>(source.first_tile), address_of(from), address_of(to)});
     }
     return step;
+  }
+
+  Endpoint endpoint_of(const Op& op) {
+    if (const auto* ring = op.as<op::RingRound>()) return ring->link;
+    if (op.as<op::Load>() || op.as<op::Store>()) {
+      Endpoint endpoint = op.as<op::Load>() ? op.as<op::Load>()->from : op.as<op::Store>()->to;
+      if (auto* remote = std::get_if<RemoteId>(&endpoint))
+        *remote = RemoteId(first_remote_ + remote->value);
+      return endpoint;
+    }
+    StreamId& id = streams_[&op];
+    if (id.valid()) return id;
+    const auto* input = op.as<op::Input>();
+    const auto* output = op.as<op::Output>();
+    return id = program_.streams.add(
+               input ? Stream{input->name, Direction::Load, input->host_type, *input->shape}
+                     : Stream{output->name, Direction::Store, output->host_type, *output->shape,
+                              is_looped(op.origin.section)});
+  }
+
+  OffChipCopy code_copy(BufferId id) {
+    const Buffer& buffer = draft_.buffers[id];
+    const Shape shape = {buffer.width, buffer.bytes};
+    return {add_remote({"code", DType::U8, shape}),
+            Direction::Load,
+            {DType::U8, shape, {1, buffer.bytes}, {1, 0}, 0, 1, buffer.bytes},
+            address_of(id)};
   }
 
   OffChipStep convert(const draft::OffChip& off_chip) {
     OffChipStep step;
-    for (const auto& [op, id] : off_chip.copies) {
-      const auto* input = op->as<op::Input>();
-      const auto* output = op->as<op::Output>();
-      const StreamId stream = program.streams.add(
-          input ? Stream{input->name, Direction::Load, input->host_type, *input->shape}
-                : Stream{output->name, Direction::Store, output->host_type, *output->shape});
-      if (!id.valid()) continue;
-      const Buffer& buffer = draft_.buffers[id];
-      step.copies.push_back({stream, program.streams[stream].direction,
-                             layout_of(tensor_of(*op), buffer), buffer.address});
+    for (const draft::Copy& copy : off_chip.copies) {
+      if (copy.op->as<op::LoadCode>()) {
+        step.copies.push_back(code_copy(copy.buffer));
+        continue;
+      }
+      const Endpoint endpoint = endpoint_of(*copy.op);
+      if (!copy.buffer.valid()) continue;
+      step.copies.push_back({endpoint, copy.direction,
+                             layout_of(copy.tensor(), draft_.buffers[copy.buffer]),
+                             address_of(copy.buffer), copy.background});
+      // What the previous replica sends has a number that is one lower.
+      if (const auto* ring = copy.op->as<op::RingRound>())
+        step.copies.back().round = ring->round + (copy.direction == Direction::Load ? 1 : 0);
     }
     return step;
   }
 
+  static AwaitStep convert(const draft::Await& await) {
+    AwaitStep step;
+    for (const draft::Copy& copy : await.copies) step.tickets.push_back(copy.background->ticket);
+    return step;
+  }
+
+  Shared& shared_;
+  Program& program_;
   const Draft& draft_;
   const Schedule& schedule_;
   const Graph& graph_;
-  std::map<std::pair<const Routine*, int64_t>, ComputePatternId> patterns_;
-  std::map<std::pair<const Route*, int64_t>, TransferId> transfers_;
-  std::map<std::tuple<std::string, Pass, int32_t, bool>, RowId> rows_;
+  const int64_t first_remote_;
   std::set<size_t> described_;
-  Table<RowId, Features> features_;
+  std::map<const Op*, StreamId> streams_;
+  std::vector<BufferId> addressed_;
 };
+
+int64_t batch_rows(const Program& program) {
+  for (const Stream& stream : program.streams) {
+    if (stream.direction == Direction::Load && !stream.shape.empty())
+      return std::max<int64_t>(1, stream.shape[0]);
+  }
+  return 1;
+}
 
 }  // namespace
 
-Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine) {
-  return std::visit(
-      Overloaded{
-          [](const draft::Compute& compute) { return compute.routine->features; },
-          [&](const draft::Exchange& exchange) {
-            Features features = exchange_step_features(machine);
-            for (const draft::Move& move : exchange.moves) features.add(move.route->features);
-            return features;
-          },
-          [&](const draft::OffChip& off_chip) {
-            Features features;
-            features[Feature::Sync] = static_cast<double>(machine.sync.cycles);
-            features[Feature::OffChipLatency] = machine.host.latency_seconds * machine.clock_hz;
-            for (const auto& [op, buffer] : off_chip.copies) {
-              if (!buffer.valid()) continue;
-              const auto bytes =
-                  static_cast<double>(schedule.placements[tensor_of(*op)]->layout.padded_bytes());
-              features[Feature::OffChipBytes] +=
-                  bytes / machine.host.bytes_per_second * machine.clock_hz;
-            }
-            return features;
-          },
-      },
-      step.action);
-}
-
-Program emit(const Draft& draft, AddressMap map, const Schedule& schedule, const Machine& machine,
-             const CostModel& model) {
-  Emitter emitter(draft, schedule, machine);
-  Function body;
-  for (size_t k = 0; k < draft.steps.size(); ++k) {
-    emitter.add(draft.steps[k], map.fresh[k], body);
-    map.use.timeline[k].row = emitter.row_of(draft.steps[k]);
+Program emit(std::span<const std::unique_ptr<Attempt>> stages, Table<LinkId, Link> links,
+             const Machine& machine, const CostModel& model) {
+  const Graph& graph = stages[0]->schedule.graph;
+  Shared shared{{.machine = machine,
+                 .replicas = graph.duty.replicas,
+                 .micro_batches = graph.duty.micro_batches,
+                 .links = std::move(links)}};
+  std::vector<StageEstimate> estimates;
+  for (const auto& stage : stages) {
+    estimates.push_back(estimate_stage(stage->draft, stage->schedule, machine, model));
+    Emitter(shared, *stage).add_chip(stage->map, estimates.back().steps);
   }
-  emitter.estimate(model);
-  Program& program = emitter.program;
-  FunctionId main = program.functions.add(std::move(body));
-  if (schedule.graph.steps != 1)
-    main = program.functions.add({Step{CallStep{main, schedule.graph.steps}}});
-  program.chips.push_back({main, emitter.residents(), std::move(map.use)});
-  for (const Stream& stream : program.streams) {
-    if (stream.direction != Direction::Load || stream.shape.empty()) continue;
-    program.samples = std::max<int64_t>(1, stream.shape[0]);
-    break;
+  Program& program = shared.program;
+  for (RowId id(0); program.rows.contains(id); ++id.value) {
+    Row& row = program.rows[id];
+    row.estimated_cycles = std::llround(model.cycles(shared.features[id]));
+    row.terms = model.terms(shared.features[id]);
+    program.estimated_cycles += row.estimated_cycles;
   }
-  program.samples *= schedule.graph.steps;
+  if (program.chip_count() > 1 || graph.duty.io_tiles > 0)
+    program.estimated_cycles = std::llround(estimate_run(estimates, graph));
+  program.samples =
+      checked_product(batch_rows(program), graph.turns(Section::Forward) * program.replicas);
   return std::move(program);
 }
 

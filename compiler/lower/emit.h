@@ -1,14 +1,11 @@
 #pragma once
 
-#include "compiler/lower/addresses.h"
+#include "compiler/fit.h"
 
 namespace quiltsim {
 
-/// The planner's estimate of one step.
-Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine);
-
-/// Writes a draft that has its addresses as a program.
-Program emit(const Draft& draft, AddressMap map, const Schedule& schedule, const Machine& machine,
-             const CostModel& model);
+/// Writes each stage's draft, which has its addresses, into one program.
+Program emit(std::span<const std::unique_ptr<Attempt>> stages, Table<LinkId, Link> links,
+             const Machine& machine, const CostModel& model);
 
 }  // namespace quiltsim

@@ -2,40 +2,51 @@
 #include <utility>
 
 #include "compiler/lower/draft.h"
+#include "compiler/lower/merge_order.h"
 
 namespace quiltsim {
 namespace {
 
-void append(draft::Step& into, const draft::Step& from) {
-  auto& copies = std::get<draft::OffChip>(into.action).copies;
-  const auto& more = std::get<draft::OffChip>(from.action).copies;
-  copies.insert(copies.end(), more.begin(), more.end());
+/// Buffers are resources by their ids, and remote tensors follow them.
+MergeItem item_of(const draft::Step& step, const Draft& draft, UpdateSchedule update) {
+  MergeItem item{.context = static_cast<int>(step.section)};
+  for_each_buffer(step, [&](BufferId buffer, bool writes) {
+    (writes ? item.writes : item.reads).push_back(buffer.value);
+  });
+  if (std::holds_alternative<draft::Compute>(step.action) && item.reads.empty())
+    item.kind = MergeItem::Kind::Initialisation;
+  const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
+  if (!off_chip) return item;
+
+  const draft::Copy& copy = off_chip->copies[0];
+  const auto* load = copy.op->as<op::Load>();
+  const auto* store = copy.op->as<op::Store>();
+  item.kind = copy.direction == Direction::Load ? MergeItem::Kind::Load : MergeItem::Kind::Store;
+  item.port = copy.port();
+  item.saves_memory = update == UpdateSchedule::SaveMemory && copy.op->origin.pass == Pass::Update;
+  // A link's two chips must meet in the same order, and code belongs to its phase.
+  item.movable = item.port != Port::Link && copy.tensor().valid() && !(load && load->opens_phase);
+  if (copy.buffer.valid()) item.bytes = draft.buffers[copy.buffer].bytes;
+  if (item.port == Port::Remote && (load || store)) {
+    const RemoteId remote = std::get<RemoteId>(load ? load->from : store->to);
+    (load ? item.reads : item.writes).push_back(std::ssize(draft.buffers) + remote.value);
+  }
+  return item;
 }
 
-/// Loads can all go first. A store can go last unless a later step overwrites what it sends.
-void merge_host_steps(Draft& draft) {
-  Table<BufferId, size_t> last_write(draft.buffers.size());
-  for (size_t k = 0; k < draft.steps.size(); ++k) {
-    for_each_buffer(draft.steps[k], [&](BufferId buffer, bool writes) {
-      if (writes) last_write[buffer] = k;
-    });
-  }
-  std::optional<draft::Step> loads, stores;
-  size_t position = 0;
-  for (draft::Step& step : std::exchange(draft.steps, {})) {
-    const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
-    const auto [op, buffer] = off_chip ? off_chip->copies[0] : draft::Copy{};
-    if (const bool overwritten = buffer.valid() && last_write[buffer] > position;
-        op && (!op->outputs.empty() || !overwritten)) {
-      auto& merged = op->outputs.empty() ? stores : loads;
-      merged ? append(*merged, step) : void(merged = step);
-    } else {
-      draft.steps.push_back(std::move(step));
+void merge_off_chip(Draft& draft, Bytes most_bytes, UpdateSchedule update) {
+  std::vector<MergeItem> items;
+  for (const draft::Step& step : draft.steps) items.push_back(item_of(step, draft, update));
+  std::vector<draft::Step> steps = std::exchange(draft.steps, {});
+  for (const std::vector<size_t>& group : merge_order(items, most_bytes)) {
+    draft::Step& merged = draft.steps.emplace_back(std::move(steps[group[0]]));
+    for (size_t k = 1; k < group.size(); ++k) {
+      auto& copies = std::get<draft::OffChip>(merged.action).copies;
+      const auto& more = std::get<draft::OffChip>(steps[group[k]].action).copies;
+      copies.insert(copies.end(), more.begin(), more.end());
     }
-    ++position;
+    merged.code = {};
   }
-  if (loads) draft.steps.insert(draft.steps.begin(), *loads);
-  if (stores) draft.steps.push_back(*stores);
 }
 
 void merge_on_chip(Draft& draft, Bytes most_bytes) {
@@ -44,7 +55,8 @@ void merge_on_chip(Draft& draft, Bytes most_bytes) {
   Bytes added = 0;
   for (draft::Step& step : std::exchange(draft.steps, {})) {
     if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
-      bool ready = latest >= 0;
+      bool ready = latest >= 0 && draft.steps[latest].section == step.section &&
+                   draft.steps[latest].code == step.code;
       for (const draft::Move& move : exchange->moves) {
         ready = ready && written[move.source] < latest;
         added += draft.buffers[move.destination].bytes;
@@ -66,8 +78,8 @@ void merge_on_chip(Draft& draft, Bytes most_bytes) {
 
 }  // namespace
 
-void merge_exchanges(Draft& draft, Bytes most_bytes) {
-  merge_host_steps(draft);
+void merge_exchanges(Draft& draft, Bytes most_bytes, UpdateSchedule update) {
+  merge_off_chip(draft, most_bytes, update);
   merge_on_chip(draft, most_bytes);
 }
 

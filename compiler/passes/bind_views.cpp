@@ -136,6 +136,8 @@ class Binder {
       Origin origin = views_[view].op->origin;
       origin.pass = user.pass;
       origin.segment = user.segment;
+      origin.stage = user.stage;
+      origin.section = user.section;
       Op op = copy_op(graph_, {view}, {copy}, origin);
       add(op);
       copies_[view] = copy;

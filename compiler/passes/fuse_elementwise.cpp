@@ -70,7 +70,8 @@ class Fuser {
     const Op& op = graph_.ops[from];
     const bool into_update = op.origin.pass == Pass::Backward && user.origin.pass == Pass::Update;
     if (!expr_of(user) || (op.origin.pass != user.origin.pass && !into_update) ||
-        op.origin.segment != user.origin.segment || points(user) > points(op) ||
+        op.origin.segment != user.origin.segment || !op.origin.runs_with(user.origin) ||
+        points(user) > points(op) ||
         expr_of(op)->nodes.size() + expr_of(user)->nodes.size() > kMostFusedNodes ||
         op.inputs.size() + user.inputs.size() - 1 > kMostFusedReads) {
       return false;

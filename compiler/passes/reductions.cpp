@@ -30,7 +30,7 @@ bool has_short_rows(const op::Compute& compute, int64_t tiles) {
 
 bool can_join(const Graph& graph, const Op& host, const Op& guest, int64_t tiles) {
   if (!expr_of(host) || !expr_of(guest) || host.origin.pass != guest.origin.pass ||
-      host.origin.segment != guest.origin.segment ||
+      host.origin.segment != guest.origin.segment || !host.origin.runs_with(guest.origin) ||
       expr_of(host)->nodes.size() + expr_of(guest)->nodes.size() > kMostFusedNodes ||
       host.inputs.size() > kMostFusedReads) {
     return false;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/graph/expand.h"
+#include "compiler/scale/balance.h"
 
 namespace quiltsim {
 namespace {
@@ -19,7 +20,11 @@ constexpr double kModelError = 0.05;
 /// Slower plans are taken to bring temporaries down to this part of SRAM.
 constexpr Bytes kSqueezedShare = 10;
 
-Bytes peak_of(const Program& program) { return program.chips[0].memory.peak(); }
+Bytes peak_of(const Program& program) {
+  Bytes peak = 0;
+  for (const ChipProgram& chip : program.chips) peak = std::max(peak, chip.memory.peak());
+  return peak;
+}
 
 /// Splits each norm into its parts, so that its small statistics can stay while its result goes.
 void expand_norms(Graph& graph) {
@@ -92,6 +97,7 @@ class TrainingCompiler {
   }
 
   Program run(const RecomputeOptions& recompute) {
+    if (options_.scale.stages > 1) return run_pipeline(recompute);
     const Repeats fixed = fixed_repeats(training_, recompute);
     if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
     best_ = compile_with(fixed, fastest(budget_));
@@ -107,6 +113,24 @@ class TrainingCompiler {
   }
 
  private:
+  /// Stashes dominate a stage's memory, so Auto recomputes either nothing or each whole stage.
+  Program run_pipeline(RecomputeOptions recompute) {
+    const bool automatic = recompute.mode == RecomputeMode::Auto;
+    if (automatic) {
+      cut_stages(training_.graph, machine_, options_);
+      best_ = compile_with(fixed_repeats(training_, recompute), options_);
+      if (fits(best_)) return std::move(best_);
+      recompute.mode = RecomputeMode::Pipeline;
+    }
+    const bool per_stage = recompute.mode == RecomputeMode::Pipeline;
+    cut_stages(training_.graph, machine_, options_,
+               per_stage || recompute.mode == RecomputeMode::All);
+    // Otherwise a stage would repeat the work of those before it.
+    recompute.stage_inputs = stage_inputs(training_.graph);
+    if (per_stage) recompute.mode = RecomputeMode::All;
+    return compile_with(fixed_repeats(training_, recompute), options_);
+  }
+
   bool fits(const Program& program) const { return peak_of(program) <= budget_; }
 
   CompileOptions with_budget(Bytes budget) const {

@@ -31,6 +31,7 @@ struct Reported {
   DType host_type;
   TensorId tensor;
   TensorId gradient;
+  Pass pass = Pass::Update;  ///< An input has a gradient for each micro-batch, not for each step.
 };
 
 std::vector<Reported> float_inputs(const Graph& graph) {
@@ -38,7 +39,7 @@ std::vector<Reported> float_inputs(const Graph& graph) {
   for (const Op& op : graph.ops) {
     const auto* input = op.as<op::Input>();
     if (input && is_float(graph.type(op.outputs[0]))) {
-      inputs.push_back({input->name, input->host_type, op.outputs[0]});
+      inputs.push_back({input->name, input->host_type, op.outputs[0], {}, Pass::Backward});
     }
   }
   return inputs;
@@ -46,7 +47,7 @@ std::vector<Reported> float_inputs(const Graph& graph) {
 
 void report_gradient(Builder& builder, const Reported& reported, const LossScale& scale) {
   const std::string name = gradient_name(reported.name);
-  builder.origin = {.name = name, .kind = "Output", .pass = Pass::Update};
+  builder.origin = {.name = name, .kind = "Output", .pass = reported.pass};
   const Shape shape = builder.shape(reported.tensor);
   TensorId gradient = reported.gradient;
   if (!gradient.valid()) {

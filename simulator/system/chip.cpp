@@ -9,15 +9,15 @@ namespace {
 
 /// Bounds the queue when a loop has no barrier. Tiles keep their own times across such a cut.
 constexpr size_t kMaxStages = 1024;
-/// A TLM payload's length has 32 bits.
-constexpr Bytes kMaxTransactionBytes = Bytes{1} << 30;
 
 }  // namespace
 
-Chip::Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run)
+Chip::Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run,
+           OffChipNetwork& network)
     : sc_module(name),
       index_(index),
       run_(run),
+      network_(network),
       clock_(run.machine.clock_hz),
       sync_("sync", run.machine.tiles, clock_) {
   SC_THREAD(sequence);
@@ -38,16 +38,26 @@ void Chip::stop_tiles() {
   for (auto tile = tiles_.rbegin(); tile != tiles_.rend(); ++tile) tile->stop();
 }
 
-void Chip::finish() {
+void Chip::rethrow() const {
   if (failure_) std::rethrow_exception(failure_);
+}
+
+void Chip::finish() {
+  if (!finished_ || tickets_.any()) {
+    throw InvalidProgram(fmt::format("invalid program: at cycle {}, chip {} {}", front_, index_,
+                                     finished_ ? "ends during a copy" : "waits for ever"));
+  }
   std::vector<TileUse> uses;
-  std::vector<size_t> unfinished;
   for (const Tile& tile : tiles_) {
-    if (!tile.has_arrived()) unfinished.push_back(uses.size());
+    ensure(tile.has_arrived(), "tile {} of chip {} did not finish", uses.size(), index_);
     uses.push_back(tile.use());
   }
-  ensure(finished_ && unfinished.empty(), "chip {} stopped at cycle {}; unfinished tiles: [{}]",
-         index_, front_, fmt::join(unfinished, ", "));
+  for (const auto& [stages, outcome] : outcomes_) {
+    for (const auto& [cycles, count, kind] : stages) {
+      for (size_t tile = 0; outcome.repeats > 0 && tile < std::min(count, uses.size()); ++tile)
+        uses[tile].add(kind, cycles[tile] * outcome.repeats);
+    }
+  }
   run_.timing.tiles.push_back(std::move(uses));
   run_.timing.cycles = std::max(run_.timing.cycles, front_);
 }
@@ -55,9 +65,11 @@ void Chip::finish() {
 void Chip::sequence() {
   // The kernel would turn an exception that leaves a process into a report of its own.
   try {
-    for_each_executed_step(run_.program, run_.program.chips[index_].main, [&](const Step& step) {
-      std::visit([&](const auto& action) { perform(action, step.row); }, step.action);
-    });
+    const auto& stages = run_.program.chips;
+    for_each_executed_step(
+        run_.program, stages[index_ % stages.size()].main, [&](const Step& step) {
+          std::visit([&](const auto& action) { perform(action, step.row); }, step.action);
+        });
     run_tiles();
     finished_ = true;
   } catch (const std::exception&) {
@@ -77,32 +89,34 @@ void Chip::perform(const ExchangeStep& step, RowId row) {
 
 void Chip::perform(const OffChipStep& step, RowId row) {
   barrier(row);
-  const sc_core::sc_time start = sc_core::sc_time_stamp();
-  sc_core::sc_time end = start;
-  for (const OffChipCopy& copy : step.copies) end = std::max(end, transport(copy));
-  hold_tiles(clock_.covering(end - start), TimeKind::OffChip, row);
-  run_.timing.off_chip_transfers += std::ssize(step.copies);
-  ++run_.timing.off_chip_steps;
+  std::vector<FlightPtr> awaited;
+  const int64_t before = run_.timing.off_chip_transfers;
+  for (const OffChipCopy& copy : step.copies) {
+    if (copy.background && !tickets_.admits(*copy.background)) continue;
+    FlightPtr flight = network_.start(copy, index_, landed_);
+    copy.background ? tickets_.start(*copy.background, flight) : awaited.push_back(flight);
+    ++run_.timing.off_chip_transfers;
+  }
+  if (run_.timing.off_chip_transfers > before) ++run_.timing.off_chip_steps;
+  await(awaited, row);
 }
 
-/// Returns the time at which the copy is complete.
-sc_core::sc_time Chip::transport(const OffChipCopy& copy) {
-  const Bytes bytes = copy.layout.padded_bytes();
-  run_.timing.activity.add({.host_bytes = bytes});
-  sc_core::sc_time end;
-  for (Bytes offset = 0; offset < bytes; offset += kMaxTransactionBytes) {
-    tlm::tlm_generic_payload payload;
-    payload.set_command(copy.direction == Direction::Load ? tlm::TLM_READ_COMMAND
-                                                          : tlm::TLM_WRITE_COMMAND);
-    payload.set_address(offset);
-    payload.set_data_length(std::min(bytes - offset, kMaxTransactionBytes));
-    payload.set_streaming_width(payload.get_data_length());
-    sc_core::sc_time delay;
-    host->b_transport(payload, delay);
-    ensure(payload.is_response_ok(), "the host answered {}", payload.get_response_string());
-    end = std::max(end, sc_core::sc_time_stamp() + delay);
+void Chip::perform(const AwaitStep& step, RowId row) {
+  gather_tiles();
+  await(tickets_.redeem(step), row);
+}
+
+void Chip::await(const std::vector<FlightPtr>& flights, RowId row) {
+  const sc_core::sc_time start = sc_core::sc_time_stamp();
+  sc_core::sc_time met = start, end = start;
+  for (const FlightPtr& flight : flights) {
+    while (!flight->end) sc_core::wait(landed_);
+    met = std::max(met, flight->start);
+    end = std::max(end, *flight->end);
   }
-  return end;
+  const Cycles idle = clock_.covering(met - start);
+  front_ += idle;
+  hold_tiles(clock_.covering(end - start) - idle, TimeKind::OffChip, row);
 }
 
 void Chip::queue(const StepTime& time, TimeKind kind, RowId row) {
@@ -113,6 +127,32 @@ void Chip::queue(const StepTime& time, TimeKind kind, RowId row) {
 void Chip::run_tiles() {
   if (superstep_.stages.empty()) return;
   sync_.release_and_wait();
+  close_superstep();
+}
+
+/// Runs the tiles up to a point where they wait for each other. If they also began together, an
+/// equal superstep always ends alike, so they run it only once.
+void Chip::gather_tiles() {
+  if (superstep_.stages.empty() || superstep_.start != front_ || !run_.options.traced_tiles.empty())
+    return run_tiles();
+  std::vector<StageKey> key;
+  for (const Superstep::Stage& stage : superstep_.stages)
+    key.emplace_back(stage.cycles.data(), stage.cycles.size(), stage.kind);
+  Outcome& outcome = outcomes_[std::move(key)];
+  if (outcome.fronts.empty()) {
+    sync_.release_and_wait();
+    for (const Superstep::Stage& stage : superstep_.stages)
+      outcome.fronts.push_back(stage.front - front_);
+  } else {
+    ++outcome.repeats;
+    for (size_t k = 0; k < outcome.fronts.size(); ++k)
+      superstep_.stages[k].front = front_ + outcome.fronts[k];
+    sc_core::wait(clock_.until(superstep_.stages.back().front));
+  }
+  close_superstep();
+}
+
+void Chip::close_superstep() {
   for (const Superstep::Stage& stage : superstep_.stages) {
     move_front(stage.front, stage.kind, stage.row);
   }
@@ -121,7 +161,7 @@ void Chip::run_tiles() {
 }
 
 void Chip::barrier(RowId row) {
-  run_tiles();
+  gather_tiles();
   hold_tiles(run_.machine.sync.cycles, TimeKind::Sync, row);
   ++run_.timing.activity.syncs;
 }
@@ -134,7 +174,9 @@ void Chip::hold_tiles(Cycles cycles, TimeKind kind, RowId row) {
 
 void Chip::move_front(Cycles front, TimeKind kind, RowId row) {
   run_.timing.rows[row].add(kind, front - front_);
-  if (run_.options.timeline) run_.timing.timeline.push_back({index_, row, kind, front_, front});
+  busy_ += front - front_;
+  if (run_.options.timeline && front > front_)
+    run_.timing.timeline.push_back({index_, row, kind, front_, front});
   front_ = front;
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <tlm_utils/simple_initiator_socket.h>
-
 #include <deque>
-#include <tlm>
 
+#include "simulator/system/off_chip_network.h"
 #include "simulator/system/tile.h"
+#include "simulator/tickets.h"
 #include "simulator/timing/step_times.h"
 
 namespace quiltsim {
@@ -23,39 +22,55 @@ struct Run {
 class Chip : public sc_core::sc_module {
  public:
   SC_HAS_PROCESS(Chip);
-  Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run);
+  Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run, OffChipNetwork& network);
   ~Chip() override;
 
   /// Ends the tiles' processes, newest first. In that order the kernel drops each at once, while
   /// its own clean-up takes quadratic time.
   void stop_tiles();
 
-  /// After the kernel stops: adds the chip's totals to the timing, or throws why it did not finish.
+  /// After the kernel stops: throws what stopped the chip, if anything did.
+  void rethrow() const;
+  /// Then adds the chip's totals to the timing, or throws if it did not finish.
   void finish();
-
-  tlm_utils::simple_initiator_socket<Chip> host{"host"};
+  Cycles busy_cycles() const { return busy_; }
 
  private:
+  /// What the tiles did with a superstep that they all began together.
+  struct Outcome {
+    std::vector<Cycles> fronts;  ///< From its start.
+    int64_t repeats = 0;
+  };
+  using StageKey = std::tuple<const Cycles*, size_t, TimeKind>;
+
   void sequence();
   void perform(const ComputeStep& step, RowId row);
   void perform(const ExchangeStep& step, RowId row);
   void perform(const OffChipStep& step, RowId row);
   void perform(const CallStep& /*step*/, RowId /*row*/) {}
+  void perform(const AwaitStep& step, RowId row);
 
   void queue(const StepTime& time, TimeKind kind, RowId row);
   void run_tiles();
+  void gather_tiles();
+  void close_superstep();
   void barrier(RowId row);
   void hold_tiles(Cycles cycles, TimeKind kind, RowId row);
   void move_front(Cycles front, TimeKind kind, RowId row);
-  sc_core::sc_time transport(const OffChipCopy& copy);
+  void await(const std::vector<FlightPtr>& flights, RowId row);
 
   const int64_t index_;
   const Run& run_;
+  OffChipNetwork& network_;
   const Clock clock_;
   Superstep superstep_;
   SyncNetwork sync_;
   std::deque<Tile> tiles_;
+  std::map<std::vector<StageKey>, Outcome> outcomes_;
+  Tickets<FlightPtr> tickets_;
+  sc_core::sc_event landed_;
   Cycles front_ = 0;
+  Cycles busy_ = 0;
   bool finished_ = false;
   std::exception_ptr failure_;
 };

@@ -22,7 +22,9 @@ class Clock {
   explicit Clock(double hertz) : hertz_(hertz) {}
 
   sc_core::sc_time until(Cycles cycle) const {
-    return time_of(cycle / hertz_) - sc_core::sc_time_stamp();
+    // Rounding can put the start of the current cycle a tick in the past.
+    const sc_core::sc_time& now = sc_core::sc_time_stamp();
+    return std::max(time_of(cycle / hertz_), now) - now;
   }
   Cycles now() const { return std::llrint(cycles_in(sc_core::sc_time_stamp())); }
   Cycles covering(const sc_core::sc_time& duration) const {

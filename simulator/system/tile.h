@@ -41,7 +41,7 @@ class Tile : public sc_core::sc_module {
     Cycles time = std::max(time_, superstep_.start);
     for (Superstep::Stage& stage : superstep_.stages) {
       const Cycles cycles = index_ < stage.cycles.size() ? stage.cycles[index_] : 0;
-      (stage.kind == TimeKind::Compute ? use_.compute : use_.exchange) += cycles;
+      use_.add(stage.kind, cycles);
       if (traced_ && cycles > 0)
         use_.spans.push_back({0, stage.row, stage.kind, time, time + cycles});
       time += cycles;

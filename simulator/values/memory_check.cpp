@@ -18,13 +18,19 @@ Address find_mark(const std::byte* tile, Address address, Bytes bytes, int mark)
   return found == nullptr ? -1 : static_cast<const std::byte*>(found) - tile;
 }
 
-/// Visits each run of a layout's elements as (tile, address, bytes).
+/// Visits each run of a copy's elements as (tile, address, bytes).
 template <typename Visit>
-void for_each_run(const Layout& layout, Address address, Visit visit) {
-  for (const CellPiece& piece : pieces_of(layout)) {
-    for_each_run(piece.shape, 0, address + piece.cell_offset,
+void for_each_run(const OffChipCopy& copy, Visit visit) {
+  for (const CellPiece& piece : pieces_of(copy)) {
+    for_each_run(piece.shape, 0, copy.address + piece.cell_offset,
                  [&](Bytes, Address run) { visit(piece.tile, run, piece.shape.bytes); });
   }
+}
+
+void mark(Sram& marks, const OffChipCopy& copy, int value) {
+  for_each_run(copy, [&](int64_t tile, Address address, Bytes bytes) {
+    std::memset(marks.tile(tile) + address, value, bytes);
+  });
 }
 
 }  // namespace
@@ -35,24 +41,26 @@ MemoryCheck::MemoryCheck(const Program& program, const ProgramCode& code, int64_
       code_(code),
       written_(tiles, bytes),
       claimed_(tiles, bytes),
+      flying_(tiles, bytes),
       claimed_spans_(tiles, kNothing) {}
 
 void MemoryCheck::load(const std::vector<Resident>& residents) {
   for (const Resident& resident : residents) {
     place_ = fmt::format("the load of '{}'", resident.name);
-    load(resident.layout, resident.address);
+    load(copy_of(resident));
   }
 }
 
 void MemoryCheck::read_back(const Resident& resident) {
   begin(fmt::format("the final read of '{}'", resident.name));
-  store(resident.layout, resident.address);
+  store(copy_of(resident));
 }
 
 void MemoryCheck::perform(const Step& step) {
   for (const Region& region : step.fresh) forget(region);
   if (std::holds_alternative<CallStep>(step.action)) return;
-  constexpr std::string_view kKinds[] = {"a compute", "an exchange", "an off-chip"};
+  constexpr std::string_view kKinds[] = {"a compute", "an exchange", "an off-chip", "a call",
+                                         "an await"};
   begin(fmt::format("{} step of row {} '{}'", kKinds[step.action.index()], step.row.value,
                     program_.rows[step.row].name));
   std::visit([&](const auto& action) { perform(action); }, step.action);
@@ -116,11 +124,32 @@ void MemoryCheck::perform(const ExchangeStep& step) {
 
 void MemoryCheck::perform(const OffChipStep& step) {
   for (const OffChipCopy& copy : step.copies) {
-    if (copy.direction == Direction::Load) {
-      load(copy.layout, copy.address);
+    if (copy.background) {
+      start(copy);
+    } else if (copy.direction == Direction::Load && !copy.round) {
+      load(copy);
     } else {
-      store(copy.layout, copy.address);
+      store(copy);  // Also for part of a tensor, which lands among values that must exist.
     }
+  }
+}
+
+void MemoryCheck::start(const OffChipCopy& copy) {
+  if (!tickets_.admits(*copy.background)) return;
+  if (copy.direction == Direction::Load) {
+    load(copy);
+    mark(written_, copy, 0);
+  } else {
+    store(copy);
+  }
+  mark(flying_, copy, 1);
+  tickets_.start(*copy.background, copy);
+}
+
+void MemoryCheck::perform(const AwaitStep& step) {
+  for (const OffChipCopy& copy : tickets_.redeem(step)) {
+    mark(flying_, copy, 0);
+    if (copy.direction == Direction::Load) load(copy);
   }
 }
 
@@ -132,12 +161,12 @@ void MemoryCheck::begin(std::string place) {
   }
 }
 
-void MemoryCheck::load(const Layout& layout, Address address) {
-  for_each_run(layout, address, std::bind_front(&MemoryCheck::write, this));
+void MemoryCheck::load(const OffChipCopy& copy) {
+  for_each_run(copy, std::bind_front(&MemoryCheck::write, this));
 }
 
-void MemoryCheck::store(const Layout& layout, Address address) {
-  for_each_run(layout, address, std::bind_front(&MemoryCheck::require_written, this));
+void MemoryCheck::store(const OffChipCopy& copy) {
+  for_each_run(copy, std::bind_front(&MemoryCheck::require_written, this));
 }
 
 void MemoryCheck::require_written(int64_t tile, Address address, Bytes bytes) {
@@ -153,6 +182,10 @@ void MemoryCheck::require_unclaimed(int64_t tile, Address address, Bytes bytes,
 
 void MemoryCheck::claim(int64_t tile, Address address, Bytes bytes) {
   require_unclaimed(tile, address, bytes, "is written twice");
+  if (tickets_.any()) {
+    const Address found = find_mark(flying_.tile(tile), address, bytes, 1);
+    if (found >= 0) fail(tile, found, "is written during a background copy");
+  }
   std::memset(claimed_.tile(tile) + address, 1, bytes);
   Interval& span = claimed_spans_[tile];
   span = {std::min(span.low, address), std::max(span.high, address + bytes - 1)};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "simulator/tickets.h"
 #include "simulator/values/program_code.h"
 #include "simulator/values/sram.h"
 
@@ -21,10 +22,12 @@ class MemoryCheck {
   void perform(const ExchangeStep& step);
   void perform(const OffChipStep& step);
   void perform(const CallStep& /*step*/) {}
+  void perform(const AwaitStep& step);
 
   void begin(std::string place);
-  void load(const Layout& layout, Address address);
-  void store(const Layout& layout, Address address);
+  void load(const OffChipCopy& copy);
+  void store(const OffChipCopy& copy);
+  void start(const OffChipCopy& copy);
   void require_written(int64_t tile, Address address, Bytes bytes);
   void require_unclaimed(int64_t tile, Address address, Bytes bytes, std::string_view fault);
   void claim(int64_t tile, Address address, Bytes bytes);
@@ -35,6 +38,8 @@ class MemoryCheck {
   const ProgramCode& code_;
   Sram written_;  ///< 1 where a byte holds a value.
   Sram claimed_;  ///< 1 where the current step writes.
+  Sram flying_;   ///< 1 where a background copy is under way.
+  Tickets<OffChipCopy> tickets_;
   std::vector<Interval> claimed_spans_;
   std::string place_;
 };

@@ -15,7 +15,7 @@ ProgramCode::ProgramCode(const Program& program) : code_(program.compute_pattern
       code_[ComputePatternId(k)].push_back(VertexCode::prepare(pattern.kernel, vertex));
     }
   });
-  for_each_step(program, [&](const Step& step) {
+  const auto bound = [&](const Step& step) {
     const auto* compute = std::get_if<ComputeStep>(&step.action);
     if (compute == nullptr) return;
     for (const auto& code : code_[compute->pattern]) {
@@ -32,6 +32,10 @@ ProgramCode::ProgramCode(const Program& program) : code_(program.compute_pattern
         sram_bytes_ = std::max(sram_bytes_, end);
       }
     }
+  };
+  for_each_step(program, [&](const Step& step) {
+    bound(step);
+    if (!step.rotations.empty()) bound(rotated(step));
   });
 }
 

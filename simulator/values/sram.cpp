@@ -129,22 +129,23 @@ Sram::Sram(int64_t tiles, Bytes bytes)
 
 Sram::~Sram() { munmap(memory_, mapped_); }
 
-void Sram::write(const Layout& layout, Address address, const Tensor& tensor) {
+void Sram::write(const OffChipCopy& copy, const Tensor& tensor) {
+  const Layout& layout = copy.layout;
   if (tensor.type != layout.type || tensor.size() != element_count(layout.shape)) {
     throw InvalidProgram(fmt::format("invalid program: a tensor of {}{} has the layout {}",
                                      name_of(tensor.type), to_string(tensor.shape),
                                      to_string(layout)));
   }
-  tbb::parallel_for_each(pieces_of(layout), [&](const CellPiece& piece) {
+  tbb::parallel_for_each(pieces_of(copy), [&](const CellPiece& piece) {
     copy_strided(piece.shape, &tensor.bytes[piece.tensor_offset],
-                 tile(piece.tile) + address + piece.cell_offset);
+                 tile(piece.tile) + copy.address + piece.cell_offset);
   });
 }
 
-Tensor Sram::read(const Layout& layout, Address address) {
-  Tensor tensor(layout.type, layout.shape);
-  tbb::parallel_for_each(pieces_of(layout), [&](const CellPiece& piece) {
-    copy_strided(reversed(piece.shape), tile(piece.tile) + address + piece.cell_offset,
+Tensor Sram::read(const OffChipCopy& copy) {
+  Tensor tensor(copy.layout.type, copy.layout.shape);
+  tbb::parallel_for_each(pieces_of(copy), [&](const CellPiece& piece) {
+    copy_strided(reversed(piece.shape), tile(piece.tile) + copy.address + piece.cell_offset,
                  &tensor.bytes[piece.tensor_offset]);
   });
   return tensor;

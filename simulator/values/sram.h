@@ -4,6 +4,11 @@
 
 namespace quiltsim {
 
+/// A resident enters and leaves SRAM as a copy does.
+inline OffChipCopy copy_of(const Resident& resident) {
+  return {.layout = resident.layout, .address = resident.address};
+}
+
 /// The first `bytes` of each tile's memory, zero at first. Host memory is taken as it is touched.
 class Sram {
  public:
@@ -17,8 +22,8 @@ class Sram {
   std::byte* tile(int64_t index) { return memory_ + index * stride_; }
 
   /// `tensor` has the layout's type and number of elements.
-  void write(const Layout& layout, Address address, const Tensor& tensor);
-  Tensor read(const Layout& layout, Address address);
+  void write(const OffChipCopy& copy, const Tensor& tensor);
+  Tensor read(const OffChipCopy& copy);
 
   /// Copies every message of a move to its receivers.
   void deliver(const Transfer& transfer, const Move& move);

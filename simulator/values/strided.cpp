@@ -115,4 +115,16 @@ std::vector<CellPiece> pieces_of(const Layout& layout) {
   return pieces;
 }
 
+std::vector<CellPiece> pieces_of(const OffChipCopy& copy) {
+  std::vector<CellPiece> pieces = pieces_of(copy.layout);
+  if (!copy.background) return pieces;
+  const int64_t first = copy.layout.first_tile;
+  for (CellPiece& piece : pieces) {
+    const auto [tile, offset] = folded(copy.layout, copy.background->tiles, piece.tile - first);
+    piece.tile = first + tile;
+    piece.cell_offset += offset;
+  }
+  return pieces;
+}
+
 }  // namespace quiltsim

@@ -40,5 +40,7 @@ struct CellPiece {
 
 /// Pieces that cover each of the layout's elements once.
 std::vector<CellPiece> pieces_of(const Layout& layout);
+/// The same for a copy, whose cells may be folded.
+std::vector<CellPiece> pieces_of(const OffChipCopy& copy);
 
 }  // namespace quiltsim

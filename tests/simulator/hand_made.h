@@ -50,7 +50,7 @@ struct HandMade {
   StreamId host(Direction direction, const Layout& layout, Address address) {
     const OffChipCopy copy = host_copy(direction, layout, address);
     add(OffChipStep{{copy}});
-    return copy.stream;
+    return std::get<StreamId>(copy.endpoint);
   }
 
   Step& exchange(Transfer transfer, Address source = 0, Address destination = 4096) {

@@ -69,7 +69,7 @@ TEST(Values, EachElementLandsWhereItsLayoutSays) {
     layout.chunks[layout.lane] *= layout.group;
     Sram sram(layout.end_tile(), layout.cell_bytes());
     const Tensor tensor = counting(layout.shape);
-    sram.write(layout, 0, tensor);
+    sram.write({.layout = layout, .address = 0}, tensor);
     Shape index(3);
     for (int64_t k = 0; k < tensor.size(); ++k, advance(index, layout.shape)) {
       int64_t tile = 0;
@@ -82,7 +82,7 @@ TEST(Values, EachElementLandsWhereItsLayoutSays) {
       }
       ASSERT_EQ(load_scalar(sram.tile(tile) + 4 * element, DType::F32), tensor.at(k));
     }
-    ASSERT_EQ(sram.read(layout, 0), tensor);
+    ASSERT_EQ(sram.read({.layout = layout, .address = 0}), tensor);
   }
 }
 

@@ -15,7 +15,8 @@ ExitStatus compile_command(const Arguments& arguments) {
       {{"Results", {path_option("output,o", "PROGRAM", "The file to write", output)}},
        input_options(job),
        machine_options(job),
-       compiler_options(job)}};
+       compiler_options(job),
+       scaling_options(job)}};
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
   require(!output.empty(), "usage: quiltsim {}", usage.synopsis);
   require(!is_program_file(job.model), "{} is already a program", job.model.string());

@@ -104,6 +104,31 @@ OptionGroup compiler_options(Job& job) {
         {"memory-budget", "BYTES", "For each tile (default: all of SRAM)", set_budget}}});
 }
 
+OptionGroup scaling_options(Job& job) {
+  ScaleOptions& scale = job.compile.scale;
+  const auto count = [](int64_t& value) {
+    return [&value](Text text) { value = parse_integer(text, 1, kMostMicroBatches); };
+  };
+  const auto set_phases = [&](Text text) {
+    scale.phases = text == "auto" ? kAutoPhases : parse_integer(text, 1, kMaxElements);
+  };
+  const auto set_update = [&](Text word) {
+    scale.update = static_cast<UpdateSchedule>(parse_choice(word, {"overlap", "memory"}));
+  };
+  return for_models_only(
+      job, {"Beyond one chip's SRAM",
+            {{"phases", "N|auto", "Stream the weights from remote memory in N phases", set_phases},
+             {"micro-batches", "N", "Batches that each replica runs in a step",
+              count(scale.micro_batches)},
+             {"pipeline-stages", "N", "Chips that the model is cut across", count(scale.stages)},
+             {"replicas", "N", "Copies of the model, each on its own chips", count(scale.replicas)},
+             {"overlap", "on|off",
+              "Transfer while computing (default: where it gains, with the first three)",
+              [&](Text word) { scale.overlap = parse_choice(word, {"on", "off"}) == 0; }},
+             {"update-schedule", "overlap|memory",
+              "For a weight update in phases (default: overlap)", set_update}}});
+}
+
 OptionGroup simulator_options(Job& job) {
   const auto set_fidelity = [&](Text word) {
     job.simulate.fidelity = static_cast<Fidelity>(parse_choice(word, {"fast", "cycle"}));

@@ -18,6 +18,7 @@ struct Reporting {
 OptionGroup machine_options(Job& job);
 OptionGroup input_options(Job& job);
 OptionGroup compiler_options(Job& job);
+OptionGroup scaling_options(Job& job);
 OptionGroup simulator_options(Job& job);
 OptionGroup result_options(Job& job, Reporting& reporting);
 

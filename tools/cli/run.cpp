@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "tools/batches.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
 #include "tools/results/expect.h"
@@ -33,7 +34,7 @@ Usage run_usage(Job& job, const OptionGroup& results) {
   return {"run MODEL.onnx|PROGRAM",
           &job.model,
           {input_options(job), results, machine_options(job), compiler_options(job),
-           simulator_options(job)}};
+           scaling_options(job), simulator_options(job)}};
 }
 
 ExitStatus run_command(const Arguments& arguments) {
@@ -46,7 +47,7 @@ ExitStatus run_command(const Arguments& arguments) {
   ProgressLine progress(job);
   auto [results, given] = prepare(job);
   const StreamTensors inputs =
-      job.computes_values() ? bind_inputs(results.program, given) : StreamTensors();
+      job.computes_values() ? bind_rows(results.program, given) : StreamTensors();
   simulate_or_report_memory(job, inputs, results, reporting);
   progress.clear();
   return report(results, reporting);

@@ -109,7 +109,7 @@ Usage train_usage(Job& job, TrainingSettings& settings, const OptionGroup& resul
           &job.model,
           {input_options(job), loss_options(settings), optimizer_options(settings.training),
            recompute_options(settings.recompute), results, machine_options(job),
-           compiler_options(job), simulator_options(job)}};
+           compiler_options(job), scaling_options(job), simulator_options(job)}};
 }
 
 ExitStatus train_command(const Arguments& arguments) {

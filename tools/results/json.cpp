@@ -74,6 +74,21 @@ Json training_json(const TrainingFacts& training) {
           {"frozen", frozen}};
 }
 
+Json scaling_json(const Results& results) {
+  const Program& program = results.program;
+  Json stages = Json::array();
+  for (const ChipProgram& chip : program.chips) {
+    stages.push_back({{"phases", chip.phases},
+                      {"io_tiles", chip.io_tiles},
+                      {"peak_tile_bytes", chip.memory.peak()}});
+  }
+  Json json = {
+      {"replicas", program.replicas}, {"micro_batches", program.micro_batches}, {"stages", stages}};
+  if (results.timing)
+    json.update({{"bubble", bubble(*results.timing)}, {"idle_cycles", results.timing->idle}});
+  return json;
+}
+
 Json ops_json(const Results& results) {
   Json ops = Json::array();
   for (const auto& [name, cells] : op_table(results).columns) {
@@ -121,6 +136,7 @@ std::string to_json(const Results& results, bool with_files) {
   if (results.timing) add_timing(results, json);
   json["area_mm2"] = json_of(area_mm2(results.machine));
   json["memory"] = memory_json(results.program);
+  json["scaling"] = scaling_json(results);
   json["recompute"] = recompute_json(results);
   if (results.program.training.steps > 0)
     json["training"] = training_json(results.program.training);

@@ -130,9 +130,31 @@ class Listing {
   void add_step(const OffChipStep& step, const std::string& row) {
     add("  off chip {}", row);
     for (const OffChipCopy& copy : step.copies) {
-      add("    {} {} at {}: {}", verb(copy.direction), program_.streams[copy.stream].name,
-          copy.address, to_string(copy.layout));
+      add("    {} {} at {}: {}", verb(copy.direction), describe(copy.endpoint), copy.address,
+          to_string(copy.layout));
+      if (copy.round) add("      only the part of round {}", *copy.round);
+      if (copy.background) {
+        add("      in the background as ticket {}, folded on {} tiles",
+            copy.background->ticket.value, copy.background->tiles);
+      }
     }
+  }
+
+  std::string describe(const Endpoint& endpoint) const {
+    return std::visit(Overloaded{[&](StreamId id) { return program_.streams[id].name; },
+                                 [&](RemoteId id) { return "remote " + program_.remotes[id].name; },
+                                 [&](LinkId id) {
+                                   const auto& [name, sender, receiver] = program_.links[id];
+                                   return fmt::format("{} (stage {} to {})", name, sender,
+                                                      receiver);
+                                 }},
+                      endpoint);
+  }
+
+  void add_step(const AwaitStep& step, const std::string& row) {
+    std::vector<int32_t> numbers;
+    for (const Ticket ticket : step.tickets) numbers.push_back(ticket.value);
+    add("  await {}: tickets {}", row, fmt::join(numbers, ", "));
   }
 
   void add_step(const CallStep& step, const std::string& /*row*/) {

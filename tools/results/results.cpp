@@ -39,6 +39,13 @@ std::string_view name_of(TimeKind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+double bubble(const Timing& timing) {
+  const double idle = std::accumulate(timing.idle.begin(), timing.idle.end(), 0.0);
+  return idle == 0
+             ? 0
+             : idle / static_cast<double>(timing.cycles) / static_cast<double>(timing.idle.size());
+}
+
 double seconds(const Results& results) { return results.timing->cycles / results.machine.clock_hz; }
 
 const MemoryUse& fullest_memory(const Program& program) {

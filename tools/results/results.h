@@ -32,6 +32,9 @@ double utilisation(const Results& results);
 
 std::string_view name_of(TimeKind kind);
 
+/// The share of their time in which the chips in use wait for each other, or have finished.
+double bubble(const Timing& timing);
+
 double seconds(const Results& results);
 
 /// The memory of the chip that has the fullest tile.

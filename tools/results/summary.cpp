@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -97,6 +99,24 @@ std::string training_lines(const Results& results) {
                                                               grouped(losses.size())));
 }
 
+std::string scaling_lines(const Results& results) {
+  const Program& program = results.program;
+  const ChipProgram& first = program.chips[0];
+  std::vector<std::string> parts;
+  const auto note = [&](int64_t count, int64_t least, std::string_view what) {
+    if (count >= least) parts.push_back(fmt::format("{} {}", what, grouped(count)));
+  };
+  note(std::ssize(program.chips), 2, "stages");
+  note(program.replicas, 2, "replicas");
+  note(program.micro_batches, 2, "micro-batches");
+  note(first.phases, 1, "phases");
+  note(first.io_tiles, 1, "I/O tiles");
+  if (parts.empty()) return "";
+  const std::string text = line("Scaling", fmt::format("{}", fmt::join(parts, ", ")));
+  if (program.chip_count() == 1) return text;
+  return text + line("Bubble", percent(bubble(*results.timing), 1) + " of the chips' time is idle");
+}
+
 std::string slowest_ops(const Results& results) {
   const auto& splits = results.timing->rows;
   std::vector<RowId> order;
@@ -112,10 +132,11 @@ std::string slowest_ops(const Results& results) {
     const Cycles cycles = splits[id].total();
     const std::string pass =
         row.pass == Pass::Forward ? "" : fmt::format(" ({})", name_of(row.pass));
-    text += fmt::format(kFormat, shortened(row.name + pass, 32), shortened(row.kind, 14),
-                        grouped(cycles), percent(cycles, results.timing->cycles),
-                        grouped(row.estimated_cycles), estimate_error(row.estimated_cycles, cycles),
-                        bottleneck(splits[id]));
+    text += fmt::format(
+        kFormat, shortened(row.name + pass, 32), shortened(row.kind, 14), grouped(cycles),
+        percent(cycles, static_cast<double>(results.timing->cycles) * results.program.chip_count()),
+        grouped(row.estimated_cycles), estimate_error(row.estimated_cycles, cycles),
+        bottleneck(splits[id]));
   }
   return text;
 }
@@ -124,8 +145,8 @@ std::string slowest_ops(const Results& results) {
 
 std::string summary(const Results& results) {
   if (results.timing) {
-    return heading(results) + timing_lines(results) + memory_lines(results) +
-           training_lines(results) + slowest_ops(results);
+    return heading(results) + timing_lines(results) + scaling_lines(results) +
+           memory_lines(results) + training_lines(results) + slowest_ops(results);
   }
   return heading(results) +
          line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +

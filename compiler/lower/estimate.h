@@ -1,0 +1,37 @@
+#pragma once
+
+#include "compiler/lower/draft.h"
+
+namespace quiltsim {
+
+/// The planner's estimate of one step, if its ports are free and nothing is awaited.
+Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine);
+
+/// What the planner expects of one chip, if no other chip keeps it waiting. Apart from `steps`,
+/// `update` and `largest_phase`, figures are for one micro-batch.
+struct StageEstimate {
+  std::vector<Features> steps;
+  /// The cycles of the sections.
+  double forward = 0, backward = 0, update = 0;
+  /// The cycles for which the chip waits at a link, and at the host link.
+  double link = 0, host = 0;
+  /// The cycles of copies that go on in the background.
+  double hidden_receives = 0, hidden_sends = 0, hidden_host = 0;
+  double update_host = 0;
+
+  /// The copies that could go on in the background.
+  double overlappable_cycles = 0;
+  Bytes overlappable_bytes = 0;
+  Bytes standing_bytes = 0;  ///< Those to and from the host and other chips.
+  Bytes largest_phase = 0;   ///< The most that one step moves to or from remote memory.
+
+  double turn() const { return forward + backward; }
+};
+
+StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const Machine& machine,
+                             const CostModel& model);
+
+/// The cycles of a whole run, in closed form. `graph` is any stage's.
+double estimate_run(std::span<const StageEstimate> stages, const Graph& graph);
+
+}  // namespace quiltsim

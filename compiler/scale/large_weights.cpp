@@ -1,0 +1,125 @@
+#include "compiler/scale/large_weights.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/graph/builder.h"
+#include "compiler/passes/editing.h"
+#include "compiler/passes/passes.h"
+#include "compiler/scale/options.h"
+#include "compiler/scale/phases.h"
+
+namespace quiltsim {
+namespace {
+
+/// Pieces are whole passes of the matrix unit.
+constexpr int64_t kGrain = 16;
+
+TensorSource piece_of(const TensorSource& whole, const Shape& shape, int dim, int64_t start,
+                      int64_t extent) {
+  if (!whole) return {};
+  return [=] {
+    const Tensor all = whole();
+    Shape part = shape;
+    part[dim] = extent;
+    Tensor piece(all.type, part);
+    const Bytes inner = row_major_strides(shape)[dim] * size_of(all.type);
+    for (Bytes from = start * inner, to = 0; to < std::ssize(piece.bytes);
+         from += shape[dim] * inner, to += extent * inner)
+      std::copy_n(all.bytes.begin() + from, extent * inner, piece.bytes.begin() + to);
+    return piece;
+  };
+}
+
+/// A dimension of a read, and the kept axis that it alone follows.
+struct Seam {
+  int dim = -1;
+  int axis = -1;
+};
+
+Seam longest_seam(const op::Compute& compute, const Access& read, const Shape& shape) {
+  Seam best;
+  if (!read.guards.empty() || !read.digits.empty()) return best;
+  for (int axis = 0; axis < std::ssize(compute.extents); ++axis) {
+    const auto dim =
+        static_cast<int>(std::ranges::find(read.dims, Index::of(axis)) - read.dims.begin());
+    const auto uses = std::ranges::count_if(
+        read.dims, [&](const Index& index) { return index.coefficient(axis) != 0; });
+    if (compute.reduced.has(axis) || dim == std::ssize(shape) || uses != 1 ||
+        shape[dim] != compute.extents[axis])
+      continue;
+    if (best.dim < 0 || shape[dim] > shape[best.dim]) best = {dim, axis};
+  }
+  return best;
+}
+
+void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& stored, Seam seam,
+                Bytes limit) {
+  Graph& graph = builder.graph();
+  const TensorInfo weight = graph.tensors[op.inputs[read]];
+  const int64_t whole = weight.shape[seam.dim];
+  int64_t each = ceil_div(whole, ceil_div(graph.bytes(op.inputs[read]), limit));
+  if (each > kGrain) each = each / kGrain * kGrain;
+  builder.origin = op.origin;
+  std::vector<TensorId> results;
+  for (int64_t start = 0; start < whole; start += each) {
+    Op part = op;
+    auto& compute = *part.as<op::Compute>();
+    const int64_t extent = compute.extents[seam.axis] = std::min(each, whole - start);
+    std::vector<Index> shifted = Access::identity(compute.extents.size()).dims;
+    shifted[seam.axis].offset = start;
+    for (size_t k = 0; k < compute.reads.size(); ++k) {
+      if (k != read) compute.reads[k] = substitute(compute.reads[k], shifted);
+    }
+    Shape shape = weight.shape;
+    shape[seam.dim] = extent;
+    const std::string name = fmt::format("{}[{}:{}]", stored.name, start, start + extent);
+    part.inputs[read] = builder.stored(
+        {name, piece_of(stored.source, weight.shape, seam.dim, start, extent)}, weight.type, shape);
+    TensorInfo result = graph.tensors[op.outputs[0]];
+    result.shape[seam.axis] = extent;
+    results.push_back(part.outputs[0] = graph.tensors.add(result));
+    graph.ops.push_back(std::move(part));
+  }
+  graph.ops.push_back({op::Concat{seam.axis}, results, op.outputs, op.origin});
+}
+
+}  // namespace
+
+void split_large_weights(Graph& graph, int64_t phases, Bytes chip_bytes) {
+  // With views bound, an op's access says how it reads the weight itself.
+  expand_composites(graph);
+  remove_dead_code(graph);
+  bind_views(graph);
+  const Table<TensorId, bool> variables = variables_of(graph);
+  Table<TensorId, std::optional<op::Stored>> constants(graph.tensors.size());
+  Bytes total = 0;
+  for (const Op& op : graph.ops) {
+    if (!op.as<op::Stored>()) continue;
+    total += graph.bytes(op.outputs[0]);
+    if (!variables[op.outputs[0]]) constants[op.outputs[0]] = *op.as<op::Stored>();
+  }
+  const Bytes limit =
+      std::max<Bytes>({1, phase_bytes(chip_bytes), phases == kAutoPhases ? 0 : total / phases});
+
+  Builder builder(graph);
+  const auto split = [&](const Op& op) {
+    const auto* compute = op.as<op::Compute>();
+    if (!compute || !(std::holds_alternative<op::Product>(compute->body) ||
+                      std::holds_alternative<op::Gather>(compute->body)))
+      return false;
+    for (size_t k = 0; k < op.inputs.size(); ++k) {
+      if (!constants[op.inputs[k]] || graph.bytes(op.inputs[k]) <= limit) continue;
+      const Seam seam = longest_seam(*compute, compute->reads[k], graph.shape(op.inputs[k]));
+      if (seam.dim < 0 || compute->extents[seam.axis] == 1) continue;
+      add_pieces(builder, op, k, *constants[op.inputs[k]], seam, limit);
+      return true;
+    }
+    return false;
+  };
+  for (Op& op : std::exchange(graph.ops, {})) {
+    if (!split(op)) graph.ops.push_back(std::move(op));
+  }
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,295 @@
+#include "compiler/scale/phases.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "compiler/passes/editing.h"
+#include "compiler/scale/options.h"
+
+namespace quiltsim {
+namespace {
+
+/// Smaller constants that the model does not name stay in SRAM.
+constexpr Bytes kSmallConstant = 4096;
+/// An activation leaves the chip if it waits for this many ops, and takes this share of the chip.
+constexpr size_t kLongWait = 16;
+constexpr Bytes kSpillShare = 8192;
+
+/// Ops that nothing may come between: one that can leave partial sums, and the next.
+struct Cluster {
+  size_t first = 0, end = 0;
+  bool opens_phase = false;
+};
+
+std::vector<Cluster> clusters_of(const Graph& graph) {
+  std::vector<Cluster> clusters;
+  bool open = false;
+  for (size_t position = 0; position < graph.ops.size(); ++position) {
+    const Op& op = graph.ops[position];
+    const bool continues =
+        open && expr_of(op) && op.origin.runs_with(graph.ops[position - 1].origin);
+    if (!continues) clusters.push_back({position});
+    clusters.back().end = position + 1;
+    open = op.as<op::Compute>() && can_share_reduction(*op.as<op::Compute>());
+  }
+  return clusters;
+}
+
+Table<TensorId, bool> streamed_tensors(const Graph& graph) {
+  Table<TensorId, bool> streamed = variables_of(graph);
+  for (const Op& op : graph.ops) {
+    const auto* stored = op.as<op::Stored>();
+    if (!stored) continue;
+    const TensorId tensor = op.outputs[0];
+    streamed[tensor] =
+        element_count(graph.shape(tensor)) > 1 &&
+        (streamed[tensor] || !stored->name.empty() || graph.bytes(tensor) >= kSmallConstant);
+  }
+  return streamed;
+}
+
+/// For items of these sizes, whether each begins a new phase.
+std::vector<bool> cut_by_bytes(const std::vector<Bytes>& sizes, int64_t phases, Bytes limit) {
+  Bytes left = std::accumulate(sizes.begin(), sizes.end(), Bytes{0});
+  auto weighty = std::ssize(sizes) - std::ranges::count(sizes, 0);
+  std::vector<bool> cuts;
+  Bytes held = 0;
+  for (const Bytes size : sizes) {
+    // With a given number, a phase ends where it comes nearest to an even share of what is left.
+    const bool full =
+        phases == kAutoPhases
+            ? held + size > limit
+            : phases > 1 && (weighty < phases || held + size / 2 > (held + left) / phases);
+    cuts.push_back(size > 0 && held > 0 && full);
+    if (cuts.back()) held = 0;
+    if (cuts.back() && phases != kAutoPhases) --phases;
+    held += size;
+    left -= size;
+    weighty -= size > 0 ? 1 : 0;
+  }
+  return cuts;
+}
+
+/// Marks the clusters that open phases.
+class Cutter {
+ public:
+  Cutter(const Graph& graph, const Table<TensorId, bool>& streamed)
+      : graph_(graph), streamed_(streamed) {}
+
+  /// Returns the number of forward phases.
+  int64_t cut(std::vector<Cluster>& clusters, int64_t phases, Bytes limit) {
+    std::vector<Bytes> sizes;
+    for (const Cluster& cluster : clusters)
+      sizes.push_back(
+          origin_of(cluster).pass == Pass::Forward ? take_weights(cluster, forward_weights_) : 0);
+    const auto weighty = std::ssize(sizes) - std::ranges::count(sizes, 0);
+    require(phases <= std::max<int64_t>(weighty, 1),
+            "--phases is {}, but only {} ops on a chip have weights to stream", phases, weighty);
+    const std::vector<bool> cuts = cut_by_bytes(sizes, phases, limit);
+    int64_t phase = 0;
+    Bytes held = 0, largest = 0;
+    for (size_t k = 0; k < clusters.size(); ++k) {
+      clusters[k].opens_phase = cuts[k];
+      phase += cuts[k] ? 1 : 0;
+      held = (cuts[k] ? 0 : held) + sizes[k];
+      largest = std::max(largest, held);
+      note_phase(clusters[k], phase);
+    }
+    mirror(clusters, phase, largest);
+    return phase + 1;
+  }
+
+ private:
+  const Origin& origin_of(const Cluster& cluster) const { return graph_.ops[cluster.first].origin; }
+
+  /// Adds the cluster's weights to `held`, and returns the bytes of the new ones.
+  Bytes take_weights(const Cluster& cluster, std::set<TensorId>& held) const {
+    Bytes bytes = 0;
+    for (size_t position = cluster.first; position < cluster.end; ++position) {
+      for (const TensorId input : graph_.ops[position].inputs) {
+        const bool counts = &held == &forward_weights_ || forward_weights_.contains(input);
+        if (streamed_[input] && counts && held.insert(input).second) bytes += graph_.bytes(input);
+      }
+    }
+    return bytes;
+  }
+
+  void note_phase(const Cluster& cluster, int64_t phase) {
+    for (size_t position = cluster.first; position < cluster.end; ++position) {
+      const Op& op = graph_.ops[position];
+      if (op.origin.pass != Pass::Forward || !op.as<op::Compute>()) continue;
+      phase_of_.emplace(op.origin.name, phase);
+      for (const std::string& name : op.origin.fused) phase_of_.emplace(name, phase);
+    }
+  }
+
+  /// A backward phase also ends early if recomputation would make it hold more than any forward
+  /// one.
+  void mirror(std::vector<Cluster>& clusters, int64_t phase, Bytes largest) const {
+    std::set<TensorId> weights;
+    Bytes held = 0;
+    for (size_t k = 0; k < clusters.size(); ++k) {
+      Cluster& cluster = clusters[k];
+      const Origin& origin = origin_of(cluster);
+      const auto forward = phase_of_.find(origin.name);
+      if (origin.pass == Pass::Backward && forward != phase_of_.end() && forward->second < phase) {
+        phase = forward->second;
+        cluster.opens_phase = true;
+      }
+      const Bytes more = origin.pass == Pass::Update ? 0 : take_weights(cluster, weights);
+      held += more;
+      if (k == 0 || origin.section != origin_of(clusters[k - 1]).section ||
+          (origin.pass != Pass::Forward && more > 0 && held > largest))
+        cluster.opens_phase = true;
+      if (!cluster.opens_phase) continue;
+      weights.clear();
+      held = take_weights(cluster, weights);
+    }
+  }
+
+  const Graph& graph_;
+  const Table<TensorId, bool>& streamed_;
+  std::set<TensorId> forward_weights_;
+  std::map<std::string, int64_t> phase_of_;
+};
+
+/// Rewrites the ops to read loaded copies.
+class Streamer {
+ public:
+  Streamer(Graph& graph, Table<TensorId, bool> streamed, Bytes chip_bytes, Streamed what)
+      : graph_(graph),
+        streamed_(std::move(streamed)),
+        variables_(variables_of(graph)),
+        makers_(producers(graph)),
+        least_spill_(chip_bytes / kSpillShare),
+        what_(what),
+        remote_of_(graph.tensors.size()),
+        last_use_(graph.tensors.size()),
+        slots_(3 * graph.ops.size()) {}
+
+  void run(const std::vector<Cluster>& clusters) {
+    for (const Cluster& cluster : clusters) {
+      if (cluster.opens_phase) open_phase(cluster);
+      for (size_t position = cluster.first; position < cluster.end; ++position)
+        rewrite(position, cluster);
+    }
+    std::vector<Op> ops;
+    for (std::vector<Op>& slot : slots_) std::ranges::move(slot, std::back_inserter(ops));
+    graph_.ops = std::move(ops);
+  }
+
+ private:
+  std::vector<Op>& before(size_t position) { return slots_[3 * position]; }
+  std::vector<Op>& at(size_t position) { return slots_[3 * position + 1]; }
+  std::vector<Op>& after(size_t position) { return slots_[3 * position + 2]; }
+
+  void open_phase(const Cluster& cluster) {
+    phase_start_ = cluster.first;
+    std::erase_if(copies_, [&](const auto& entry) { return streamed_[entry.first]; });
+    const Origin& origin = graph_.ops[cluster.first].origin;
+    const bool computes = origin.section == Section::Forward ||
+                          origin.section == Section::Backward || origin.section == Section::Update;
+    if (what_ == Streamed::Code && computes)
+      before(cluster.first).push_back({op::LoadCode{}, {}, {}, origin});
+  }
+
+  void rewrite(size_t position, const Cluster& cluster) {
+    Op op = graph_.ops[position];
+    if (op.as<op::Stored>() && streamed_[op.outputs[0]]) return;
+    if (op.as<op::Assign>() && streamed_[op.inputs[0]]) {
+      const RemoteId remote = remote_of(op.inputs[0]);
+      if (is_looped(op.origin.section)) assigned_[op.inputs[1]] = remote;
+      op = {op::Store{remote}, {op.inputs[1]}, {}, op.origin};
+    }
+    for (TensorId& input : op.inputs) input = copy_for(input, op.origin, position, cluster);
+    for (const TensorId output : op.outputs) last_use_[output] = position;
+    at(position).push_back(std::move(op));
+  }
+
+  TensorId copy_for(TensorId tensor, const Origin& reader, size_t position,
+                    const Cluster& cluster) {
+    const size_t waited = position - std::exchange(last_use_[tensor], position);
+    const auto copy = copies_.find(tensor);
+    if (streamed_[tensor]) {
+      if (copy != copies_.end()) return copy->second;
+      // The optimiser's state comes only when it is needed.
+      const bool opens = reader.pass != Pass::Update;
+      return load(tensor, {remote_of(tensor), opens}, reader, opens ? phase_start_ : cluster.first);
+    }
+    if (const auto sum = assigned_.find(tensor);
+        sum != assigned_.end() && reader.section == Section::Update) {
+      return copy != copies_.end() ? copy->second
+                                   : load(tensor, {sum->second}, reader, cluster.first);
+    }
+    if (waited > kLongWait && can_spill(tensor, reader))
+      return load(tensor, {spill(tensor)}, reader, cluster.first);
+    return copy != copies_.end() ? copy->second : tensor;
+  }
+
+  /// Remote memory holds one value of a tensor, so a pipeline's stashes stay in SRAM.
+  bool can_spill(TensorId tensor, const Origin& reader) const {
+    const Op& maker = graph_.ops[makers_[tensor]];
+    return what_ != Streamed::Weights && !maker.as<op::Stored>() &&
+           maker.origin.section != Section::Update &&
+           graph_.bytes(tensor) >= std::max<Bytes>(least_spill_, kWordBytes + 1) &&
+           (graph_.duty.lead == 0 || maker.origin.section == reader.section);
+  }
+
+  RemoteId spill(TensorId tensor) {
+    if (!remote_of_[tensor].valid()) {
+      const size_t position = makers_[tensor];
+      after(position).push_back(
+          {op::Store{remote_of(tensor)}, {tensor}, {}, graph_.ops[position].origin});
+    }
+    return remote_of_[tensor];
+  }
+
+  RemoteId remote_of(TensorId tensor) {
+    if (remote_of_[tensor].valid()) return remote_of_[tensor];
+    const auto* stored = graph_.ops[makers_[tensor]].as<op::Stored>();
+    const auto& [type, shape, name] = graph_.tensors[tensor];
+    return remote_of_[tensor] = graph_.duty.remotes.add({stored ? stored->name : name, type, shape,
+                                                         stored ? stored->source : TensorSource(),
+                                                         variables_[tensor]});
+  }
+
+  TensorId load(TensorId tensor, op::Load load, const Origin& reader, size_t position) {
+    const TensorId copy = graph_.tensors.add(graph_.tensors[tensor]);
+    before(position).push_back({load, {}, {copy}, reader});
+    return copies_[tensor] = copy;
+  }
+
+  Graph& graph_;
+  const Table<TensorId, bool> streamed_;
+  const Table<TensorId, bool> variables_;
+  const Table<TensorId, int32_t> makers_;
+  const Bytes least_spill_;
+  const Streamed what_;
+  Table<TensorId, RemoteId> remote_of_;
+  Table<TensorId, size_t> last_use_;
+  std::map<TensorId, TensorId> copies_;
+  std::map<TensorId, RemoteId> assigned_;  ///< Values that the loop leaves in remote memory.
+  std::vector<std::vector<Op>> slots_;
+  size_t phase_start_ = 0;
+};
+
+}  // namespace
+
+void stream_in_phases(Graph& graph, int64_t phases, Bytes chip_bytes, Streamed what) {
+  // Stored ops take no time, so they belong to whichever section is first.
+  const auto rest =
+      std::ranges::stable_partition(graph.ops, [](const Op& op) { return op.as<op::Stored>(); });
+  for (auto op = graph.ops.begin(); op != rest.begin(); ++op) {
+    op->origin.pass = Pass::Forward;
+    op->origin.section = Section::Start;
+  }
+  Table<TensorId, bool> streamed = streamed_tensors(graph);
+  std::vector<Cluster> clusters = clusters_of(graph);
+  graph.duty.phases = Cutter(graph, streamed).cut(clusters, phases, phase_bytes(chip_bytes));
+  Streamer(graph, std::move(streamed), chip_bytes, what).run(clusters);
+}
+
+}  // namespace quiltsim

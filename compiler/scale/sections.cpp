@@ -1,0 +1,191 @@
+#include "compiler/scale/sections.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "compiler/graph/builder.h"
+#include "compiler/passes/editing.h"
+
+namespace quiltsim {
+namespace {
+
+bool is_update(const Op& op) { return op.origin.pass == Pass::Update && !op.as<op::Stored>(); }
+
+/// A stage's forward pass moves on before its backward pass runs, so that pass reads a copy of any
+/// variable that the forward pass changes.
+void copy_forward_variables(Graph& graph) {
+  const Table<TensorId, TensorId> roots = view_roots(graph);
+  Table<TensorId, bool> read_late(graph.tensors.size());
+  for (const Op& op : graph.ops) {
+    for (const TensorId input : op.inputs) {
+      if (op.origin.pass != Pass::Forward) read_late[roots[input]] = true;
+    }
+  }
+  Table<TensorId, std::optional<Origin>> changers(graph.tensors.size());
+  for (const Op& op : graph.ops) {
+    if (op.as<op::Assign>() && op.origin.pass == Pass::Forward && read_late[op.inputs[0]])
+      changers[op.inputs[0]] = op.origin;
+  }
+  Table<TensorId, TensorId> copies(graph.tensors.size());
+  for (Op& op : std::exchange(graph.ops, {})) {
+    for (size_t k = op.as<op::Assign>() ? 1 : 0; k < op.inputs.size(); ++k) {
+      if (copies[op.inputs[k]].valid()) op.inputs[k] = copies[op.inputs[k]];
+    }
+    graph.ops.push_back(op);
+    if (!op.as<op::Stored>() || !changers[op.outputs[0]]) continue;
+    const TensorId variable = op.outputs[0];
+    copies[variable] = graph.tensors.add(graph.tensors[variable]);
+    graph.ops.push_back(copy_op(graph, {variable}, {copies[variable]}, *changers[variable]));
+  }
+}
+
+/// Puts means between the micro-batches and the update.
+class Averager {
+ public:
+  Averager(Graph& graph, const ScaleOptions& scale)
+      : graph_(graph),
+        builder_(graph),
+        scale_(scale),
+        share_(1 / static_cast<double>(scale.batches())),
+        sums_(graph.tensors.size()),
+        means_(graph.tensors.size()) {}
+
+  std::vector<TensorId> run() && {
+    const Table<TensorId, bool> gradients = read_by_update();
+    for (Op& op : std::exchange(graph_.ops, {})) {
+      builder_.origin = op.origin;
+      for (TensorId& input : op.inputs) {
+        if (is_update(op) && gradients[input]) input = mean_of(input);
+      }
+      // An input's gradient is that of the mean loss too.
+      if (op.as<op::Output>() && op.origin.pass == Pass::Backward)
+        op.inputs[0] = builder_.map({op.inputs[0]}, [&](const auto& v) { return shared(v[0]); });
+      graph_.ops.push_back(op);
+      for (const TensorId output : op.outputs) {
+        if (gradients[output] && scale_.micro_batches > 1) accumulate(output, op.origin);
+      }
+    }
+    return std::move(accumulators_);
+  }
+
+ private:
+  Table<TensorId, bool> read_by_update() const {
+    const Table<TensorId, TensorId> roots = view_roots(graph_);
+    const Table<TensorId, int32_t> makers = producers(graph_);
+    Table<TensorId, bool> read(graph_.tensors.size());
+    for (const Op& op : graph_.ops) {
+      for (const TensorId input : op.inputs) {
+        if (is_update(op) && !is_update(graph_.ops[makers[input]]) &&
+            !graph_.ops[makers[roots[input]]].as<op::Stored>())
+          read[input] = true;
+      }
+    }
+    return read;
+  }
+
+  Val shared(Val x) const { return (x.to(DType::F32) * share_).to(x.type()); }
+
+  /// Right after its maker, the sum fuses with the gradient's last stage.
+  void accumulate(TensorId gradient, const Origin& maker) {
+    builder_.origin = {
+        .name = maker.name, .kind = maker.kind, .pass = Pass::Backward, .stage = maker.stage};
+    const TensorId total = builder_.stored({}, DType::F32, builder_.shape(gradient));
+    graph_.tensors[total].name = "sum of gradients of " + maker.name;
+    sums_[gradient] =
+        builder_.map({total, gradient}, [](const auto& v) { return v[0] + v[1].to(DType::F32); });
+    builder_.assign(total, sums_[gradient]);
+    accumulators_.push_back(total);
+  }
+
+  TensorId mean_of(TensorId gradient) {
+    TensorId& mean = means_[gradient];
+    if (mean.valid()) return mean;
+    const DType type = builder_.type(gradient);
+    mean = builder_.map({sums_[gradient].valid() ? sums_[gradient] : gradient},
+                        [&](const auto& v) { return shared(v[0]).to(type); });
+    if (scale_.replicas > 1)
+      mean = builder_.add(op::AllReduce{}, {mean}, {graph_.tensors[mean]})[0];
+    return mean;
+  }
+
+  Graph& graph_;
+  Builder builder_;
+  const ScaleOptions& scale_;
+  const double share_;
+  Table<TensorId, TensorId> sums_, means_;
+  std::vector<TensorId> accumulators_;
+};
+
+/// With N stages, slot s is stage s's forward pass, slot 2N - 1 - s its backward pass, and slot 2N
+/// the update. No op comes before its inputs.
+std::vector<int32_t> slots_of(const Graph& graph, int32_t stages) {
+  const Table<TensorId, int32_t> makers = producers(graph);
+  const auto follows_readers = [](const Op& op) {
+    return op.is_view() || op.origin.pass == Pass::Recompute;
+  };
+  std::vector<int32_t> slots;
+  for (const Op& op : graph.ops) {
+    const int32_t stage = op.origin.stage;
+    int32_t slot = is_update(op)                                             ? 2 * stages
+                   : stages == 1 || op.inputs.empty() || follows_readers(op) ? 0
+                   : op.origin.pass == Pass::Forward                         ? std::max(stage, 0)
+                   : stage < 0                                               ? stages
+                               : 2 * stages - 1 - stage;
+    for (const TensorId input : op.inputs) slot = std::max(slot, slots[makers[input]]);
+    slots.push_back(slot);
+  }
+  std::vector<int32_t> first_reads(slots.size(), 2 * stages);
+  for (size_t position = slots.size(); position-- > 0;) {
+    const Op& op = graph.ops[position];
+    if (follows_readers(op) && first_reads[position] < 2 * stages)
+      slots[position] = first_reads[position];
+    for (const TensorId input : op.inputs)
+      first_reads[makers[input]] = std::min(first_reads[makers[input]], slots[position]);
+  }
+  return slots;
+}
+
+/// An op of the update runs where its largest operand was made.
+void place_updates_on_stages(Graph& graph) {
+  const Table<TensorId, int32_t> makers = producers(graph);
+  for (Op& op : graph.ops) {
+    if (op.origin.section != Section::Update) continue;
+    op.origin.stage = 0;
+    int64_t largest = 0;
+    for (const TensorId input : op.inputs) {
+      const Op& maker = graph.ops[makers[input]];
+      if (maker.as<op::Stored>() || element_count(graph.shape(input)) <= largest) continue;
+      largest = element_count(graph.shape(input));
+      op.origin.stage = maker.origin.stage;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<TensorId> arrange_sections(Graph& graph, const ScaleOptions& scale) {
+  if (scale.stages == 1 && scale.batches() == 1) return {};
+  if (scale.stages > 1) copy_forward_variables(graph);
+  std::vector<TensorId> accumulators;
+  if (scale.batches() > 1) accumulators = Averager(graph, scale).run();
+
+  const auto stages = static_cast<int32_t>(scale.stages);
+  const std::vector<int32_t> slots = slots_of(graph, stages);
+  std::vector<size_t> order(slots.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t position) { return slots[position]; });
+  std::vector<Op> ops = std::exchange(graph.ops, {});
+  for (const size_t position : order) {
+    Origin& origin = graph.ops.emplace_back(std::move(ops[position])).origin;
+    const int32_t slot = slots[position];
+    origin.stage = slot < stages ? slot : 2 * stages - 1 - slot;
+    origin.section = slot < stages       ? Section::Forward
+                     : slot < 2 * stages ? Section::Backward
+                                         : Section::Update;
+  }
+  place_updates_on_stages(graph);
+  return accumulators;
+}
+
+}  // namespace quiltsim
