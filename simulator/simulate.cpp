@@ -26,6 +26,8 @@ CycleSplit& CycleSplit::operator+=(const CycleSplit& other) {
   exchange += other.exchange;
   sync += other.sync;
   off_chip += other.off_chip;
+  remote += other.remote;
+  link += other.link;
   return *this;
 }
 

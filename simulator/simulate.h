@@ -38,6 +38,9 @@ struct CycleSplit {
   Cycles exchange = 0;
   Cycles sync = 0;
   Cycles off_chip = 0;
+  /// The parts of `off_chip` in which the last copy to land was not the host's.
+  Cycles remote = 0;
+  Cycles link = 0;
 
   Cycles total() const { return compute + exchange + sync + off_chip; }
   void add(TimeKind kind, Cycles cycles);

@@ -84,7 +84,7 @@ struct Machine {
     double instruction_pj = 0, vector_pj_per_byte = 0, slow_instruction_pj = 0;
     double fp16_product_pj = 0, fp32_product_pj = 0, sram_pj_per_byte = 0;
     double wire_pj_per_byte_mm = 0, router_pj_per_byte = 0, sync_pj = 0;
-    double host_pj_per_byte = 0;
+    double host_pj_per_byte = 0, remote_pj_per_byte = 0, link_pj_per_byte = 0;
     double clock_pj = 0, leakage_watts_per_mm2 = 0;
   } energy;
 

@@ -109,6 +109,8 @@ std::vector<Key> keys_of(Machine& machine) {
       {"energy.router_pj_per_byte", &energy.router_pj_per_byte, kCoefficient},
       {"energy.sync_pj", &energy.sync_pj, kCoefficient},
       {"energy.host_pj_per_byte", &energy.host_pj_per_byte, kCoefficient},
+      {"energy.remote_pj_per_byte", &energy.remote_pj_per_byte, kCoefficient},
+      {"energy.link_pj_per_byte", &energy.link_pj_per_byte, kCoefficient},
       {"energy.clock_pj", &energy.clock_pj, kCoefficient},
       {"energy.leakage_watts_per_mm2", &energy.leakage_watts_per_mm2, kCoefficient},
   };

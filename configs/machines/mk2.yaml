@@ -88,5 +88,7 @@ energy:
   router_pj_per_byte: 0.3
   sync_pj: 20
   host_pj_per_byte: 80
+  remote_pj_per_byte: 160
+  link_pj_per_byte: 80
   clock_pj: 12
   leakage_watts_per_mm2: 0.04

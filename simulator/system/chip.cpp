@@ -109,14 +109,18 @@ void Chip::perform(const AwaitStep& step, RowId row) {
 void Chip::await(const std::vector<FlightPtr>& flights, RowId row) {
   const sc_core::sc_time start = sc_core::sc_time_stamp();
   sc_core::sc_time met = start, end = start;
+  Port slowest = Port::Host;
   for (const FlightPtr& flight : flights) {
     while (!flight->end) sc_core::wait(landed_);
     met = std::max(met, flight->start);
-    end = std::max(end, *flight->end);
+    if (*flight->end > end) std::tie(end, slowest) = std::pair(*flight->end, flight->port);
   }
   const Cycles idle = clock_.covering(met - start);
   front_ += idle;
-  hold_tiles(clock_.covering(end - start) - idle, TimeKind::OffChip, row);
+  const Cycles cycles = clock_.covering(end - start) - idle;
+  hold_tiles(cycles, TimeKind::OffChip, row);
+  if (slowest == Port::Remote) run_.timing.rows[row].remote += cycles;
+  if (slowest == Port::Link) run_.timing.rows[row].link += cycles;
 }
 
 void Chip::queue(const StepTime& time, TimeKind kind, RowId row) {

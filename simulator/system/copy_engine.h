@@ -7,11 +7,13 @@
 #include <tlm>
 
 #include "simulator/system/clock.h"
+#include "target/program.h"
 
 namespace quiltsim {
 
 /// One off-chip copy. Both ends of a link share it.
 struct Flight {
+  Port port = Port::Host;
   tlm::tlm_command command = tlm::TLM_READ_COMMAND;
   std::uint64_t address = 0;
   Bytes bytes = 0;

@@ -57,6 +57,7 @@ void OffChipNetwork::connect(Port port, const std::string& name, Way way, int64_
 
 FlightPtr OffChipNetwork::start(const OffChipCopy& copy, int64_t chip, sc_core::sc_event& landed) {
   auto flight = std::make_shared<Flight>();
+  flight->port = port_of(copy.endpoint);
   flight->bytes = copy.bytes(program_.replicas);
   if (copy.direction == Direction::Store) flight->command = tlm::TLM_WRITE_COMMAND;
   if (const auto* link = std::get_if<LinkId>(&copy.endpoint)) {

@@ -43,6 +43,8 @@ TEST(Bottleneck, IsTheLargestPart) {
   EXPECT_EQ(bottleneck({.compute = 3, .exchange = 4}), "exchange");
   EXPECT_EQ(bottleneck({.exchange = 4, .sync = 118}), "sync");
   EXPECT_EQ(bottleneck({.sync = 118, .off_chip = 119}), "host");
+  EXPECT_EQ(bottleneck({.off_chip = 9, .remote = 5}), "remote");
+  EXPECT_EQ(bottleneck({.off_chip = 9, .remote = 2, .link = 4}), "link");
 }
 
 }  // namespace

@@ -16,7 +16,9 @@ std::string_view bottleneck(const CycleSplit& split) {
                         {"compute", split.compute},
                         {"exchange", split.exchange},
                         {"sync", split.sync},
-                        {"host", split.off_chip}};
+                        {"host", split.off_chip - split.remote - split.link},
+                        {"remote", split.remote},
+                        {"link", split.link}};
   return std::ranges::max(parts, {}, &Part::second).first;
 }
 

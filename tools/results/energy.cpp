@@ -46,7 +46,8 @@ double core_picojoules(const Machine& machine, const Activity& did) {
 
 double sram_bytes(const Machine& machine, const Activity& did) {
   return (static_cast<double>(did.loads) + did.stores) * machine.tile.vector_bytes +
-         did.unit_bytes + did.weight_bytes + did.sent_bytes + did.received_bytes + did.host_bytes;
+         did.unit_bytes + did.weight_bytes + did.sent_bytes + did.received_bytes + did.host_bytes +
+         did.remote_bytes + 2.0 * did.link_bytes;
 }
 
 double exchange_picojoules(const Machine& machine, const Activity& did) {
@@ -82,7 +83,9 @@ Breakdown energy_joules(const Machine& machine, const Timing& timing) {
   const Activity& did = timing.activity;
   const double products =
       energy.fp16_product_pj * did.fp16_products + energy.fp32_product_pj * did.fp32_products;
-  const double off_chip = energy.host_pj_per_byte * did.host_bytes;
+  const double off_chip = energy.host_pj_per_byte * did.host_bytes +
+                          energy.remote_pj_per_byte * did.remote_bytes +
+                          energy.link_pj_per_byte * did.link_bytes;
   const double leaked_watts = energy.leakage_watts_per_mm2 * area_mm2(machine).total();
   return {{{"sram", kPico * energy.sram_pj_per_byte * sram_bytes(machine, did)},
            {"cores", kPico * core_picojoules(machine, did)},

@@ -37,7 +37,7 @@ function showSummary() {
     ["Planner's estimate", change(run.cycles.estimated / run.cycles.simulated), `${grouped(run.cycles.estimated)} cycles`],
     ["Throughput", `${digits(run.samples_per_second ?? 0)}/s`, `${grouped(run.samples)} sample${run.samples > 1 ? "s" : ""} a run`],
     ["Utilisation", percent(run.utilisation), si("FLOP/s")(flops / run.seconds)],
-    ["Bottleneck", run.bottleneck, `${percent((run.cycles[run.bottleneck] ?? run.cycles.off_chip) / run.cycles.simulated)} of the time`],
+    ["Bottleneck", run.bottleneck, `${percent((run.cycles[run.bottleneck] ?? run.cycles.off_chip) / run.cycles.simulated / run.scaling.idle_cycles.length)} of the time`],
     ["Energy", joules(run.energy_joules.total), watts(run.energy_joules.total / run.seconds)],
     memory,
   ]);
