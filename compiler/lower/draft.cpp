@@ -58,7 +58,7 @@ class Drafter {
       if (const BufferId buffer = buffer_of_[op.inputs[0]]; buffer.valid())
         draft.buffers[buffer].variable = true;
     } else {
-      add_step(draft::OffChip{copies_of(position)}, position);
+      draft.steps.push_back({draft::OffChip{copies_of(position)}, position, section_});
     }
   }
 

@@ -45,7 +45,6 @@ void merge_off_chip(Draft& draft, Bytes most_bytes, UpdateSchedule update) {
       const auto& more = std::get<draft::OffChip>(steps[group[k]].action).copies;
       copies.insert(copies.end(), more.begin(), more.end());
     }
-    merged.code = {};
   }
 }
 

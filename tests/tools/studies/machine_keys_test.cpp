@@ -24,6 +24,8 @@ const std::vector<Arguments> kScenarios = {
     {"--precision=fp16", "--partials=fp16"},
     {"--set=exchange.topology=mesh"},
     {"--fidelity=cycle"},
+    {"--phases=2"},
+    {"--pipeline-stages=2"},
 };
 
 /// Where doubling a value would not do.
@@ -32,6 +34,7 @@ const std::map<std::string, std::string> kOtherValues = {
     {"exchange.topology", "mesh"},
     {"exchange.paired", "false"},
     {"tile.sram_bytes", "4 KiB"},
+    {"remote.capacity_bytes", "1 KiB"},
     {"tile.bank_bytes", "1 MiB"},
     {"tile.executable_bytes", "1 KiB"},
 };
@@ -59,7 +62,8 @@ class MachineKeys : public CommandLineTest {
 TEST_F(MachineKeys, EachChangesSomeResult) {
   for (const MachineSetting& setting : settings_of(load_machine("mk2", {"tiles=16", "chips=2"}))) {
     const std::string& key = setting.key;
-    if (key.starts_with("remote.") || key.starts_with("link.")) continue;
+    // Only a weight update crosses several links at once; the simulator's tests time that.
+    if (key == "link.hop_seconds") continue;
     const std::string value = kOtherValues.contains(key)
                                   ? kOtherValues.at(key)
                                   : fmt::format("{}", 2 * std::stod(value_text(setting)));
