@@ -94,7 +94,7 @@ class StagePlanner {
   const Bytes budget_;
 };
 
-std::string advice(const MemoryUse& use, const Program& program, const ScaleOptions& scale) {
+std::string advice(const MemoryUse& use, const ScaleOptions& scale) {
   const std::string_view always = "--precision fp16, or more tiles or SRAM with --set";
   if (2 * use.resident_bytes > use.peak() && !scale.phases) {
     return fmt::format(
@@ -102,10 +102,9 @@ std::string advice(const MemoryUse& use, const Program& program, const ScaleOpti
         "chips=N), {}.",
         always);
   }
-  const bool trains = program.training.steps > 0;
   return fmt::format("Try {}a smaller batch with --dim and more --micro-batches, {}{}.",
                      scale.phases.value_or(kAutoPhases) != kAutoPhases ? "more --phases, " : "",
-                     trains && !scale.phases ? "--phases auto, " : "", always);
+                     scale.phases ? "" : "--phases auto, ", always);
 }
 
 }  // namespace
@@ -177,7 +176,7 @@ void require_fit(const Program& program, const CompileOptions& options) {
                         use.resident_bytes, use.code_bytes[use.fullest_tile]);
     for (const auto& [name, bytes] : use.largest)
       text += fmt::format("\n  {:>10}  {}", bytes, name);
-    throw DoesNotFit(text + "\n" + advice(use, program, options.scale));
+    throw DoesNotFit(text + "\n" + advice(use, options.scale));
   }
 }
 

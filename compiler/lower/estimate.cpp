@@ -120,14 +120,9 @@ class StageAdder {
       if (can_overlap(copy, schedule_.graph)) possible.add(copy, &draft_, schedule_);
     }
     note_possible(possible, section);
-    if (section == Section::Update) result.update_host += cycles(waited, Port::Host);
-    if (is_looped(section)) {
-      result.link += cycles(waited, Port::Link);
-      result.host += cycles(waited, Port::Host);
-      result.hidden_host += cycles(hidden, Port::Host);
-      (copies[0].direction == Direction::Load ? result.hidden_receives : result.hidden_sends) +=
-          cycles(hidden, Port::Link);
-    }
+    note_host(copies, section);
+    if (is_looped(section)) result.link += cycles(waited, Port::Link);
+    note_hidden(hidden, copies[0].direction, section);
     const double latency = machine_.remote.latency_seconds * machine_.clock_hz;
     const double start = std::max(now_, remote_free_ - latency);
     if (hidden.bytes(Port::Remote) > 0) remote_free_ = start + cycles(hidden, Port::Remote);
@@ -136,6 +131,27 @@ class StageAdder {
         landings_[copy.background->ticket] = remote_free_;
     }
     return waited.bytes(Port::Remote) > 0 ? start : now_;
+  }
+
+  void note_host(const std::vector<draft::Copy>& copies, Section section) {
+    for (const draft::Copy& copy : copies) {
+      Burden one;
+      one.add(copy, &draft_, schedule_);
+      Features features = one.features(Port::Host, machine_);
+      features[Feature::OffChipLatency] = 0;
+      const double busy = model_.cycles(features);
+      if (section == Section::Update) result.update_output += busy;
+      if (is_looped(section))
+        (copy.direction == Direction::Load ? result.input : result.output) += busy;
+    }
+  }
+
+  /// The background copies of one step all go the same way.
+  void note_hidden(const Burden& hidden, Direction direction, Section section) {
+    double& host = direction == Direction::Load ? result.hidden_input : result.hidden_output;
+    host = std::max(host, cycles(hidden, Port::Host));
+    if (section == Section::Send) result.hidden_onward += cycles(hidden, Port::Link);
+    if (section == Section::SendGradients) result.hidden_back += cycles(hidden, Port::Link);
   }
 
   void note_possible(const Burden& burden, Section section) {
@@ -159,7 +175,22 @@ class StageAdder {
 /// The time from one stage's start on a micro-batch to the next's, there and back. Both ends of a
 /// link wait for one copy, so each is charged half.
 double passage(const StageEstimate& stage) {
-  return stage.turn() - stage.link / 2 + stage.hidden_sends;
+  return stage.turn() - stage.link / 2 + stage.hidden_onward + stage.hidden_back;
+}
+
+/// In training, a run of n stages has only n micro-batches under way, so a round trip through it
+/// bounds the time between two of them.
+double slowest_round_trip(std::span<const StageEstimate> stages) {
+  double slowest = 0;
+  for (size_t first = 0; first < stages.size(); ++first) {
+    double trip = -stages[first].hidden_back;
+    for (size_t last = first; last < stages.size(); ++last) {
+      trip += passage(stages[last]);
+      slowest = std::max(
+          slowest, (trip - stages[last].hidden_onward) / static_cast<double>(last - first + 1));
+    }
+  }
+  return slowest;
 }
 
 /// One step, if stage `slowest` sets the pace: the way to it and back, its own micro-batches, and
@@ -170,9 +201,8 @@ double paced_by(std::span<const StageEstimate> stages, size_t slowest, double tu
   for (size_t k = 0; k < stages.size(); ++k) {
     if (k != slowest) (k < slowest ? before : after) += passage(stages[k]);
   }
-  const double period =
-      std::max({stage.turn(), stage.hidden_receives / (stage.backward > 0 ? 2 : 1),
-                stage.hidden_sends / (stage.backward > 0 ? 2 : 1)});
+  const double period = std::max({stage.turn(), stage.hidden_onward, stage.hidden_back,
+                                  stage.hidden_input, stage.hidden_output});
   const double own = passage(stage) + (turns - 1) * period;
   if (stage.backward == 0) return before + own + after;
   const double lead = std::min(static_cast<double>(stages.size() - 1 - slowest), turns - 1);
@@ -198,22 +228,28 @@ double estimate_run(std::span<const StageEstimate> stages, const Graph& graph) {
   const auto turns = static_cast<double>(graph.duty.micro_batches);
   const auto replicas = static_cast<double>(graph.duty.replicas);
   const auto steps = static_cast<double>(graph.steps);
-  double loop = 0, update = 0, head_start = 0, host = 0, hidden_host = 0, alone = 0;
+  double loop = 0, update = 0, head_start = 0, way = 0;
+  double input = 0, output = 0, first_input = 0, last_output = 0;
   for (size_t k = 0; k < stages.size(); ++k) {
     const StageEstimate& stage = stages[k];
     loop = std::max(loop, paced_by(stages, k, turns));
     // A later stage updates its weights while the earlier ones finish their backward passes.
-    update = std::max(update, stage.update + (replicas - 1) * stage.update_host - head_start);
+    update = std::max(update, stage.update + (replicas - 1) * stage.update_output - head_start);
     head_start += stage.backward;
-    host += stage.host + stage.hidden_host;
-    hidden_host += stage.hidden_host;
-    alone += passage(stage) - stage.host;
+    way += passage(stage);
+    input += stage.input;
+    output += stage.output;
+    first_input = std::max(first_input, stage.hidden_input);
+    last_output = std::max(last_output, stage.hidden_output);
   }
-  // All chips share the host link. It delays the last replica's start, and may set the pace.
-  const double paced_by_chips = steps * (loop + update) + hidden_host + (replicas - 1) * host / 2;
-  const double paced_by_host = steps * turns * replicas * host +
-                               (turns * replicas == 1 ? alone : 0) +
-                               (hidden_host > 0 ? update : steps * update);
+  const double hidden_host = std::max(first_input, last_output);
+  if (head_start > 0) loop = std::max(loop, way + (turns - 1) * slowest_round_trip(stages));
+  // All chips share the host link. It delays the last replica, and may set the pace.
+  const double queue = (replicas - 1) * std::max(input, output);
+  const double paced_by_chips = steps * std::max(loop + update, turns * hidden_host) + first_input +
+                                last_output + (hidden_host > 0 ? 1 : steps) * queue;
+  const double paced_by_host =
+      steps * turns * replicas * (input + output) + (hidden_host > 0 ? 1 : steps) * update;
   return std::max(paced_by_chips, paced_by_host);
 }
 

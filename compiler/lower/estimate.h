@@ -13,11 +13,13 @@ struct StageEstimate {
   std::vector<Features> steps;
   /// The cycles of the sections.
   double forward = 0, backward = 0, update = 0;
-  /// The cycles for which the chip waits at a link, and at the host link.
-  double link = 0, host = 0;
-  /// The cycles of copies that go on in the background.
-  double hidden_receives = 0, hidden_sends = 0, hidden_host = 0;
-  double update_host = 0;
+  /// The cycles for which the chip waits at a link.
+  double link = 0;
+  /// The cycles of copies that go on in the background: to the next stage, to the one before, and
+  /// the slowest from the host and to it.
+  double hidden_onward = 0, hidden_back = 0, hidden_input = 0, hidden_output = 0;
+  /// The cycles for which the host link is busy, without its latency.
+  double input = 0, output = 0, update_output = 0;
 
   /// The copies that could go on in the background.
   double overlappable_cycles = 0;

@@ -40,6 +40,19 @@ void copy_forward_variables(Graph& graph) {
   }
 }
 
+bool is_plain_sum(const Graph& graph, const Op& op) {
+  const Expr* expr = expr_of(op);
+  if (!expr || op.inputs.size() != 2 || op.outputs.size() != 1 || expr->nodes.size() != 3)
+    return false;
+  const auto& compute = *op.as<op::Compute>();
+  const auto is_whole = [&](size_t k) {
+    return graph.shape(op.inputs[k]) == compute.extents && expr->nodes[k].fn == Fn::Load &&
+           is_aligned(compute.reads[k], compute.extents, compute.extents);
+  };
+  const ExprNode& sum = expr->nodes[expr->results[0].node];
+  return sum.fn == Fn::Add && sum.args[0] != sum.args[1] && is_whole(0) && is_whole(1);
+}
+
 /// Puts means between the micro-batches and the update.
 class Averager {
  public:
@@ -48,40 +61,65 @@ class Averager {
         builder_(graph),
         scale_(scale),
         share_(1 / static_cast<double>(scale.batches())),
+        roots_(view_roots(graph)),
+        makers_(producers(graph)),
+        terms_(graph.tensors.size()),
         sums_(graph.tensors.size()),
         means_(graph.tensors.size()) {}
 
   std::vector<TensorId> run() && {
-    const Table<TensorId, bool> gradients = read_by_update();
+    const Table<TensorId, bool> summed = find_terms();
     for (Op& op : std::exchange(graph_.ops, {})) {
       builder_.origin = op.origin;
       for (TensorId& input : op.inputs) {
-        if (is_update(op) && gradients[input]) input = mean_of(input);
+        if (is_update(op) && !terms_[input].empty()) input = mean_of(input);
       }
       // An input's gradient is that of the mean loss too.
       if (op.as<op::Output>() && op.origin.pass == Pass::Backward)
         op.inputs[0] = builder_.map({op.inputs[0]}, [&](const auto& v) { return shared(v[0]); });
       graph_.ops.push_back(op);
       for (const TensorId output : op.outputs) {
-        if (gradients[output] && scale_.micro_batches > 1) accumulate(output, op.origin);
+        if (summed[output] && scale_.micro_batches > 1) accumulate(output, op.origin);
       }
     }
     return std::move(accumulators_);
   }
 
  private:
-  Table<TensorId, bool> read_by_update() const {
-    const Table<TensorId, TensorId> roots = view_roots(graph_);
-    const Table<TensorId, int32_t> makers = producers(graph_);
-    Table<TensorId, bool> read(graph_.tensors.size());
+  const Op& root_maker(TensorId tensor) const { return graph_.ops[makers_[roots_[tensor]]]; }
+
+  /// Returns whether each tensor is a term.
+  Table<TensorId, bool> find_terms() {
+    Table<TensorId, bool> is_term(graph_.tensors.size());
     for (const Op& op : graph_.ops) {
       for (const TensorId input : op.inputs) {
-        if (is_update(op) && !is_update(graph_.ops[makers[input]]) &&
-            !graph_.ops[makers[roots[input]]].as<op::Stored>())
-          read[input] = true;
+        if (!is_update(op) || is_update(graph_.ops[makers_[input]]) ||
+            root_maker(input).as<op::Stored>() || !terms_[input].empty())
+          continue;
+        terms_[input] = terms_of(input);
+        for (const TensorId term : terms_[input]) is_term[term] = true;
       }
     }
-    return read;
+    return is_term;
+  }
+
+  /// Each stage sums its own share of a shared weight's gradient, which then crosses the links once
+  /// a step instead of once a micro-batch.
+  std::vector<TensorId> terms_of(TensorId gradient) const {
+    std::vector<TensorId> terms = {gradient};
+    for (size_t k = 0; k < terms.size() && terms.size() < static_cast<size_t>(scale_.stages);) {
+      const Op& maker = graph_.ops[makers_[terms[k]]];
+      const auto is_remote = [&](TensorId term) {
+        return root_maker(term).origin.stage > maker.origin.stage;
+      };
+      if (is_plain_sum(graph_, maker) && std::ranges::any_of(maker.inputs, is_remote)) {
+        terms[k] = maker.inputs[0];
+        terms.push_back(maker.inputs[1]);
+      } else {
+        ++k;
+      }
+    }
+    return terms;
   }
 
   Val shared(Val x) const { return (x.to(DType::F32) * share_).to(x.type()); }
@@ -102,8 +140,11 @@ class Averager {
     TensorId& mean = means_[gradient];
     if (mean.valid()) return mean;
     const DType type = builder_.type(gradient);
-    mean = builder_.map({sums_[gradient].valid() ? sums_[gradient] : gradient},
-                        [&](const auto& v) { return shared(v[0]).to(type); });
+    for (const TensorId term : terms_[gradient]) {
+      const TensorId share = builder_.map({sums_[term].valid() ? sums_[term] : term},
+                                          [&](const auto& v) { return shared(v[0]).to(type); });
+      mean = mean.valid() ? builder_.map(Fn::Add, {share, mean}) : share;
+    }
     if (scale_.replicas > 1)
       mean = builder_.add(op::AllReduce{}, {mean}, {graph_.tensors[mean]})[0];
     return mean;
@@ -113,6 +154,9 @@ class Averager {
   Builder builder_;
   const ScaleOptions& scale_;
   const double share_;
+  const Table<TensorId, TensorId> roots_;
+  const Table<TensorId, int32_t> makers_;
+  Table<TensorId, std::vector<TensorId>> terms_;  ///< Of each gradient that the update reads.
   Table<TensorId, TensorId> sums_, means_;
   std::vector<TensorId> accumulators_;
 };

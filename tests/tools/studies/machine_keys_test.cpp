@@ -8,13 +8,15 @@ namespace quiltsim {
 namespace {
 
 constexpr auto kEveryUnit = R"(
-  (float[1,32,16,16] x, float[32,1,3,3] narrow, float[64,32,1,1] wide) => (float y) {
+  (float[1,32,16,16] x, float[32,1,3,3] narrow, float[64,32,1,1] wide) => (float y)
+  <float[16] scale = {1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16}> {
     a = Conv<group = 32, pads = [1,1,1,1]>(x, narrow)
     b = Conv(a, wide)
     c = Exp(b)
     d = Sqrt(c)
     e = Tanh(d)
-    y = Div(e, b)
+    f = Div(e, b)
+    y = Mul(f, scale)
   })";
 
 /// Ways to run a model. Between them they use every part of the machine.
@@ -24,7 +26,7 @@ const std::vector<Arguments> kScenarios = {
     {"--precision=fp16", "--partials=fp16"},
     {"--set=exchange.topology=mesh"},
     {"--fidelity=cycle"},
-    {"--phases=2"},
+    {"--phases=1"},
     {"--pipeline-stages=2"},
 };
 
@@ -34,7 +36,7 @@ const std::map<std::string, std::string> kOtherValues = {
     {"exchange.topology", "mesh"},
     {"exchange.paired", "false"},
     {"tile.sram_bytes", "4 KiB"},
-    {"remote.capacity_bytes", "1 KiB"},
+    {"remote.capacity_bytes", "32"},
     {"tile.bank_bytes", "1 MiB"},
     {"tile.executable_bytes", "1 KiB"},
 };
