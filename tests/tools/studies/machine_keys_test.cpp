@@ -26,7 +26,7 @@ const std::vector<Arguments> kScenarios = {
     {"--precision=fp16", "--partials=fp16"},
     {"--set=exchange.topology=mesh"},
     {"--fidelity=cycle"},
-    {"--phases=1"},
+    {"--phases=1", "--merge-exchanges=off"},
     {"--pipeline-stages=2"},
 };
 
