@@ -35,6 +35,10 @@ check run.html 9 "$name" '<script>' 'recompute segments' 'sync.cycles: 118' Roof
   fail "a model fitted in 1 KiB"
 check misfit.html 2 'does not fit' 'over the budget'
 
+"$quiltsim" run "${options[@]}" --set chips=4 --pipeline-stages 2 --replicas 2 --micro-batches 2 \
+  --report chips.html >/dev/null
+check chips.html 8 '4 chips of 16 tiles'
+
 cat >study.yaml <<END
 models: [{path: model.onnx, name: "$name", dims: {batch: 64}}]
 vary: {tiles: [4, 8], exchange.topology: [mesh, all-to-all], tile.sram_bytes: [1 KiB, 1 MiB]}

@@ -10,6 +10,15 @@ function verdict() {
   if (missing) return `no text ${missing}`;
   if (/NaN|undefined|Infinity/.test(text)) return "a figure is not a number";
 
+  for (const chart of charts.filter(({ canvas }) => canvas.ondblclick)) {
+    const span = () => chart.scales.x.max - chart.scales.x.min;
+    const [whole, { left, width }] = [span(), chart.chartArea];
+    chart.canvas.onpointerdown({ offsetX: left + width / 4 });
+    chart.canvas.onpointerup({ offsetX: left + width / 2 });
+    if (Math.abs(span() / whole - 0.25) > 0.01) return "dragging does not zoom";
+    chart.canvas.ondblclick();
+    if (span() !== whole) return "a double click does not go back";
+  }
   for (const select of document.querySelectorAll("select")) {
     for (const { index } of select.options) {
       select.selectedIndex = index;

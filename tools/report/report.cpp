@@ -30,7 +30,7 @@ Json timeline_json(const Timing& timing) {
   return {{"spans", list}, {"whole", spans.size() <= kMostSpans}};
 }
 
-/// What the tiles receive over the exchange for each row, in all.
+/// What the tiles receive over the exchange for each row, on all chips.
 std::vector<double> received_bytes(const Program& program) {
   Table<TransferId, Bytes> of_transfer;
   for (const Transfer& transfer : program.transfers) {
@@ -41,7 +41,9 @@ std::vector<double> received_bytes(const Program& program) {
     for_each_executed_step(program, chip.main, [&](const Step& step) {
       const auto* exchange = std::get_if<ExchangeStep>(&step.action);
       if (exchange == nullptr) return;
-      for (const Move& move : exchange->moves) bytes[step.row] += of_transfer[move.transfer];
+      for (const Move& move : exchange->moves) {
+        bytes[step.row] += static_cast<double>(of_transfer[move.transfer]) * program.replicas;
+      }
     });
   }
   return bytes;

@@ -67,7 +67,8 @@ std::vector<Span> op_spans(const std::vector<Span>& timeline) {
   std::map<int64_t, size_t> last_of_chip;
   for (const Span& span : timeline) {
     const auto last = last_of_chip.find(span.chip);
-    if (last != last_of_chip.end() && joined[last->second].row == span.row) {
+    if (last != last_of_chip.end() && joined[last->second].row == span.row &&
+        joined[last->second].end == span.start) {
       joined[last->second].end = span.end;
     } else {
       last_of_chip[span.chip] = joined.size();

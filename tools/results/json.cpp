@@ -105,6 +105,8 @@ void add_timing(const Results& results, Json& json) {
                          {"exchange", split.exchange},
                          {"sync", split.sync},
                          {"off_chip", split.off_chip},
+                         {"remote", split.remote},
+                         {"link", split.link},
                          {"load", timing.load_cycles}});
   json["fidelity"] = results.options.fidelity == Fidelity::Fast ? "fast" : "cycle";
   json["values"] = results.options.values;

@@ -10,7 +10,8 @@ namespace {
 constexpr auto kEveryUnit = R"(
   (float[1,32,16,16] x, float[32,1,3,3] narrow, float[64,32,1,1] wide) => (float y)
   <float[16] scale = {1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16}> {
-    a = Conv<group = 32, pads = [1,1,1,1]>(x, narrow)
+    scaled = Mul(x, scale)
+    a = Conv<group = 32, pads = [1,1,1,1]>(scaled, narrow)
     b = Conv(a, wide)
     c = Exp(b)
     d = Sqrt(c)
@@ -28,6 +29,8 @@ const std::vector<Arguments> kScenarios = {
     {"--fidelity=cycle"},
     {"--phases=1", "--merge-exchanges=off"},
     {"--pipeline-stages=2"},
+    // The first and last stages share a weight, so its gradient skips a chip.
+    {"--set=chips=3", "--pipeline-stages=3", "--loss=external"},
 };
 
 /// Where doubling a value would not do.
@@ -46,7 +49,9 @@ class MachineKeys : public CommandLineTest {
   /// What a run gives. Area and energy count only for their own keys, so that a key cannot pass
   /// just by having a price.
   std::string result(const std::string& key, const Arguments& scenario, const std::string& change) {
-    Arguments words = {"run", model_, "--json", path("json"), "--set=tiles=16", "--set=chips=2"};
+    const bool trains = std::ranges::count(scenario, "--loss=external") > 0;
+    Arguments words = {trains ? "train" : "run", model_,         "--json", path("json"),
+                       "--set=tiles=16",         "--set=chips=2"};
     words.insert(words.end(), scenario.begin(), scenario.end());
     if (!change.empty()) words.push_back("--set=" + change);
     EXPECT_THAT(call(words), testing::AnyOf(0, 3)) << error_;
@@ -64,8 +69,6 @@ class MachineKeys : public CommandLineTest {
 TEST_F(MachineKeys, EachChangesSomeResult) {
   for (const MachineSetting& setting : settings_of(load_machine("mk2", {"tiles=16", "chips=2"}))) {
     const std::string& key = setting.key;
-    // Only a weight update crosses several links at once; the simulator's tests time that.
-    if (key == "link.hop_seconds") continue;
     const std::string value = kOtherValues.contains(key)
                                   ? kOtherValues.at(key)
                                   : fmt::format("{}", 2 * std::stod(value_text(setting)));

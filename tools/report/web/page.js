@@ -7,7 +7,7 @@ const PALETTE = ["#3572d8", "#ee8b2d", "#1fa385", "#9a63d4", "#d9527f", "#8a94a6
 const [BLUE, ORANGE, GREEN, PURPLE, PINK, GREY] = PALETTE;
 const TIME_COLOURS = {
   compute: BLUE, exchange: ORANGE, sync: PURPLE, off_chip: GREEN,
-  host: GREEN, remote: PINK, links: PALETTE[7], none: GREY,
+  host: GREEN, remote: PINK, link: PALETTE[7], idle: GREY, none: GREY,
 };
 
 Chart.defaults.animation = false;

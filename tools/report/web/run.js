@@ -14,6 +14,14 @@ const memoryAxis = () => axis("", bytes, {
   },
 });
 
+/** The mean over the chips in use. The parts add up to the run's cycles. */
+function timeParts() {
+  const { compute, exchange, sync, off_chip: offChip, remote, link } = run.cycles;
+  const { idle_cycles: waits } = run.scaling;
+  const parts = { compute, exchange, sync, host: offChip - remote - link, remote, link, idle: waits.reduce((a, b) => a + b, 0) };
+  return Object.fromEntries(Object.entries(parts).filter(([, cycles]) => cycles > 0).map(([name, cycles]) => [name, cycles / waits.length]));
+}
+
 function showSummary() {
   const chips = machine.chips > 1 ? `${machine.chips} chips of ` : "";
   heading(`${run.model} on ${machine.name}`, [
@@ -37,7 +45,7 @@ function showSummary() {
     ["Planner's estimate", change(run.cycles.estimated / run.cycles.simulated), `${grouped(run.cycles.estimated)} cycles`],
     ["Throughput", `${digits(run.samples_per_second ?? 0)}/s`, `${grouped(run.samples)} sample${run.samples > 1 ? "s" : ""} a run`],
     ["Utilisation", percent(run.utilisation), si("FLOP/s")(flops / run.seconds)],
-    ["Bottleneck", run.bottleneck, `${percent((run.cycles[run.bottleneck] ?? run.cycles.off_chip) / run.cycles.simulated / run.scaling.idle_cycles.length)} of the time`],
+    ["Bottleneck", run.bottleneck, `${percent(timeParts()[run.bottleneck] / run.cycles.simulated)} of the time`],
     ["Energy", joules(run.energy_joules.total), watts(run.energy_joules.total / run.seconds)],
     memory,
   ]);
@@ -147,8 +155,7 @@ function showParts(title, note, parts, format, colourOf) {
 function showBreakdowns() {
   const colours = { matrix: BLUE, cores: PALETTE[7], sram: PINK, exchange: ORANGE, off_chip: GREEN, clock: PURPLE, leakage: GREY };
   const parts = ({ total, ...rest }) => Object.entries(rest);
-  const split = ["compute", "exchange", "sync", "off_chip"].map((kind) => [kind, run.cycles[kind]]);
-  showParts("Time", `${seconds(run.seconds)}, after a one-off load of ${duration(run.cycles.load)}`, split, duration, TIME_COLOURS);
+  showParts("Time", `${seconds(run.seconds)}, after a one-off load of ${duration(run.cycles.load)}`, parts(timeParts()), duration, TIME_COLOURS);
   showParts("Energy", `${joules(run.energy_joules.total)}, from assumed coefficients`, parts(run.energy_joules), joules, colours);
   showParts("Area", `${area(run.area_mm2.total)}, from assumed coefficients`, parts(run.area_mm2), area, colours);
 }
@@ -160,7 +167,7 @@ function showTiles() {
     Memory: [detail.tile_bytes, bytes],
   };
   const shade = (level) => `hsl(${190 + 40 * level} 72% ${93 - 65 * level}%)`;
-  const section = card("Tiles", "Row by row, from tile 0.", "half");
+  const section = card("Tiles", `Row by row, from tile 0${machine.chips > 1 ? ". Time is shown for each chip in turn, and memory for the fullest" : ""}.`, "half");
   const canvas = add(section, "canvas", { className: "tiles" });
   const scale = add(section, "div", { className: "scale" });
   const [low, ramp, high, reading] = ["span", "i", "span", "output"].map((tag) => add(scale, tag));
