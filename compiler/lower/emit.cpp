@@ -29,16 +29,17 @@ class Looper {
     }
   }
 
-  /// In the steady state a stage does one forward and one backward pass in turn. It takes its
-  /// gradients before it sends its results, because the next stage does the opposite.
+  /// In the steady state a stage does one forward and one backward pass in turn. If sending its
+  /// results holds it up, it takes its gradients first, because the next stage does the opposite.
   FunctionId main(const Graph& graph) {
     using enum Section;
     const int64_t lead = std::min(graph.duty.lead, graph.duty.micro_batches);
+    const int64_t steady = graph.duty.micro_batches - lead;
+    const auto [first, second] =
+        waits_in(Send) ? std::pair(ReceiveGradients, Send) : std::pair(Send, ReceiveGradients);
     const FunctionId step =
         sequence({{of({Receive, Forward, Send}, lead), lead},
-                  {of({Receive, Forward, ReceiveGradients, Send, Backward, SendGradients},
-                      graph.duty.micro_batches - lead),
-                   graph.duty.micro_batches - lead},
+                  {of({Receive, Forward, first, second, Backward, SendGradients}, steady), steady},
                   {of({ReceiveGradients, Backward, SendGradients}, lead), lead},
                   {of({Update}), 1}});
     const FunctionId run = sequence({{of({Start}), 1}, {step, graph.steps}, {of({Finish}), 1}});
@@ -46,6 +47,14 @@ class Looper {
   }
 
  private:
+  bool waits_in(Section section) const {
+    const FunctionId id = sections_[static_cast<size_t>(section)];
+    return id.valid() && std::ranges::any_of(program_.functions[id], [](const Step& step) {
+             const auto* off_chip = std::get_if<OffChipStep>(&step.action);
+             return off_chip && !off_chip->copies[0].background;
+           });
+  }
+
   FunctionId of(std::initializer_list<Section> sections, int64_t uses = 1) {
     std::vector<CallStep> calls;
     for (const Section section : sections)

@@ -22,7 +22,7 @@ constexpr double kCyclesPerExcessByte = 1e3;
 /// The model's nodes in their order. Each list has the sum over the nodes before an index.
 struct Nodes {
   std::map<std::string, size_t> numbers;
-  std::vector<double> cycles, forward_cycles, weight_bytes;
+  std::vector<double> cycles, forward_cycles, weight_bytes, host_bytes;
   std::vector<double> crossing_bytes;  ///< At a cut before the index.
 };
 
@@ -43,6 +43,10 @@ void add_bytes(const Graph& graph, Nodes& nodes) {
         std::ranges::any_of(op.inputs, [&](TensorId input) -> bool { return varies[input]; });
     for (const TensorId output : op.outputs)
       varies[output] = varies[output] || any || op.as<op::Input>();
+    if (op.as<op::Output>() && op.origin.pass == Pass::Forward &&
+        reached.contains(roots[op.inputs[0]]))
+      nodes.host_bytes[reached[roots[op.inputs[0]]] + 1] +=
+          static_cast<double>(graph.bytes(op.inputs[0]));
     if (!is_forward_work(op)) continue;
     const size_t node = nodes.numbers.at(op.origin.name);
     for (const TensorId output : op.outputs) reached[output] = node;
@@ -50,6 +54,7 @@ void add_bytes(const Graph& graph, Nodes& nodes) {
       const TensorId root = roots[input];
       const auto bytes = static_cast<double>(graph.bytes(root));
       const auto [place, is_new] = reached.emplace(root, node);
+      if (is_new && graph.ops[makers[root]].as<op::Input>()) nodes.host_bytes[node + 1] += bytes;
       if (graph.ops[makers[root]].as<op::Stored>()) {
         // A trained weight has an fp32 sum of gradients beside it.
         const auto sums =
@@ -69,7 +74,7 @@ Nodes nodes_of(const Graph& graph, const GraphCosts& costs) {
   for (const Op& op : graph.ops) {
     if (is_forward_work(op)) nodes.numbers.emplace(op.origin.name, nodes.numbers.size());
   }
-  const auto lists = {&nodes.cycles, &nodes.forward_cycles, &nodes.weight_bytes,
+  const auto lists = {&nodes.cycles, &nodes.forward_cycles, &nodes.weight_bytes, &nodes.host_bytes,
                       &nodes.crossing_bytes};
   for (auto* list : lists) list->resize(nodes.numbers.size() + 1);
   for (size_t position = 0; position < graph.ops.size(); ++position) {
@@ -143,6 +148,9 @@ void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& opti
   const double link_cycles = (trains ? 2 : 1) * machine.clock_hz / machine.link.bytes_per_second;
   const double remote_cycles =
       (trains ? 2 : 1) * machine.clock_hz / machine.remote.bytes_per_second;
+  // Overlap hides the host's traffic.
+  const double host_cycles =
+      scale.overlap.value_or(true) ? 0 : machine.clock_hz / machine.host.bytes_per_second;
   const double room =
       kWeightShare * static_cast<double>(budget_of(machine, options) * machine.tiles);
   const std::vector<size_t> places = cut_places(nodes, scale.stages);
@@ -150,7 +158,7 @@ void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& opti
     const size_t first = places[from], end = places[to];
     const auto within = [&](const std::vector<double>& sums) { return sums[end] - sums[first]; };
     const double weights = within(nodes.weight_bytes);
-    return within(nodes.cycles) +
+    return within(nodes.cycles) + host_cycles * within(nodes.host_bytes) +
            (recomputes && end != places.back() ? within(nodes.forward_cycles) : 0) +
            link_cycles * (nodes.crossing_bytes[first] + nodes.crossing_bytes[end]) +
            (scale.phases ? remote_cycles * weights
