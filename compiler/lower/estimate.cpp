@@ -248,8 +248,9 @@ double estimate_run(std::span<const StageEstimate> stages, const Graph& graph) {
   const double queue = (replicas - 1) * std::max(input, output);
   const double paced_by_chips = steps * std::max(loop + update, turns * hidden_host) + first_input +
                                 last_output + (hidden_host > 0 ? 1 : steps) * queue;
-  const double paced_by_host =
-      steps * turns * replicas * (input + output) + (hidden_host > 0 ? 1 : steps) * update;
+  const double drain = hidden_host > 0 ? way : std::max(0.0, way - input - output);
+  const double paced_by_host = steps * turns * replicas * (input + output) +
+                               (hidden_host > 0 ? 1 : steps) * (drain + update);
   return std::max(paced_by_chips, paced_by_host);
 }
 
