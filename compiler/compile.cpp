@@ -158,6 +158,14 @@ GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& op
 }
 
 void require_fit(const Program& program, const CompileOptions& options) {
+  std::vector<Bytes> remote(program.chips.size());
+  for (const RemoteTensor& tensor : program.remotes) remote[tensor.stage] += tensor.bytes();
+  if (const Bytes most = std::ranges::max(remote); most > program.machine.remote.capacity_bytes) {
+    throw DoesNotFit(fmt::format(
+        "a chip needs {} bytes of remote memory, but has {}\nTry more --pipeline-stages, or --set "
+        "remote.capacity_bytes=N.",
+        most, program.machine.remote.capacity_bytes));
+  }
   const Bytes budget = budget_of(program.machine, options);
   for (size_t chip = 0; chip < program.chips.size(); ++chip) {
     const MemoryUse& use = program.chips[chip].memory;

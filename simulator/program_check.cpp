@@ -112,8 +112,6 @@ class Checker {
     check_outside();
     for (const Function& function : program_.functions) check_function(function);
     for (const ChipProgram& chip : program_.chips) check_chip(chip);
-    require_within("the number of steps executed", needs_.executed_steps, 0,
-                   std::min(kMaxExecutedSteps, kMaxExecutedTileSteps / tiles_) / program_.replicas);
     check_estimates();
     return needs_;
   }
@@ -338,11 +336,20 @@ class Checker {
 }  // namespace
 
 ProgramNeeds check(const Program& program) {
+  ProgramNeeds needs;
   try {
-    return Checker(program).run();
+    needs = Checker(program).run();
   } catch (const InputError& error) {
     throw InvalidProgram(fmt::format("invalid program: {}", error.what()));
   }
+  // A sound program can be too long, if its user asks for that.
+  const int64_t most =
+      std::min(kMaxExecutedSteps, kMaxExecutedTileSteps / program.machine.tiles) / program.replicas;
+  require(needs.executed_steps <= most,
+          "the number of steps executed is {}, above the limit of {}; use fewer --steps, "
+          "--micro-batches or --replicas",
+          needs.executed_steps, most);
+  return needs;
 }
 
 }  // namespace quiltsim

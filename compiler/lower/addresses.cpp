@@ -111,6 +111,7 @@ std::vector<Bytes> code_bytes(const Draft& draft, const std::vector<const draft:
     for (size_t tile = 0; tile < code.size(); ++tile) bytes[first + tile] += code[tile];
   };
   std::map<std::string, std::vector<char>> kernels;
+  std::set<std::pair<const Routine*, std::vector<BufferId>>> calls;
   for (const draft::Step* step : steps) {
     if (const auto* exchange = std::get_if<draft::Exchange>(&step->action)) {
       for (const auto& [route, source, destination] : exchange->moves) {
@@ -118,6 +119,8 @@ std::vector<Bytes> code_bytes(const Draft& draft, const std::vector<const draft:
         add_once(route->receiver_code, destination);
       }
     } else if (const auto* compute = std::get_if<draft::Compute>(&step->action)) {
+      // The rounds of an all-reduce repeat one call on the same buffers.
+      if (!calls.emplace(compute->routine, compute->operands).second) continue;
       const Routine& routine = *compute->routine;
       const int64_t first = draft.buffers[compute->operands.back()].first_tile;
       const int64_t end = first + std::ssize(routine.pattern.vertex_of_tile);

@@ -55,6 +55,7 @@ TEST_F(Scaling, ImpossibleRequestsSayWhy) {
   refuses({"run", "--micro-batches", "2", "--dim", "batch=64"}, "hold 8 batches");
   refuses({"train", "--micro-batches", "3", "--dim", "batch=64"}, "each step takes 3");
   refuses({"run", "--pipeline-stages", "8"}, "--set chips=8");
+  refuses({"train", "--micro-batches", "512", "--steps", "1000000"}, "use fewer --steps");
   refuses({"train", "--recompute", "pipeline"}, "--pipeline-stages 2");
 }
 

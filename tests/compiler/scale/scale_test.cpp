@@ -203,6 +203,28 @@ TEST(Scale, TheProgramDoesNotGrowWithTheMicroBatches) {
   EXPECT_EQ(size(8), size(8000));
 }
 
+TEST(Scale, ALongerRingNeedsNoMoreCode) {
+  Network network;
+  tied(network);
+  const auto code = [&](int64_t replicas) {
+    const Program program = compile_step(network, {}, {.replicas = replicas});
+    return std::ranges::max(program.chips[0].memory.code_bytes);
+  };
+  EXPECT_LT(code(16), 1.1 * code(4));
+}
+
+TEST(Scale, ASharedWeightsGradientCrossesOnceAStep) {
+  Network network;
+  tied(network, 6, 64);
+  const auto link_bytes = [&](int64_t micro_batches) {
+    const Program program =
+        compile_step(network, {}, {.stages = 2, .micro_batches = micro_batches});
+    return simulate(program, program.machine, {}).timing.activity.link_bytes;
+  };
+  // Two activations of 4 x 64 floats go on, and their gradients come back.
+  EXPECT_EQ(link_bytes(5) - link_bytes(4), 4 * 1024);
+}
+
 TEST(Scale, RowsOfOneChipSumToTheRun) {
   Network network;
   tied(network);
