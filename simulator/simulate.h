@@ -18,6 +18,8 @@ struct OffChipModels;
 
 struct SimulateOptions {
   Fidelity fidelity = Fidelity::Fast;
+  /// For Fidelity::Cycle: stalls where the program's addresses put two accesses in one bank.
+  bool bank_conflicts = false;
   bool values = false;        ///< Otherwise the run is timing only, and opens no weights.
   bool check_memory = false;  ///< Works with or without values.
   bool timeline = false;

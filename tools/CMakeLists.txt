@@ -19,6 +19,10 @@ endforeach()
 configure_file(report/web_files.cpp.in web_files.cpp @ONLY)
 target_sources(quiltsim_tools PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/web_files.cpp)
 
+find_package(Eigen3 REQUIRED)
+find_library(NLOPT_LIBRARY nlopt REQUIRED)
+target_link_libraries(quiltsim_tools PRIVATE Eigen3::Eigen ${NLOPT_LIBRARY})
+
 add_executable(quiltsim cli/main.cpp)
 target_link_libraries(quiltsim PRIVATE quiltsim_tools)
 quiltsim_warnings(quiltsim)

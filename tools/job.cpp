@@ -86,6 +86,7 @@ Machine machine_of(const Job& job) {
           "the memory budget of {} bytes is above a tile's {} bytes of SRAM",
           job.compile.memory_budget, machine.tile.sram_bytes);
   check(job.compile.scale, machine);
+  if (job.cost_file) require_made_for(*job.cost_file, machine);
   return machine;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/compile.h"
+#include "compiler/plan/cost_file.h"
 #include "tools/input_files.h"
 #include "tools/results/results.h"
 
@@ -18,7 +19,8 @@ struct Job {
   std::optional<DType> precision;
   CompileOptions compile;
   SimulateOptions simulate;
-  bool plan_only = false;  ///< Stops before the simulation.
+  std::optional<CostFile> cost_file;  ///< Where `compile.costs` came from.
+  bool plan_only = false;             ///< Stops before the simulation.
   /// The compiler's settings that the user gave, by name. A stored program refuses them.
   std::vector<std::string> compiler_settings;
 

@@ -24,7 +24,7 @@ Cycles load_cycles(const Program& program, const Machine& machine) {
 
 Timing run_system(const Program& program, const Machine& machine, const SimulateOptions& options) {
   if (options.progress) options.progress("timing", 0);
-  const StepTimes times(program, machine, options.fidelity);
+  const StepTimes times(program, machine, options);
   Timing timing;
   timing.rows.resize(program.rows.size());
   const Run run = {program, machine, options, times, timing};

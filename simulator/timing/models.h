@@ -18,7 +18,9 @@ TileCycles time_mesh(const Program& program, const ExchangeStep& step, const Mac
 std::vector<Cycles> port_cycles(const Transfer& transfer, Bytes bytes_per_cycle, Cycles run_cycles);
 
 // The cycle-stepped models. They call none of the above, so that each checks the other.
-Cycles step_vertex(const Work& work, const Machine& machine);
+class OperandBanks;
+/// Without `banks`, operands are taken to lie in different ones.
+Cycles step_vertex(const Work& work, const Machine& machine, const OperandBanks* banks = nullptr);
 TileCycles step_exchange(const Program& program, const ExchangeStep& step, const Machine& machine);
 
 }  // namespace quiltsim

@@ -1,10 +1,12 @@
 #include "simulator/timing/step_times.h"
 
 #include <tbb/parallel_for.h>
+#include <tbb/parallel_for_each.h>
 
 #include <algorithm>
 
 #include "simulator/step_walk.h"
+#include "simulator/timing/stepped_banks.h"
 #include "vertices/vertices.h"
 
 namespace quiltsim {
@@ -22,7 +24,8 @@ void require_steppable(const Activity& activity) {
   }
 }
 
-StepTime time_pattern(const ComputePattern& pattern, const Machine& machine, Fidelity fidelity) {
+StepTime time_pattern(const ComputePattern& pattern, const Machine& machine, Fidelity fidelity,
+                      std::span<const Address> operands = {}) {
   std::vector<int64_t> uses(pattern.vertices.size());
   for (const int32_t vertex : pattern.vertex_of_tile) {
     if (vertex >= 0) ++uses[vertex];
@@ -33,8 +36,14 @@ StepTime time_pattern(const ComputePattern& pattern, const Machine& machine, Fid
     const Work work = describe_work(pattern.kernel, pattern.vertices[k], machine);
     const Activity activity = activity_of(work, machine);
     time.activity.add(activity, uses[k]);
-    if (fidelity == Fidelity::Cycle) require_steppable(activity);
-    cycles.push_back((fidelity == Fidelity::Cycle ? step_vertex : time_vertex)(work, machine));
+    if (fidelity == Fidelity::Fast) {
+      cycles.push_back(time_vertex(work, machine));
+      continue;
+    }
+    require_steppable(activity);
+    const OperandBanks banks(pattern.kernel, pattern.vertices[k], operands,
+                             machine.tile.bank_bytes);
+    cycles.push_back(step_vertex(work, machine, operands.empty() ? nullptr : &banks));
   }
   time.cycles.reserve(pattern.vertex_of_tile.size());
   for (const int32_t vertex : pattern.vertex_of_tile) {
@@ -68,12 +77,19 @@ StepTime within_limit(StepTime time) {
 
 }  // namespace
 
-StepTimes::StepTimes(const Program& program, const Machine& machine, Fidelity fidelity)
+StepTimes::StepTimes(const Program& program, const Machine& machine, const SimulateOptions& options)
     : computes_(program.compute_patterns.size()) {
+  const Fidelity fidelity = options.fidelity;
+  require(fidelity == Fidelity::Cycle || !options.bank_conflicts,
+          "--bank-conflicts needs --fidelity cycle");
   using Key = std::vector<std::pair<TransferId, int32_t>>;
   std::map<Key, size_t> seen;
   std::vector<const ExchangeStep*> distinct;
   for_each_step(program, [&](const Step& step) {
+    if (const auto* compute = std::get_if<ComputeStep>(&step.action);
+        compute && options.bank_conflicts) {
+      placed_.try_emplace({compute->pattern, compute->operands});
+    }
     const auto* exchange = std::get_if<ExchangeStep>(&step.action);
     if (exchange == nullptr) return;
     Key key;
@@ -86,6 +102,12 @@ StepTimes::StepTimes(const Program& program, const Machine& machine, Fidelity fi
   tbb::parallel_for(size_t{0}, distinct.size(), [&](size_t k) {
     exchanges_[k] = within_limit(time_exchange(program, *distinct[k], machine, fidelity));
   });
+  tbb::parallel_for_each(placed_, [&](auto& entry) {
+    const auto& [id, operands] = entry.first;
+    entry.second =
+        within_limit(time_pattern(program.compute_patterns[id], machine, fidelity, operands));
+  });
+  if (!placed_.empty()) return;
   tbb::parallel_for(size_t{0}, computes_.size(), [&](size_t k) {
     const ComputePatternId id(k);
     computes_[id] = within_limit(time_pattern(program.compute_patterns[id], machine, fidelity));

@@ -15,14 +15,18 @@ struct StepTime {
 /// Times each distinct compute pattern and exchange of a program once, in parallel.
 class StepTimes {
  public:
-  StepTimes(const Program& program, const Machine& machine, Fidelity fidelity);
+  StepTimes(const Program& program, const Machine& machine, const SimulateOptions& options);
 
-  const StepTime& of(const ComputeStep& step) const { return computes_[step.pattern]; }
+  const StepTime& of(const ComputeStep& step) const {
+    return placed_.empty() ? computes_[step.pattern] : placed_.at({step.pattern, step.operands});
+  }
   /// `step` is one of the program's own.
   const StepTime& of(const ExchangeStep& step) const { return exchanges_[index_.at(&step)]; }
 
  private:
   Table<ComputePatternId, StepTime> computes_;
+  /// With bank conflicts, a pattern's time depends on its addresses.
+  std::map<std::pair<ComputePatternId, std::vector<Address>>, StepTime> placed_;
   std::vector<StepTime> exchanges_;
   std::unordered_map<const ExchangeStep*, size_t> index_;
 };

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "simulator/timing/models.h"
+#include "simulator/timing/stepped_banks.h"
 #include "target/error.h"
 
 namespace quiltsim {
@@ -46,9 +47,10 @@ std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
 /// after it waits for its results.
 class Worker {
  public:
-  Worker(const Share& share, const std::vector<Bundle>& body)
+  Worker(const Share& share, const std::vector<Bundle>& body, int64_t first_trip)
       : share_(share),
         body_(body),
+        trip_(first_trip),
         rows_left_(std::max<int64_t>(share.rows, 1)),
         trips_unassigned_(body.empty() ? 0 : share.trips),
         control_left_(share.setup) {
@@ -56,6 +58,8 @@ class Worker {
   }
 
   bool done() const { return control_left_ == 0 && trips_left_ == 0; }
+  /// The number of its current trip among those of all workers.
+  int64_t trip() const { return trip_; }
 
   /// Uses the worker's turn, and returns the SRAM accesses that it starts.
   int issue(Cycles clock) {
@@ -68,6 +72,7 @@ class Worker {
       if (++bundle_ == body_.size()) {
         bundle_ = 0;
         --trips_left_;
+        ++trip_;
       }
     }
     enter_next_row();
@@ -85,6 +90,7 @@ class Worker {
 
   const Share& share_;
   const std::vector<Bundle>& body_;
+  int64_t trip_;
   int64_t rows_left_;
   int64_t trips_unassigned_;
   int64_t control_left_;
@@ -95,8 +101,10 @@ class Worker {
 
 class SteppedTile {
  public:
-  explicit SteppedTile(const Machine& machine)
-      : machine_(machine), bank_free_(ceil_div(machine.tile.sram_bytes, machine.tile.bank_bytes)) {}
+  SteppedTile(const Machine& machine, const OperandBanks* banks)
+      : machine_(machine),
+        banks_(banks),
+        bank_free_(ceil_div(machine.tile.sram_bytes, machine.tile.bank_bytes)) {}
 
   Cycles run(const Work& work) {
     for (int64_t call = 0; call < work.launches; ++call) clock_ += machine_.tile.launch_cycles;
@@ -104,13 +112,17 @@ class SteppedTile {
       const std::vector<Bundle> body = assemble(phase.body, machine_);
       for (int64_t turn = 0; turn < phase.repeats; ++turn) {
         run_supervisor(phase);
-        run_workers(phase, body);
+        run_workers(phase, body, middle_of(turn, phase.repeats));
       }
     }
     return clock_;
   }
 
  private:
+  static double middle_of(int64_t part, int64_t parts) {
+    return (static_cast<double>(part) + 0.5) / static_cast<double>(parts);
+  }
+
   void run_supervisor(const Phase& phase) {
     clock_ += phase.supervisor_instructions;
     for (Bytes left = phase.weight_bytes; left > 0; ++clock_) {
@@ -118,8 +130,8 @@ class SteppedTile {
     }
   }
 
-  /// A bank serves one access a clock, and the tile stalls on a conflict. Work holds no addresses,
-  /// so streams are taken to lie in different banks as far as the banks go round.
+  /// A bank serves one access a clock, and the tile stalls on a conflict. Wherever they lie,
+  /// streams can be in different banks only as far as the banks go round.
   void access_banks(int streams) {
     const Cycles issued = clock_;
     for (int stream = 0; stream < streams; ++stream) {
@@ -130,30 +142,40 @@ class SteppedTile {
     }
   }
 
-  void run_workers(const Phase& phase, const std::vector<Bundle>& body) {
+  void run_workers(const Phase& phase, const std::vector<Bundle>& body, double pass) {
     std::vector<Worker> workers;
+    int64_t trips = 0;
     for (const Share& share : phase.shares) {
-      for (int64_t k = 0; k < share.workers; ++k) workers.emplace_back(share, body);
+      for (int64_t k = 0; k < share.workers; ++k, trips += share.trips) {
+        workers.emplace_back(share, body, trips);
+      }
     }
+    const bool placed = banks_ && banks_->applies_to(phase.body);
     ensure(std::ssize(workers) <= machine_.tile.workers, "a phase uses {} workers", workers.size());
     while (!std::ranges::all_of(workers, &Worker::done)) {
       for (int64_t turn = 0; turn < machine_.tile.workers; ++turn, ++clock_) {
-        if (turn < std::ssize(workers) && !workers[turn].done()) {
-          access_banks(workers[turn].issue(clock_));
+        if (turn >= std::ssize(workers) || workers[turn].done()) continue;
+        const int64_t trip = workers[turn].trip();
+        const int accesses = workers[turn].issue(clock_);
+        const Cycles issued = clock_;
+        access_banks(accesses);
+        if (placed && accesses > 0 && banks_->collide(pass, middle_of(trip, trips))) {
+          clock_ = std::max(clock_, issued + 1);
         }
       }
     }
   }
 
   const Machine& machine_;
+  const OperandBanks* banks_;
   std::vector<Cycles> bank_free_;
   Cycles clock_ = 0;
 };
 
 }  // namespace
 
-Cycles step_vertex(const Work& work, const Machine& machine) {
-  return SteppedTile(machine).run(work);
+Cycles step_vertex(const Work& work, const Machine& machine, const OperandBanks* banks) {
+  return SteppedTile(machine, banks).run(work);
 }
 
 }  // namespace quiltsim

@@ -19,6 +19,8 @@ std::vector<Command> commands() {
       {"run", "Simulate a model or a program, and compare the estimate", run_command},
       {"train", "Simulate training steps of a model", train_command},
       {"compile", "Turn a model into a program file", compile_command},
+      {"calibrate", "Fit the planner's costs, or a machine to measured timings", calibrate_command},
+      {"validate", "Check estimates, the timing model, or the match to silicon", validate_command},
       {"inspect", "List a program's memory, plans, steps and exchanges", inspect_command},
       {"sweep", "Run a study over machines, options and models", sweep_command},
   };

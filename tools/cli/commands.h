@@ -19,6 +19,8 @@ ExitStatus run_command_line(const Arguments& arguments);
 
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus train_command(const Arguments& arguments);
+ExitStatus calibrate_command(const Arguments& arguments);
+ExitStatus validate_command(const Arguments& arguments);
 ExitStatus compile_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
 ExitStatus sweep_command(const Arguments& arguments);

@@ -99,6 +99,8 @@ OptionGroup compiler_options(Job& job) {
                       job.compile.merge_exchanges),
         switch_option("whole-graph", "Choose plans by their neighbours too (default: on)",
                       job.compile.whole_graph),
+        {"costs", "FILE", "Plan with the coefficients that calibrate wrote",
+         [&](Text file) { job.compile.costs = job.cost_file.emplace(read_costs(file)).costs; }},
         {"plans", "FILE", "Follow the plans in a YAML file",
          [&](Text file) { job.compile.pins = read_plans(file); }},
         {"memory-budget", "BYTES", "For each tile (default: all of SRAM)", set_budget}}});
@@ -135,6 +137,8 @@ OptionGroup simulator_options(Job& job) {
   };
   return {"Simulator",
           {{"fidelity", "fast|cycle", "The timing model (default: fast)", set_fidelity},
+           switch_option("bank-conflicts", "With cycle: stall on shared SRAM banks (default: off)",
+                         job.simulate.bank_conflicts),
            {"check-memory", "", "Fail on reads of unwritten SRAM and on overlapping writes",
             [&](Text) { job.simulate.check_memory = true; }},
            {"plan-only", "", "Give the planner's estimate and the memory, without simulating",

@@ -1,0 +1,205 @@
+#include <random>
+
+#include "compiler/plan/cost_file.h"
+#include "target/atomic_file.h"
+#include "target/machine_file.h"
+#include "target/machine_keys.h"
+#include "tools/calibrate/fit_costs.h"
+#include "tools/calibrate/least_squares.h"
+#include "tools/calibrate/measurements.h"
+#include "tools/command_line.h"
+#include "tools/validate/benchmarks.h"
+#include "tools/validate/silicon.h"
+
+namespace quiltsim {
+namespace {
+
+using testing::DoubleNear;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+const std::string kMlp = QUILTSIM_SOURCE_DIR "/examples/models/mlp/model.onnx";
+
+class Calibrate : public CommandLineTest {
+ protected:
+  std::string file(const std::string& text) {
+    write_file(path("timings.csv"), text);
+    return path("timings.csv");
+  }
+  Machine fitted(const std::string& text, Arguments options = {}) {
+    options.insert(options.begin(), {"calibrate", "--measured", file(text), "-o", path("m.yaml")});
+    EXPECT_EQ(call(options), 0) << error_;
+    return load_machine(path("m.yaml"));
+  }
+};
+
+TEST(LeastSquares, StopsAtABoundAndFitsTheRest) {
+  // Without bounds, the solution is (3, -1).
+  const std::vector<Equation> equations = {{{1, 1}, 2}, {{1, 0}, 3}};
+  EXPECT_THAT(least_squares(equations, {{0, 9}, {0, 9}}, 0),
+              ElementsAre(DoubleNear(2.5, 1e-6), DoubleNear(0, 1e-6)));
+}
+
+TEST(LeastSquares, UnknownsThatOnlyAppearTogetherHaveHugeErrors) {
+  const auto errors = standard_errors({{{1, 1, 0}}, {{0, 0, 2}}}, 3, 0.1);
+  EXPECT_GT(std::min(errors[0], errors[1]), 100);
+  EXPECT_NEAR(errors[2], 0.05, 1e-6);
+}
+
+TEST(FitCosts, RecoversCoefficientsAndKeepsThoseWithoutData) {
+  std::mt19937 random(1);
+  std::vector<CostSample> samples(2000);
+  for (auto& [features, cycles] : samples) {
+    features[Feature::LoopSlots] = 1 + random() % 1000;
+    features[Feature::MessageWords] = 1 + random() % 1000;
+    cycles = 1.5 * features[Feature::LoopSlots] + 0.7 * features[Feature::MessageWords];
+  }
+  const CostFit fit = fit_costs(samples);
+  EXPECT_NEAR(fit.costs.coefficients[Feature::LoopSlots], 1.5, 0.01);
+  EXPECT_NEAR(fit.costs.coefficients[Feature::MessageWords], 0.7, 0.01);
+  EXPECT_EQ(fit.costs.coefficients[Feature::WideCall], CostModel().coefficients[Feature::WideCall]);
+  EXPECT_EQ(fit.undetermined.size(), kFeatures - 2);
+}
+
+TEST_F(Calibrate, ACostFileServesOnlyItsMachine) {
+  const std::string costs = path("costs.yaml");
+  ASSERT_EQ(call({"calibrate", "-o", costs, "--set", "tiles=16", "--programs", "16"}), 0) << error_;
+  EXPECT_THAT(out_, HasSubstr("ops of other programs"));
+  EXPECT_NE(read_costs(costs).costs.coefficients, CostModel().coefficients);
+  EXPECT_EQ(call({"run", kMlp, "--dim=batch=4", "--costs", costs, "--set", "tiles=16", "--set",
+                  "name=x"}),
+            0);
+  EXPECT_EQ(call({"run", kMlp, "--dim=batch=4", "--costs", costs}), 2);
+  EXPECT_THAT(error_, HasSubstr("another machine: tiles is 16 there, and 1472 here"));
+}
+
+TEST_F(Calibrate, CostsChangeTheEstimate) {
+  CostModel slow;
+  slow.coefficients[Feature::OffChipLatency] = 100;
+  write_file(path("costs.yaml"), costs_to_yaml(slow, load_machine("mk2")));
+  ASSERT_EQ(
+      call({"run", kMlp, "--dim=batch=4", "--costs", path("costs.yaml"), "--json", path("json")}),
+      0);
+  EXPECT_GT(json()["cycles"]["estimated"].get<double>(), 10 * json()["cycles"]["simulated"].get<double>());
+}
+
+TEST_F(Calibrate, RefusesMalformedCostFiles) {
+  for (const char* text :
+       {"format: 2\ncoefficients: {}\nmachine: {}", "tiles: 4", "[]",
+        "format: 1\ncoefficients: 3\nmachine: {}", "format: []\ncoefficients: {}\nmachine: {}"}) {
+    EXPECT_THROW(read_costs(file(text)), InputError) << text;
+  }
+}
+
+TEST_F(Calibrate, RecoversHiddenConstantsFromNoisyTimings) {
+  const Machine hidden = load_machine(
+      "mk2", {"tiles=64", "tile.launch_cycles=210", "sync.cycles=70", "exchange.run_cycles=5",
+              "exchange.min_latency_cycles=90", "exchange.max_latency_cycles=260",
+              "host.latency_seconds=5us", "host.bytes_per_second=12GB/s"});
+  const std::vector<std::pair<std::string, int64_t>> runs = {
+      {"matrix", 16}, {"add", 10},    {"sync", 1}, {"wire", 1},      {"wire", 63},
+      {"loaded", 64}, {"gather", 64}, {"host", 1}, {"host", 100'000}};
+  for (int seed = 0; seed < 3; ++seed) {
+    std::mt19937 random(seed);
+    std::normal_distribution noise(1.0, 0.02);
+    std::string text = "benchmark,size,cycles\n";
+    for (const auto& [name, size] : runs) {
+      const Cycles cycles = benchmark(name, size, hidden).cycles(hidden);
+      for (int k = 0; k < 5; ++k)
+        text += fmt::format("{},{},{}\n", name, size, cycles * noise(random));
+    }
+    const auto found = settings_of(fitted(text, {"--set", "tiles=64"}));
+    const auto wanted = settings_of(hidden);
+    for (size_t k = 0; k < wanted.size(); ++k) {
+      if (found[k].value == wanted[k].value) continue;
+      EXPECT_NEAR(std::stod(value_text(found[k])) / std::stod(value_text(wanted[k])), 1, 0.05)
+          << wanted[k].key;
+    }
+  }
+}
+
+TEST_F(Calibrate, NamesAndKeepsTheKeysThatTheDataLeavesOpen) {
+  const Machine machine = fitted("benchmark,size,cycles\nmatrix,16,502\nlatency,1,400\n");
+  EXPECT_EQ(machine.tile.launch_cycles, 225);
+  EXPECT_EQ(machine.sync.cycles, 118);
+  EXPECT_THAT(out_, testing::ContainsRegex("sync.cycles +118 +118  not determined"));
+}
+
+TEST_F(Calibrate, FitsTheClockToAModelTimedInSeconds) {
+  ASSERT_EQ(call({"run", kMlp, "--dim=batch=4", "--precision", "fp16", "--set", "clock_hz=1e8",
+                  "--json", path("json")}),
+            0);
+  const std::string text =
+      fmt::format("model;options;seconds\n{};--dim batch=4 --precision fp16;{}\n", kMlp,
+                  json()["cycles"]["simulated"].get<double>() / 1e8);
+  EXPECT_NEAR(fitted(text, {"--fit", "clock_hz"}).clock_hz, 1e8, 1e6);
+}
+
+TEST_F(Calibrate, RefusesKeysThatAreNotTimes) {
+  const std::string timings = file("benchmark,cycles\nsync,100\n");
+  EXPECT_EQ(call({"calibrate", "--measured", timings, "--fit", "tiles", "-o", path("m")}), 2);
+  EXPECT_THAT(error_, HasSubstr("tiles cannot be fitted"));
+  EXPECT_FALSE(std::filesystem::exists(path("m")));
+}
+
+TEST_F(Calibrate, ReadsSpreadsheets) {
+  for (const char* text : {
+           "benchmark,size,cycles\nadd,1024,1815.5",
+           "\xEF\xBB\xBFOur "
+           "chip;;\r\n;;\r\nBenchmark;Size;Cycles\r\n\r\nadd;1.024;1.815,5\r\n;;\r\n",
+           "notes\tcycles\tsize\tbenchmark\rfirst, cold\t1 815,5\t1024\t add \r",
+           "\"benchmark\",\"size\",\"cycles\",\n\"add\",\"1,024\",\"1,815.50\",\n",
+           "sep=;\nbenchmark;size;cycles\nadd;1024;1,8155E+03\n",
+       }) {
+    const auto rows = read_measurements(file(text));
+    ASSERT_EQ(rows.size(), 1) << text;
+    EXPECT_EQ(std::tuple(rows[0].subject, rows[0].size, rows[0].value),
+              std::tuple("add", 1024, 1815.5));
+  }
+}
+
+TEST_F(Calibrate, DoesNotGuessAtNumbers) {
+  const std::string ambiguous = file("benchmark;cycles\nsync;1,234\n");
+  EXPECT_THAT([&] { read_measurements(ambiguous); },
+              ThrowsMessage<InputError>(HasSubstr(":2: '1,234' could be 1234 or 1.234")));
+  EXPECT_EQ(read_measurements(ambiguous, ',')[0].value, 1.234);
+  for (const char* row :
+       {"sync,118,5", "sync,-3", "sync,nan", "sync,0", "sync,", ",5", "sync,1e999"}) {
+    EXPECT_THROW(read_measurements(file(std::string("benchmark,cycles\n") + row)), InputError)
+        << row;
+  }
+}
+
+TEST(Benchmarks, ExchangesTakeTheirClosedForms) {
+  const Machine machine = load_machine("mk2", {"tiles=8", "exchange.max_latency_cycles=59"});
+  const auto cycles = [&](const char* name, int64_t size) {
+    return benchmark(name, size, machine).cycles(machine);
+  };
+  EXPECT_EQ(cycles("sync", 1), 118);
+  EXPECT_EQ(cycles("wire", 7), 59 + 3);
+  EXPECT_EQ(cycles("transfer", 100), 118 + 59 + 102);
+  for (const char* name : {"broadcast", "loaded"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 3);
+  for (const char* name : {"gather", "all-to-all"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 7 * 3);
+  EXPECT_THROW(cycles("gather", 9), InputError);
+}
+
+TEST(Silicon, PrimaryFiguresAndThoseThatSetKeysAreMet) {
+  for (const SiliconFigure& figure : compare_with_silicon({})) {
+    if (figure.evidence == Evidence::SecondHand && figure.sets.empty()) continue;
+    EXPECT_TRUE(figure.meets_aim()) << figure.what << ": " << figure.simulated;
+  }
+}
+
+TEST_F(Calibrate, ValidatesEachLink) {
+  ASSERT_EQ(call({"validate", "estimates", kMlp, "--dim=batch=4", "--set", "tiles=16"}), 0)
+      << error_;
+  EXPECT_THAT(out_, HasSubstr("% by op"));
+  ASSERT_EQ(call({"validate", "regret", kMlp, "--dim=batch=4", "--set", "tiles=16"}), 0) << error_;
+  EXPECT_THAT(out_, testing::ContainsRegex("Simulated [1-9][0-9]* runners-up"));
+  ASSERT_EQ(call({"validate", "stepped", kMlp, "--dim=batch=4", "--set", "tiles=16"}), 0) << error_;
+  EXPECT_THAT(out_, HasSubstr("+0.0% in total, 0.0% by op\nWith bank conflicts"));
+}
+
+}  // namespace
+}  // namespace quiltsim
