@@ -6,6 +6,7 @@
 #include "compiler/lower/emit.h"
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/overlap.h"
+#include "compiler/passes/baseline_pools.h"
 #include "compiler/passes/passes.h"
 #include "compiler/scale/balance.h"
 #include "compiler/scale/chips.h"
@@ -121,6 +122,7 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
   if (scale.phases) {
     split_large_weights(graph, *scale.phases, budget_of(machine, options) * machine.tiles);
   }
+  if (options.baseline_pools) mark_baseline_pools(graph);
   prepare(graph, machine.tiles, options.partials);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
   const Stages stages = StagePlanner(machine, options).plan(chips.stages);
@@ -136,6 +138,7 @@ GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& op
   }
   const auto cache = options.cache ? options.cache : make_plan_cache();
   for (Op& op : graph.ops) op.origin.stage = -1;
+  if (options.baseline_pools) mark_baseline_pools(graph);
   prepare(graph, machine.tiles, options.partials);
   const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache);
   const Schedule& schedule = attempt->schedule;

@@ -22,6 +22,7 @@ struct CompileOptions {
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
   bool squeeze = true;      ///< Trades speed for memory if the fastest plans do not fit.
   ScaleOptions scale;
+  bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
   CostModel costs;
   Pins pins;
   std::shared_ptr<PlanCache> cache;

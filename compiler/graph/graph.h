@@ -153,6 +153,8 @@ constexpr bool is_looped(Section section) {
   return section > Section::Start && section < Section::Update;
 }
 
+struct PoolSite;
+
 /// Where an op came from. Ops with equal name and pass share a row of the results.
 struct Origin {
   std::string name;  ///< The ONNX node's name.
@@ -163,6 +165,7 @@ struct Origin {
   int32_t position = -1;  ///< Lets `measure` trace an op back to the graph that it was given.
   int32_t stage = -1;     ///< In a pipeline.
   Section section = Section::Forward;
+  std::shared_ptr<const PoolSite> pool;  ///< Set if the baseline pooling planner is to plan it.
 
   /// Whether the two ops run on one chip, at one point of its loops.
   bool runs_with(const Origin& other) const {

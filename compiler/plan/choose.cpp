@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/passes/baseline_pools.h"
 #include "compiler/plan/placement.h"
 #include "compiler/plan/schedule.h"
 
@@ -36,6 +37,7 @@ class Chooser {
         planner_(planner),
         options_(options),
         variable_of_(graph_.tensors.size()),
+        pools_(planner.machine()),
         paths_(1) {
     for (const Op& op : graph_.ops) {
       if (op.as<op::Assign>()) variable_of_[op.inputs[1]] = op.inputs[0];
@@ -140,6 +142,16 @@ class Chooser {
     return found == options_.pins->end() ? std::nullopt : std::optional(found->second);
   }
 
+  /// Steps that only finish a pool's results share its origin, but not its space.
+  std::optional<Pin> pool_pin(size_t position, const Request& request) {
+    const Op& op = graph_.ops[position];
+    const auto& compute = *op.as<op::Compute>();
+    const PoolSite* site = op.origin.pool.get();
+    if (!site || compute.reduced.empty() || compute.extents != site->extents) return {};
+    const Placement* source = request.sources.empty() ? nullptr : request.sources[0];
+    return baseline_pin(*site, source ? &source->layout : nullptr, pools_);
+  }
+
   const std::vector<Plan>& plans_for(const Request& request, size_t position) {
     try {
       return planner_.plans(request);
@@ -163,7 +175,7 @@ class Chooser {
     std::vector<const Path*> askers;
     for (const Path& path : paths_) {
       Request request = request_for(path, position, id);
-      request.pin = pin;
+      request.pin = pin ? pin : pool_pin(position, request);
       if (role == Role::Turns) request.lane_axis = lanes_wanted(position);
       const bool useful = is_useful(role, request);
       if (is_choice || !useful) {
@@ -239,6 +251,7 @@ class Chooser {
   const ChoiceOptions& options_;
   Table<TensorId, TensorId> variable_of_;
   std::map<std::tuple<std::string, Pass, int32_t>, int64_t> steps_seen_;
+  pooling::Planner pools_;
   std::vector<Path> paths_;  ///< Cheapest first.
 };
 

@@ -344,7 +344,7 @@ std::vector<Form> all_forms(const Problem& problem, const std::vector<Lanes>& so
     contraction.add_narrow(forms);
   }
   for (int axis = 0; axis < problem.rank; ++axis) {
-    if (lane_choices(problem).has(axis))
+    if (problem.expr() || lane_choices(problem).has(axis))
       forms.push_back(vector_form(problem, sources, axis, machine));
   }
   return forms;

@@ -99,6 +99,8 @@ OptionGroup compiler_options(Job& job) {
                       job.compile.merge_exchanges),
         switch_option("whole-graph", "Choose plans by their neighbours too (default: on)",
                       job.compile.whole_graph),
+        {"pool-planner", "graph|baseline", "What plans pools (default: graph)",
+         [&](Text word) { job.compile.baseline_pools = parse_choice(word, {"graph", "baseline"}) == 1; }},
         {"costs", "FILE", "Plan with the coefficients that calibrate wrote",
          [&](Text file) { job.compile.costs = job.cost_file.emplace(read_costs(file)).costs; }},
         {"plans", "FILE", "Follow the plans in a YAML file",
