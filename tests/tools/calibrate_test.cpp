@@ -81,7 +81,8 @@ TEST_F(Calibrate, CostsChangeTheEstimate) {
   ASSERT_EQ(
       call({"run", kMlp, "--dim=batch=4", "--costs", path("costs.yaml"), "--json", path("json")}),
       0);
-  EXPECT_GT(json()["cycles"]["estimated"].get<double>(), 10 * json()["cycles"]["simulated"].get<double>());
+  EXPECT_GT(json()["cycles"]["estimated"].get<double>(),
+            10 * json()["cycles"]["simulated"].get<double>());
 }
 
 TEST_F(Calibrate, RefusesMalformedCostFiles) {
@@ -150,6 +151,7 @@ TEST_F(Calibrate, ReadsSpreadsheets) {
            "chip;;\r\n;;\r\nBenchmark;Size;Cycles\r\n\r\nadd;1.024;1.815,5\r\n;;\r\n",
            "notes\tcycles\tsize\tbenchmark\rfirst, cold\t1 815,5\t1024\t add \r",
            "\"benchmark\",\"size\",\"cycles\",\n\"add\",\"1,024\",\"1,815.50\",\n",
+           "benchmark;size;cycles\nadd;1024;1.8155e3\n",
            "sep=;\nbenchmark;size;cycles\nadd;1024;1,8155E+03\n",
        }) {
     const auto rows = read_measurements(file(text));
@@ -181,6 +183,7 @@ TEST(Benchmarks, ExchangesTakeTheirClosedForms) {
   EXPECT_EQ(cycles("transfer", 100), 118 + 59 + 102);
   for (const char* name : {"broadcast", "loaded"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 3);
   for (const char* name : {"gather", "all-to-all"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 7 * 3);
+  EXPECT_NEAR(cycles("link", 6) - cycles("link", 1), 5 * 0.16e-6 * 1.33e9, 1);
   EXPECT_THROW(cycles("gather", 9), InputError);
 }
 

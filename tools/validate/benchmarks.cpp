@@ -11,6 +11,7 @@ namespace quiltsim {
 namespace {
 
 constexpr int64_t kMostInAllToAll = 4096;
+constexpr int64_t kMostHops = 63;
 
 void require_size(int64_t size, int64_t least, int64_t most) {
   require(size >= least && size <= most,
@@ -129,6 +130,25 @@ Program host(const Machine& machine, int64_t words) {
   return program;
 }
 
+Program across_links(const Machine& machine, int64_t hops, int64_t words) {
+  require_size(hops, 1, kMostHops);
+  Program program{machine};
+  program.machine.chips = hops + 1;
+  const LinkId link = program.links.add({"x", 0, hops});
+  const Layout layout = words_on_one_tile(machine, words);
+  add_chip(program, OffChipStep{{{link, Direction::Store, layout}}});
+  for (int64_t k = 1; k < hops; ++k) program.chips.push_back({.main = program.functions.add({})});
+  add_chip(program, OffChipStep{{{link, Direction::Load, layout}}});
+  return program;
+}
+
+Program link_latency(const Machine& machine, int64_t hops) {
+  return across_links(machine, hops, 1);
+}
+Program link_transfer(const Machine& machine, int64_t words) {
+  return across_links(machine, 1, words);
+}
+
 struct Benchmark {
   std::string_view name;
   Program (*build)(const Machine&, int64_t size);
@@ -136,12 +156,13 @@ struct Benchmark {
 };
 
 constexpr Benchmark kBenchmarks[] = {
-    {"matrix", product, Timed::Compute},    {"add", add, Timed::Compute},
-    {"sync", neighbours, Timed::Sync},      {"wire", neighbours, Timed::Exchange},
-    {"latency", neighbours, Timed::OnChip}, {"transfer", transfer, Timed::OnChip},
-    {"loaded", loaded, Timed::OnChip},      {"broadcast", broadcast, Timed::OnChip},
-    {"gather", gather, Timed::OnChip},      {"all-to-all", all_to_all, Timed::OnChip},
-    {"reduce", reduce, Timed::OnChip},      {"host", host, Timed::Everything},
+    {"matrix", product, Timed::Compute},       {"add", add, Timed::Compute},
+    {"sync", neighbours, Timed::Sync},         {"wire", neighbours, Timed::Exchange},
+    {"latency", neighbours, Timed::OnChip},    {"transfer", transfer, Timed::OnChip},
+    {"loaded", loaded, Timed::OnChip},         {"broadcast", broadcast, Timed::OnChip},
+    {"gather", gather, Timed::OnChip},         {"all-to-all", all_to_all, Timed::OnChip},
+    {"reduce", reduce, Timed::OnChip},         {"host", host, Timed::Everything},
+    {"link", link_latency, Timed::Everything}, {"link-transfer", link_transfer, Timed::Everything},
 };
 
 }  // namespace
@@ -157,8 +178,6 @@ Cycles cycles_of(const CycleSplit& split, Timed part) {
     case Timed::OnChip:
       // The sync before an off-chip step belongs to that step.
       return split.off_chip > 0 ? split.compute + split.exchange : split.total();
-    case Timed::OffChip:
-      return split.off_chip;
     default:
       return split.total();
   }

@@ -5,7 +5,7 @@
 namespace quiltsim {
 
 /// The part of a run that a measurement covers.
-enum class Timed : std::uint8_t { Compute, Exchange, Sync, OnChip, OffChip, Everything };
+enum class Timed : std::uint8_t { Compute, Exchange, Sync, OnChip, Everything };
 
 Cycles cycles_of(const CycleSplit& split, Timed part);
 Cycles cycles_of(const Timing& timing, Timed part);

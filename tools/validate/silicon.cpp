@@ -50,6 +50,10 @@ constexpr Published kMk1Nanoseconds[] = {
     {"All-to-all on 608 tiles", "all-to-all", 608, 552, "CI table 4.15"},
     {"Sum of 1,216 fp32", "reduce", 1216, 1970, "CI tables 4.16-17"},
     {"Sum of 19,456 fp32", "reduce", 19456, 2100, "CI tables 4.16-17"},
+    {"Link, direct", "link", 1, 524, "CI table 4.1", "link.latency_seconds"},
+    {"Link, same board", "link", 1, 633, "CI table 4.1"},
+    {"Link, indirect: 2 hops", "link", 2, 779, "CI table 4.1"},
+    {"Link, worst of 16 chips: 8 hops", "link", 8, 1760, "CI 2.2"},
     {"Host to chip", "host", 1, 8810, "CI 4.7.1", "host.latency_seconds"},
 };
 
