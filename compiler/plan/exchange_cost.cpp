@@ -152,19 +152,39 @@ double reach_between(const std::vector<Demand>& demands, const Layout& source, c
   return std::min(1.0, reach + std::abs(static_cast<double>(source.cell_count()) - tiles) / tiles);
 }
 
+/// A column of a mesh has every `width`th tile, so it meets only some cells of each axis.
+double boxes_in_column(const Traffic& traffic, int64_t width) {
+  if (!traffic.numbered) return traffic.receivers;
+  const Grid& grid = *traffic.numbered;
+  double boxes = 1;
+  for (int axis = 0; axis < grid.axes; ++axis) {
+    const int64_t period = grid.tile_strides[axis] * grid.cells[axis];
+    if (!traffic.distinct.has(axis) || period == 0) continue;
+    boxes *= static_cast<double>(std::min(grid.cells[axis], period / std::gcd(width, period)));
+  }
+  return boxes;
+}
+
 /// Data runs along its sender's row, then along each receiver's column. The middle link of a column
 /// carries a quarter of what its distinct receivers take, and that of a row a quarter of what its
-/// tiles send; or half, if that is multicast to both sides.
-double busiest_mesh_link(const Traffic& traffic, double received, const Machine& machine) {
+/// tiles send; or half, if that is multicast to both sides. Links keep the program's order, so
+/// waits in rows and in columns add up. The search does not yet know where tiles lie, and finds
+/// better plans with the larger of the two.
+double busiest_mesh_link(const Traffic& traffic, double received, double sent,
+                         const Machine& machine) {
   const double width = std::ceil(std::sqrt(static_cast<double>(machine.tiles)));
   const double involved = traffic.reach * traffic.tiles;
   const double rows = involved / width;
   const double boxes = std::max(1.0, traffic.reach * traffic.receivers);
-  const double in_column = std::min(boxes, rows);
+  const double in_column =
+      std::min({boxes, rows, boxes_in_column(traffic, static_cast<int64_t>(width))});
   const double down = received * in_column * (0.5 - 0.25 * in_column / rows);
   const double copies = traffic.tiles / traffic.receivers;
-  const double across = received / copies * std::min(width, involved) * (0.5 - 0.25 / copies);
-  return std::max(down, across);
+  const double crossing = 0.5 - 0.25 / copies;
+  if (!traffic.numbered)
+    return std::max(down, received / copies * std::min(width, involved) * crossing);
+  return down + std::max(sent, received / copies) * std::min({width, involved, traffic.senders}) *
+                    crossing;
 }
 
 struct PortLoad {
@@ -228,6 +248,9 @@ Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, con
   traffic.receivers = static_cast<double>(grid.cell_count(axes));
   traffic.tiles = static_cast<double>(grid.cell_count(grid.all()));
   traffic.reach = reach_between(demands, source, grid);
+  traffic.senders = static_cast<double>(source.cell_count());
+  traffic.numbered = &grid;
+  traffic.distinct = axes;
   // Dimensions that share an axis do not pair each box of one with each box of the other.
   traffic.sent_bytes *= traffic.receivers / pairings;
   traffic.sent_runs *= traffic.receivers / pairings;
@@ -247,7 +270,8 @@ void add_port_features(Features& features, const Traffic& traffic, bool paired,
   features[Feature::MessageRuns] += busier.runs;
   if (machine.exchange.topology == Topology::Mesh) {
     features[Feature::MeshLinks] +=
-        std::max(0.0, busiest_mesh_link(traffic, receiver.total(), machine) - busier.total());
+        std::max(0.0, busiest_mesh_link(traffic, receiver.total(), sender.total(), machine) -
+                          busier.total());
   }
   if (traffic.messages > 1 && traffic.receivers > 1 && busier.total() > 0) {
     const double balance = lighter.total() / busier.total();

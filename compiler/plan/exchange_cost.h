@@ -25,6 +25,9 @@ struct Traffic {
   bool double_words;
   double tiles;  ///< That receive.
   double reach;  ///< The share of those tiles that lies between a sender and its receivers.
+  double senders;
+  const Grid* numbered;  ///< The receivers, once their tiles are known.
+  AxisSet distinct;      ///< Its axes along which boxes differ.
 };
 
 /// From arithmetic on the chunk sizes. Without a source, assumes one that is evenly spread.
