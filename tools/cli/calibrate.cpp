@@ -16,7 +16,7 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr int64_t kDefaultPrograms = 512;
+constexpr int64_t kDefaultPrograms = 256;
 
 struct Calibration {
   std::filesystem::path output, measured;
@@ -30,7 +30,7 @@ OptionGroup calibration_options(Calibration& settings) {
       "Calibration",
       {path_option("output,o", "FILE", "The cost file, or with --measured the machine file",
                    settings.output),
-       {"programs", "N", "Sample programs to simulate (default: 512)",
+       {"programs", "N", "Sample programs to simulate (default: 256)",
         [&](Text text) { settings.programs = parse_integer(text, 8, 10'000); }},
        path_option("measured", "FILE.csv", "Fit machine keys to these timings", settings.measured),
        {"fit", "KEY", "A key to fit; repeatable (default: overheads, latencies, the host)",

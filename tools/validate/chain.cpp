@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "target/spelling.h"
 #include "tools/results/text.h"
 #include "tools/validate/benchmarks.h"
 
@@ -71,16 +72,18 @@ std::vector<Contest> costliest_steps(const Job& job, const Program& program, siz
   return contests;
 }
 
-/// Nothing if the model cannot follow the plan, or no longer fits.
-std::optional<Cycles> cycles_with(Job job, const PinnedStep& step, const PlanChoice& plan) {
+/// Nothing, and a line in `notes`, if the model cannot follow the plan or no longer fits.
+std::optional<Cycles> cycles_with(Job job, const PinnedStep& step, const PlanChoice& plan,
+                                  std::string& notes) {
   job.compile.pins[step] = {.form = plan.form, .chunks = plan.chunks};
   try {
     return on_chip(run(job));
-  } catch (const InputError&) {
-    return {};
+  } catch (const InputError& error) {
+    notes += fmt::format("  Not run: {}\n", printable(error.what()));
   } catch (const DoesNotFit&) {
-    return {};
+    notes += fmt::format("  Not run: a runner-up of {} does not fit\n", printable(step.op));
   }
+  return {};
 }
 
 }  // namespace
@@ -97,13 +100,13 @@ std::string measure_regret(Job job, int64_t steps) {
   require(!chosen.stored, "regret needs a model, but {} is already compiled", job.model.string());
   const Cycles whole = on_chip(chosen);
   const std::vector<Contest> contests = costliest_steps(job, chosen.program, steps);
-  std::string lines;
+  std::string lines, notes;
   Cycles largest = 0, sum = 0, planned = 0;
   int64_t tried = 0, unusable = 0;
   for (const auto& [step, record] : contests) {
     Cycles gain = 0;
     for (const PlanChoice& plan : record->runners_up) {
-      const std::optional<Cycles> cycles = cycles_with(job, step, plan);
+      const std::optional<Cycles> cycles = cycles_with(job, step, plan, notes);
       ++(cycles ? tried : unusable);
       gain = std::max(gain, whole - cycles.value_or(whole));
     }
@@ -118,7 +121,7 @@ std::string measure_regret(Job job, int64_t steps) {
       "Regret: {:.2f}% of {} cycles against the best single change, {:.2f}% if all gains add up\n"
       "Simulated {} runners-up of {} steps that make {:.0f}% of the cycles; {} could not run\n{}",
       percent_of(largest, whole - largest), grouped(whole), percent_of(sum, whole - sum), tried,
-      contests.size(), percent_of(planned, whole), unusable, lines);
+      contests.size(), percent_of(planned, whole), unusable, lines + notes);
 }
 
 std::string compare_fidelities(Job job) {
