@@ -152,11 +152,13 @@ class Chooser {
     return baseline_pin(*site, source ? &source->layout : nullptr, pools_);
   }
 
-  const std::vector<Plan>& plans_for(const Request& request, size_t position) {
+  /// A pin may suit only some layouts of the inputs, so only the `last_hope` may refuse it.
+  std::span<const Plan> plans_for(const Request& request, size_t position, bool last_hope) {
     try {
       return planner_.plans(request);
     } catch (const InputError& error) {
       if (!request.pin) throw;
+      if (!last_hope) return {};
       refuse("the plan pinned for {} does not suit it: {}", graph_.ops[position].origin.name,
              error.what());
     }
@@ -188,7 +190,8 @@ class Chooser {
     const size_t skipping = longer.size();
     planner_.prefetch(requests);
     for (size_t k = 0; k < requests.size(); ++k) {
-      for (const Plan& plan : plans_for(requests[k], position)) {
+      const bool last_hope = longer.empty() && k + 1 == requests.size();
+      for (const Plan& plan : plans_for(requests[k], position, last_hope)) {
         longer.push_back({askers[k]->recent, askers[k]->cost + plan.weighing.cost,
                           plan.weighing.outlook, plan.writes[0]});
         longer.back().recent.push_back({position, &plan});
