@@ -21,7 +21,8 @@ constexpr Dimension kIndependent = {6, 6};
 
 Machine with_tiles(int64_t tiles) { return load_machine("mk2", {fmt::format("tiles={}", tiles)}); }
 
-Problem half(int64_t batch, int64_t channels, std::vector<Dimension> dimensions, int64_t group = 1) {
+Problem half(int64_t batch, int64_t channels, std::vector<Dimension> dimensions,
+             int64_t group = 1) {
   return {Kind::Max, Pass::Forward, DType::F16, batch, channels, std::move(dimensions), group};
 }
 
@@ -32,7 +33,8 @@ TEST(Folding, AGrainIsEightBytes) {
 }
 
 TEST(Folding, TakesOnlyIndependentDimensions) {
-  EXPECT_THAT(fold_factors(half(8, 3, {kWindowed, {8, 4, 1, 2}, {8, 8, 1, 1, 2}})), ElementsAre(4, 1, 1, 1));
+  EXPECT_THAT(fold_factors(half(8, 3, {kWindowed, {8, 4, 1, 2}, {8, 8, 1, 1, 2}})),
+              ElementsAre(4, 1, 1, 1));
   EXPECT_THAT(fold_factors(half(3, 1, {kWindowed})), ElementsAre(1, 1));
 }
 
@@ -94,7 +96,8 @@ TEST_F(PoolPlanner, FindsWhatExhaustiveSearchFinds) {
       for (const int64_t a : chunks(groups)) {
         for (const int64_t b : chunks(problem.batch)) {
           for (const int64_t c : chunks(outputs)) {
-            if (ceil_div(groups, a) * ceil_div(problem.batch, b) * ceil_div(outputs, c) > 24) continue;
+            if (ceil_div(groups, a) * ceil_div(problem.batch, b) * ceil_div(outputs, c) > 24)
+              continue;
             best = std::min(best, planner_.cost(problem, group, Shape{a, b, c}));
           }
         }
@@ -119,7 +122,8 @@ TEST_F(PoolPlanner, TakesThePreferredGroupingIfItCostsLessThanFourThirds) {
   for (const int64_t batch : {1, 24, 600}) {
     for (const int64_t channels : {16, 20, 64}) {
       const Problem problem = half(batch, channels, {kWindowed}, 4);
-      const bool worth = 3 * planner_.cheapest(problem, 16)->cycles < 4 * planner_.cheapest(problem, 1)->cycles;
+      const bool worth =
+          3 * planner_.cheapest(problem, 16)->cycles < 4 * planner_.cheapest(problem, 1)->cycles;
       EXPECT_EQ(planner_.plan(problem).group, worth ? 16 : 4);
       outcomes.insert(worth);
     }
@@ -146,7 +150,8 @@ void add_pool(Network& network, const Shape& shape, Fn reduction) {
   read.dims[2] = Index::of(2) * 2 + Index::of(4);
   Builder& builder = network.builder;
   builder.origin = {"pool", reduction == Fn::ReduceMax ? "MaxPool" : "AveragePool"};
-  const TensorId y = builder.compute({result[0], result[1], result[2], result[3], 3}, AxisSet::of(4), {read}, {x},
+  const TensorId y =
+      builder.compute({result[0], result[1], result[2], result[3], 3}, AxisSet::of(4), {read}, {x},
                       [&](const auto& v) { return call(reduction, v[0]).to(network.type); });
   builder.output("y", builder.reshape(y, result));
   network.feed[gradient_name("y")] = random_tensor(network.random, network.type, result);
@@ -155,14 +160,30 @@ void add_pool(Network& network, const Shape& shape, Fn reduction) {
 void expect_right_values(const Program& program, const Graph& graph, const NamedTensors& feed) {
   StreamTensors inputs;
   for (StreamId id(0); program.streams.contains(id); ++id.value) {
-    if (program.streams[id].direction == Direction::Load) inputs[id] = {feed.at(program.streams[id].name)};
+    if (program.streams[id].direction == Direction::Load)
+      inputs[id] = {feed.at(program.streams[id].name)};
   }
   const NamedTensors wanted = Reference(graph).step(feed);
-  const auto stored = simulate(program, program.machine, {.values = true, .check_memory = true}, inputs).values.stored;
+  const auto stored =
+      simulate(program, program.machine, {.values = true, .check_memory = true}, inputs)
+          .values.stored;
   ASSERT_EQ(stored.size(), wanted.size());
   for (const auto& [id, tensors] : stored) {
-    EXPECT_THAT(tensors[0].reals(), testing::Pointwise(testing::DoubleNear(4e-3), wanted.at(program.streams[id].name).reals()));
+    EXPECT_THAT(
+        tensors[0].reals(),
+        testing::Pointwise(testing::DoubleNear(4e-3), wanted.at(program.streams[id].name).reals()));
   }
+}
+
+bool runs_with_channel_lanes(const Program& program, const Op& op) {
+  const PoolSite& site = *op.origin.pool;
+  return std::ranges::any_of(program.rows, [&](const Row& row) {
+    return row.pass == op.origin.pass &&
+           std::ranges::any_of(row.plans, [&](const PlanRecord& plan) {
+             return plan.extents == site.extents &&
+                    plan.chosen.form == fmt::format("vector, lanes i{}", site.channel_axis);
+           });
+  });
 }
 
 TEST(BaselinePools, EveryPassRunsItsPlanAndGivesTheRightValues) {
@@ -172,21 +193,29 @@ TEST(BaselinePools, EveryPassRunsItsPlanAndGivesTheRightValues) {
       SCOPED_TRACE(fmt::format("{} {}", quiltsim::to_string(shape), variant));
       Network network(variant == 3 ? DType::F32 : DType::F16);
       add_pool(network, shape, variant == 0 ? Fn::ReduceSum : Fn::ReduceMax);
-      Graph graph = grow_training(network.graph, {.loss = LossKind::External, .input_gradients = true,
-                                   .pool_ties = variant == 2 ? PoolTies::Share : PoolTies::First}).graph;
+      Graph graph = grow_training(network.graph,
+                                  {.loss = LossKind::External,
+                                   .input_gradients = true,
+                                   .pool_ties = variant == 2 ? PoolTies::Share : PoolTies::First})
+                        .graph;
       const Program program = compile(graph, machine, {.baseline_pools = true});
       expect_right_values(program, graph, network.feed);
 
       mark_baseline_pools(graph);
       std::set<Pass> passes;
       for (const Op& op : graph.ops) {
-        if (op.origin.pool) passes.insert(op.origin.pool->problem.pass);
+        if (!op.origin.pool) continue;
+        passes.insert(op.origin.pool->problem.pass);
+        EXPECT_TRUE(runs_with_channel_lanes(program, op));
       }
       EXPECT_EQ(passes.size(), variant == 0 ? 2 : 3);
-      const PoolSite& site = *std::ranges::find_if(graph.ops, [](const Op& op) { return !!op.origin.pool; })->origin.pool;
+      const PoolSite& site = *std::ranges::find_if(graph.ops, [](const Op& op) {
+                                return !!op.origin.pool;
+                              })->origin.pool;
       Planner planner(machine);
       const Pin pin = baseline_pin(site, nullptr, planner);
-      const PlanChoice& chosen = std::ranges::find(program.rows, "pool", &Row::name)->plans[0].chosen;
+      const PlanChoice& chosen =
+          std::ranges::find(program.rows, "pool", &Row::name)->plans[0].chosen;
       EXPECT_EQ(chosen.form, pin.form);
       EXPECT_EQ(chosen.chunks, chunks_of(pin, site.extents));
     }
