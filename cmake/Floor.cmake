@@ -6,7 +6,7 @@ function(quiltsim_warnings name)
 endfunction()
 
 # Makes a library of the current folder. Each floor exposes only its own headers, so including a
-# floor that it does not link fails the build.
+# floor that it does not link fails the build. Further arguments are headers to precompile.
 function(quiltsim_floor floor)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
@@ -16,4 +16,7 @@ function(quiltsim_floor floor)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/${floor} SYMBOLIC)
   target_include_directories(quiltsim_${floor} PUBLIC $<BUILD_INTERFACE:${headers}>)
   quiltsim_warnings(quiltsim_${floor})
+  # Parsing these is most of the work of an unoptimised build.
+  target_precompile_headers(quiltsim_${floor} PRIVATE <algorithm> <cmath> <filesystem> <functional>
+    <map> <numeric> <set> <fmt/format.h> ${ARGN})
 endfunction()

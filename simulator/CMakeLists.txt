@@ -1,6 +1,4 @@
-pkg_check_modules(SystemC REQUIRED IMPORTED_TARGET GLOBAL systemc)
-
-quiltsim_floor(simulator)
+quiltsim_floor(simulator <target/program.h>)
 target_link_libraries(quiltsim_simulator
   PUBLIC quiltsim_vertices PRIVATE PkgConfig::SystemC TBB::tbb)
 # Debian builds SystemC as C++17, and its headers check that the caller agrees.

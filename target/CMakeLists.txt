@@ -1,7 +1,6 @@
-find_package(Eigen3 REQUIRED)
-
 quiltsim_floor(target)
-target_link_libraries(quiltsim_target PUBLIC fmt::fmt PRIVATE yaml-cpp Eigen3::Eigen)
+target_link_libraries(quiltsim_target
+  PUBLIC fmt::fmt PRIVATE yaml-cpp $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # The bundled machines are compiled in, so that their names work from any folder.
 file(GLOB machine_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/machines/*.yaml)

@@ -40,9 +40,10 @@ target_sources(test_tools_studies PRIVATE compiler/onnx/text_model.cpp)
 # A sweep runs its own program again for each point, so it is tested through the real one.
 target_compile_definitions(test_tools_studies PRIVATE QUILTSIM_PROGRAM="$<TARGET_FILE:quiltsim>")
 add_dependencies(test_tools_studies quiltsim)
+quiltsim_test(api unit quiltsim_api quiltsim_target)
 
-# These need Chromium and Slurm. Without them they are skipped, unless QUILTSIM_NO_SKIPS is set.
-foreach(name browser slurm)
+# These need Chromium, Slurm and Debian's packaging tools. Outside CI they are skipped without them.
+foreach(name browser slurm installed)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/${name}.sh $<TARGET_FILE:quiltsim>)
   set_tests_properties(${name} PROPERTIES LABELS system SKIP_RETURN_CODE 77 TIMEOUT 300)
 endforeach()

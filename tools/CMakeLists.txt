@@ -1,9 +1,7 @@
-find_package(Boost REQUIRED COMPONENTS program_options)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
-quiltsim_floor(tools)
+quiltsim_floor(tools <target/program.h>)
 target_link_libraries(quiltsim_tools PUBLIC quiltsim_compiler quiltsim_simulator
-  PRIVATE Boost::program_options nlohmann_json::nlohmann_json TBB::tbb yaml-cpp PkgConfig::xxhash)
+  PRIVATE Boost::program_options $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> TBB::tbb yaml-cpp
+  PkgConfig::xxhash $<BUILD_INTERFACE:Eigen3::Eigen> ${NLOPT_LIBRARY})
 target_compile_definitions(quiltsim_tools PRIVATE QUILTSIM_VERSION="${PROJECT_VERSION}")
 
 # The pages' styles and scripts are compiled in, so that a page needs no other file.
@@ -18,10 +16,6 @@ foreach(file IN LISTS page_parts CHART_JS)
 endforeach()
 configure_file(report/web_files.cpp.in web_files.cpp @ONLY)
 target_sources(quiltsim_tools PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/web_files.cpp)
-
-find_package(Eigen3 REQUIRED)
-find_library(NLOPT_LIBRARY nlopt REQUIRED)
-target_link_libraries(quiltsim_tools PRIVATE Eigen3::Eigen ${NLOPT_LIBRARY})
 
 add_executable(quiltsim cli/main.cpp)
 target_link_libraries(quiltsim PRIVATE quiltsim_tools)

@@ -11,7 +11,7 @@ fail() {
 }
 
 skip() {
-  [[ -z ${QUILTSIM_NO_SKIPS:-} ]] || fail "$*"
+  [[ ${CI:-} != true ]] || fail "$*"
   echo "Skipped: $*" >&2
   exit 77
 }
@@ -19,7 +19,7 @@ skip() {
 need() {
   local program
   for program in "$@"; do
-    command -v "$program" >/dev/null || skip "$program is not installed; ./dev test-all installs it"
+    command -v "$program" >/dev/null || skip "$program is not installed; CI=true ./dev test installs it"
   done
 }
 

@@ -20,9 +20,7 @@ ExitStatus compile_command(const Arguments& arguments) {
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
   require(!output.empty(), "usage: quiltsim {}", usage.synopsis);
   require(!is_program_file(job.model), "{} is already a program", job.model.string());
-  std::error_code absent;
-  require(!std::filesystem::equivalent(job.model, output, absent),
-          "the program would overwrite its model");
+  require_other_file(job, output);
 
   ProgressLine progress(job);
   const Results results = prepare(job).results;

@@ -100,7 +100,9 @@ OptionGroup compiler_options(Job& job) {
         switch_option("whole-graph", "Choose plans by their neighbours too (default: on)",
                       job.compile.whole_graph),
         {"pool-planner", "graph|baseline", "What plans pools (default: graph)",
-         [&](Text word) { job.compile.baseline_pools = parse_choice(word, {"graph", "baseline"}) == 1; }},
+         [&](Text word) {
+           job.compile.baseline_pools = parse_choice(word, {"graph", "baseline"}) == 1;
+         }},
         {"costs", "FILE", "Plan with the coefficients that calibrate wrote",
          [&](Text file) { job.compile.costs = job.cost_file.emplace(read_costs(file)).costs; }},
         {"plans", "FILE", "Follow the plans in a YAML file",
@@ -190,6 +192,12 @@ void check_result_options(const Job& job, const Reporting& reporting) {
   require(job.simulate.traced_tiles.empty() || !paths.trace.empty(), "--trace-tiles needs --trace");
   require(!job.plan_only || (paths.trace.empty() && reporting.baseline.empty()),
           "--trace and --compare need a simulation, which --plan-only leaves out");
+}
+
+void require_other_file(const Job& job, const std::filesystem::path& program) {
+  std::error_code absent;
+  require(!std::filesystem::equivalent(job.model, program, absent),
+          "the program would overwrite its model");
 }
 
 }  // namespace quiltsim

@@ -25,4 +25,7 @@ OptionGroup result_options(Job& job, Reporting& reporting);
 /// Refuses result options that lack the option that they modify.
 void check_result_options(const Job& job, const Reporting& reporting);
 
+/// Refuses to write a program over the file that it comes from.
+void require_other_file(const Job& job, const std::filesystem::path& program);
+
 }  // namespace quiltsim

@@ -128,9 +128,7 @@ ExitStatus train_command(const Arguments& arguments) {
   check_result_options(job, reporting);
   require(!is_program_file(job.model), "{} is a program, but train needs a model",
           job.model.string());
-  std::error_code absent;
-  require(!std::filesystem::equivalent(job.model, saved_program, absent),
-          "the program would overwrite its model");
+  require_other_file(job, saved_program);
   job.simulate.values = job.simulate.values || !settings.labels.empty() || !saved_model.empty();
 
   ProgressLine progress(job);
