@@ -68,7 +68,9 @@ void require_supported(const ModelFile& model) {
 /// Roughly what importing a node must touch, each time that it is expanded.
 Bytes bytes_of(const NodeDef& node) {
   Bytes total = std::ssize(node.name) + std::ssize(node.kind);
-  const auto add = [&](const std::string& name) { total += std::ssize(name) + Bytes{sizeof name}; };
+  const auto add = [&](const std::string& name) {
+    total += std::ssize(name) + Bytes{sizeof(std::string)};
+  };
   std::ranges::for_each(node.inputs, add);
   std::ranges::for_each(node.outputs, add);
   for (const auto& [name, attribute] : node.attributes) add(name + attribute.reference);
