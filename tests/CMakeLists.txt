@@ -33,6 +33,7 @@ quiltsim_test(compiler/autodiff unit quiltsim_compiler quiltsim_simulator)
 quiltsim_test(compiler/recompute unit quiltsim_compiler)
 quiltsim_test(compiler/scale unit quiltsim_compiler quiltsim_simulator)
 quiltsim_test(compiler/training unit quiltsim_compiler)
+quiltsim_test(end_to_end unit quiltsim_compiler quiltsim_simulator TBB::tbb)
 quiltsim_test(tools unit quiltsim_tools nlohmann_json::nlohmann_json)
 quiltsim_test(tools/studies unit quiltsim_tools nlohmann_json::nlohmann_json ${ONNX_LIBRARY}
   onnx_messages)

@@ -1,0 +1,74 @@
+#include "compiler/memory/allocate.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace quiltsim {
+namespace {
+
+constexpr int64_t kTiles = 6;
+constexpr int32_t kSteps = 12;
+
+std::vector<Block> random_blocks(unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<Block> blocks(random() % 40);
+  for (Block& block : blocks) {
+    block.first_tile = static_cast<int64_t>(random() % kTiles);
+    block.end_tile = block.first_tile + 1 + static_cast<int64_t>(random() % (kTiles - block.first_tile));
+    block.bytes = 8 * static_cast<Bytes>(1 + random() % 20);
+    block.first_step = static_cast<int32_t>(random() % kSteps);
+    block.last_step = block.first_step + static_cast<int32_t>(random() % (kSteps - block.first_step));
+  }
+  return blocks;
+}
+
+bool is_live(const Block& block, int64_t tile, int32_t step) {
+  return tile >= block.first_tile && tile < block.end_tile && step >= block.first_step &&
+         step <= block.last_step;
+}
+
+TEST(Allocator, NeverOverlapsLiveBlocksAndReportsWhatEachTileHolds) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const std::vector<Block> blocks = random_blocks(seed);
+    const std::vector<Address> addresses = allocate(blocks);
+    std::vector<Bytes> tops(kTiles), peaks(kTiles);
+    for (int64_t tile = 0; tile < kTiles; ++tile) {
+      std::vector<Bytes> live(kSteps);
+      for (int32_t step = 0; step < kSteps; ++step) {
+        std::map<Address, Bytes> held;
+        for (size_t k = 0; k < blocks.size(); ++k) {
+          if (!is_live(blocks[k], tile, step)) continue;
+          ASSERT_TRUE(held.emplace(addresses[k], blocks[k].bytes).second) << seed;
+        }
+        Address end = 0;
+        for (const auto& [address, bytes] : held) {
+          ASSERT_GE(address, end) << seed;
+          end = address + bytes;
+          live[step] += bytes;
+        }
+        tops[tile] = std::max(tops[tile], end);
+      }
+      peaks[tile] = std::ranges::max(live);
+      EXPECT_EQ(live_over_time(blocks, tile, kSteps), live) << seed;
+    }
+    EXPECT_EQ(heights(blocks, addresses, kTiles), tops) << seed;
+    EXPECT_EQ(live_peaks(blocks, kTiles), peaks) << seed;
+  }
+}
+
+TEST(Allocator, ReusesMemoryAcrossStepsAndTiles) {
+  const Block blocks[] = {{0, 2, 64, 0, 1}, {0, 2, 64, 2, 3}, {2, 4, 64, 0, 3}};
+  EXPECT_EQ(allocate(blocks), (std::vector<Address>{0, 0, 0}));
+}
+
+TEST(Skyline, PutsABlockOnTheEmptiestTiles) {
+  Skyline skyline({50, 50, 0, 0, 20, 20});
+  EXPECT_EQ(skyline.best_place(2), 2);
+  EXPECT_EQ(skyline.add(2, 4, 40), 0);
+  EXPECT_EQ(skyline.best_place(2), 4);
+  EXPECT_EQ(skyline.add(3, 5, 8), 40);
+}
+
+}  // namespace
+}  // namespace quiltsim

@@ -1,0 +1,187 @@
+#include "compiler/recompute/compile_training.h"
+#include "end_to_end/running.h"
+#include "support/networks.h"
+#include "support/scratch.h"
+
+namespace quiltsim {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+struct Backend : testing::Test, Network {
+  Program checked(const CompileOptions& options = {}) {
+    Program program = compile(graph, machine, options);
+    require_fit(program, options);
+    expect_reference(graph, program, Feeds(graph.steps, feed));
+    return program;
+  }
+
+  void two_layers() {
+    const TensorId hidden = relu("relu", linear("first", input("x", {32, 64}), 64));
+    builder.output("y", linear("second", hidden, 32));
+  }
+
+  /// On one tile of a Bow chip.
+  double compute_cycles(const CompileOptions& options = {}) {
+    const Machine bow = load_machine("bow", {"tiles=1"});
+    return static_cast<double>(simulate(compile(graph, bow, options), bow, {}).timing.tiles[0][0].compute);
+  }
+
+  Machine machine = machine_with({});
+};
+
+TEST_F(Backend, AProductTakesTheCyclesMeasuredOnABowTile) {
+  type = DType::F16;
+  for (const int64_t rows : {16, 100, 512, 2048}) {
+    graph = {};
+    builder.output("y", builder.matmul(input("x", {rows, 16}), weight("w", {16, 16})));
+    const auto measured = static_cast<double>(4 * rows + 332);
+    EXPECT_NEAR(compute_cycles({.partials = DType::F16}), measured, 0.03 * measured) << rows;
+  }
+}
+
+TEST_F(Backend, AnAddTakesTheCyclesMeasuredOnABowTile) {
+  // The measurements, less the 45 cycles of their counter.
+  for (const auto& [size, measured] : {std::pair(10, 285.0), {1024, 1815.0}}) {
+    graph = {};
+    builder.output("y", builder.map(Fn::Add, {input("a", {size}), input("b", {size})}));
+    EXPECT_NEAR(compute_cycles(), measured, 0.03 * measured) << size;
+  }
+}
+
+TEST_F(Backend, ACopyPaysForItsCallAndMovesEightBytesACycle) {
+  builder.output("y", builder.concat({input("a", {1024}), input("b", {1024})}, 0));
+  EXPECT_NEAR(compute_cycles(), 288 + 1024, 0.03 * (288 + 1024));
+}
+
+TEST_F(Backend, TheMemoryCheckCatchesADroppedMessage) {
+  two_layers();
+  const Program whole = checked();
+  ASSERT_FALSE(whole.transfers.empty());
+  for (TransferId id(0); whole.transfers.contains(id); ++id.value) {
+    Program damaged = whole;
+    damaged.transfers[id].messages.pop_back();
+    EXPECT_THROW(simulate(damaged, machine, {.check_memory = true}), InvalidProgram);
+  }
+}
+
+TEST_F(Backend, AViewOutlivesItsSourcesLastDirectUse) {
+  const TensorId source = linear("first", input("x", {32, 32}), 32);
+  const TensorId view = builder.transpose(source, {1, 0});
+  const TensorId later = linear("second", relu("relu", source), 32);
+  builder.output("y", builder.map(Fn::Add, {later, view}));
+  checked();
+}
+
+TEST_F(Backend, WorkingInPlaceSavesMemoryAndKeepsTheValues) {
+  machine.tiles = 1;
+  builder.output("y", relu("relu", input("x", {64, 64})));
+  const Program on = checked(), off = checked({.inplace = false});
+  EXPECT_EQ(off.chips[0].memory.peak() - on.chips[0].memory.peak(), 64 * 64 * 4);
+  EXPECT_EQ(run_checked(on, {feed}).values.stored, run_checked(off, {feed}).values.stored);
+}
+
+TEST_F(Backend, AGathersGradientAddsRepeatedIndicesAcrossTiles) {
+  constexpr int64_t kLookups = 4096;
+  feed["ids"] = Tensor::of_integers(DType::I32, {kLookups}, Shape(kLookups, 1));
+  feed["y.grad"] = Tensor::of_reals(type, {kLookups, 2}, std::vector<double>(2 * kLookups, 1));
+  builder.output("y", builder.gather(weight("table", {2, 2}), builder.input("ids", DType::I32, {kLookups}), 0));
+  graph = grow_training(graph, {.loss = LossKind::External, .gradients = true}).graph;
+  const Program program = checked();
+  const auto is_shared_scatter = [](const ComputePattern& pattern) {
+    return std::holds_alternative<ScatterKernel>(pattern.kernel.body) &&
+           pattern.vertices[0].extents.back() * pattern.vertices[0].extents[0] < kLookups;
+  };
+  EXPECT_TRUE(std::ranges::any_of(program.compute_patterns, is_shared_scatter));
+  EXPECT_EQ(Reference(graph).step(feed).at("table.grad").reals(),
+            (std::vector<double>{0, 0, kLookups, kLookups}));
+}
+
+TEST_F(Backend, ADepthwiseConvolutionIsCutAcrossItsGroups) {
+  constexpr int64_t kGroups = 10'240;
+  machine.tiles = 1472;
+  type = DType::F16;
+  const Access image{{Index::of(0), Index::of(1) + Index::of(2) + -1}};
+  const Access taps{{Index::of(0), Index::of(2)}};
+  builder.origin = {"conv", "Conv"};
+  builder.output("y", builder.compute({{kGroups, 4, 3}, AxisSet::of(2), {image, taps}, op::Product{}},
+                                      {input("x", {kGroups, 4}), weight("w", {kGroups, 3})})[0]);
+  const Program program = checked();
+  EXPECT_LE(std::ranges::find(program.rows, "conv", &Row::name)->plans[0].chosen.chunks[0], 64);
+}
+
+TEST_F(Backend, AFixedProgramIsNeverSlowerWithMoreBandwidth) {
+  classifier(3, 48, 64);
+  for (const std::string topology : {"all-to-all", "mesh"}) {
+    machine = machine_with({"exchange.topology=" + topology});
+    const Program program = compile(graph, machine, {.scale = {.phases = 2}});
+    for (const auto& [key, unit] : {std::pair("exchange.bytes_per_cycle", 1.0),
+                                    {"tile.matrix.weight_bytes_per_cycle", 1.0},
+                                    {"host.bytes_per_second", 1e9},
+                                    {"remote.bytes_per_second", 1e9}}) {
+      std::vector<Cycles> cycles;
+      for (const double rate : {1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 64}) {
+        const Machine faster = with_overrides(machine, {fmt::format("{}={}", key, rate * unit)});
+        cycles.push_back(simulate(program, faster, {}).timing.cycles);
+      }
+      EXPECT_TRUE(std::ranges::is_sorted(cycles, std::greater{})) << key << " on " << topology;
+      EXPECT_LT(cycles.back(), cycles.front()) << key << " on " << topology;
+    }
+  }
+}
+
+TEST_F(Backend, RecomputedWorkIsNotUseful) {
+  classifier(4);
+  const auto flops = [&](RecomputeMode mode) {
+    double total = 0;
+    for (const Row& row : compile_training(grow_training(graph, {}), machine, {}, {mode}).rows)
+      total += row.flops;
+    return total;
+  };
+  EXPECT_EQ(flops(RecomputeMode::All), flops(RecomputeMode::None));
+  EXPECT_EQ(flops(RecomputeMode::Standard), flops(RecomputeMode::None));
+}
+
+struct Plans : Backend {
+  Plans() { two_layers(); }
+
+  Pins read(const std::string& text) { return read_plans(scratch.write("plans.yaml", text)); }
+  Program following(const Pins& pins) {
+    Program program = checked({.pins = pins});
+    require_followed(pins, program);
+    return program;
+  }
+  /// The saved plans, with other splits for the first product.
+  Pins with_splits(const Shape& splits, const Shape& chunks = {}) {
+    const PinnedStep step{"first"};
+    return {{step, {read(plans_to_yaml(checked())).at(step).form, splits, chunks}}};
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(Plans, ThatWereSavedCompileAgain) {
+  const std::string saved = plans_to_yaml(checked());
+  EXPECT_EQ(plans_to_yaml(following(read(saved))), saved);
+}
+
+TEST_F(Plans, ThatWereEditedAreFollowed) {
+  const Program program = following(with_splits({3, 2, 2}));
+  EXPECT_EQ(std::ranges::find(program.rows, "first", &Row::name)->plans[0].chosen.chunks,
+            (Shape{11, 32, 32}));
+}
+
+TEST_F(Plans, ThatCannotBeFollowedAreRefused) {
+  const auto refuses = [&](const Pins& pins, const std::string& cause) {
+    EXPECT_THAT([&] { following(pins); }, ThrowsMessage<InputError>(HasSubstr(cause)));
+  };
+  refuses(with_splits({2, 1, 1}, {8, 64, 64}), "do not cover the 32 points");
+  refuses(with_splits({32, 1, 1}), "needs 32 tiles");
+  refuses(with_splits({2, 2}), "needs 3 numbers");
+  refuses({{{"third"}, {"vector", {1}}}}, "does not have");
+  refuses({{{"first"}, {"magic", {1, 1, 1}}}}, "not one of its forms");
+}
+
+}  // namespace
+}  // namespace quiltsim

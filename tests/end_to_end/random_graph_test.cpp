@@ -1,0 +1,202 @@
+// QUILTSIM_SEEDS="FIRST COUNT" tries other seeds than the usual ones.
+
+#include "end_to_end/random_graph.h"
+
+#include <tbb/global_control.h>
+
+#include <regex>
+
+#include "compiler/recompute/compile_training.h"
+#include "end_to_end/running.h"
+
+namespace quiltsim {
+namespace {
+
+std::vector<std::string> random_overrides(Dice& dice) {
+  std::vector<std::string> overrides = {
+      fmt::format("tiles={}", dice.pick<int>({1, 2, 3, 4, 6, 7, 16, 16, 30, 64, 101, 256}))};
+  const auto vary = [&](const char* key, const std::vector<const char*>& values) {
+    if (dice.one_in(4)) overrides.push_back(fmt::format("{}={}", key, dice.pick(values)));
+  };
+  vary("tile.workers", {"1", "2", "5", "8"});
+  vary("tile.vector_bytes", {"4", "16", "32", "64"});
+  vary("tile.matrix.fp16.inputs", {"1", "4", "6", "8", "32"});
+  vary("tile.matrix.fp16.outputs", {"1", "3", "4", "32"});
+  vary("tile.matrix.fp16_partials.inputs", {"4", "32"});
+  vary("tile.matrix.fp32.inputs", {"1", "3", "4", "16"});
+  vary("tile.matrix.fp32.outputs", {"2", "5", "8"});
+  vary("tile.narrow.groups", {"1", "3", "8"});
+  vary("tile.narrow.window", {"1", "3", "9"});
+  vary("exchange.paired", {"false"});
+  vary("exchange.topology", {"mesh"});
+  vary("exchange.bytes_per_cycle", {"1", "8", "64"});
+  // Small tensors spread over many tiles only if steps are cheap.
+  if (dice.one_in(2)) {
+    overrides.insert(overrides.end(),
+                     {"sync.cycles=0", "tile.launch_cycles=0", "exchange.min_latency_cycles=1",
+                      "exchange.max_latency_cycles=2", "exchange.run_cycles=0"});
+  }
+  if (dice.one_in(3)) {
+    overrides.push_back(fmt::format("tile.sram_bytes={}", 1024 << dice.between(0, 5)));
+    overrides.emplace_back("tile.kernel_bytes=0");
+  }
+  return overrides;
+}
+
+CompileOptions random_options(Dice& dice) {
+  CompileOptions options;
+  if (dice.one_in(3)) options.partials = DType::F16;
+  if (dice.one_in(6)) options.memory_budget = 1024;
+  options.inplace = !dice.one_in(4);
+  options.merge_exchanges = !dice.one_in(4);
+  options.whole_graph = !dice.one_in(4);
+  if (dice.one_in(6)) options.scale.phases = kAutoPhases;
+  return options;
+}
+
+/// The refusal of an unknown form lists those that the step has.
+std::vector<std::string> forms_of(const PinnedStep& step, const Graph& graph,
+                                  const Machine& machine, CompileOptions options) {
+  options.pins[step] = {"?", {1}};
+  std::vector<std::string> forms;
+  try {
+    compile(graph, machine, options);
+  } catch (const InputError& error) {
+    const std::string text = error.what();
+    const std::regex quoted("[:,] '([^'?]+)'");
+    for (std::sregex_iterator it(text.begin(), text.end(), quoted), end; it != end; ++it)
+      forms.push_back((*it)[1]);
+  }
+  return forms;
+}
+
+/// Pins random forms and cuts, and keeps those that are allowed.
+void pin_at_random(Dice& dice, const Graph& graph, CompileOptions options, Program& program) {
+  const Machine machine = program.machine;
+  options.cache = make_plan_cache();
+  for (int attempt = 0; attempt < 6; ++attempt) {
+    const Row row = dice.pick(program.rows);
+    if (row.plans.empty()) continue;
+    const PinnedStep step{row.name, row.pass, dice.between(0, std::ssize(row.plans) - 1)};
+    const std::vector<std::string> forms = forms_of(step, graph, machine, options);
+    if (forms.empty()) continue;
+    Pin pin{dice.pick(forms), {}, row.plans[step.step].extents};
+    int64_t tiles = machine.tiles;
+    for (int64_t& chunk : pin.chunks) {
+      const int64_t extent = chunk;
+      if (dice.one_in(2)) continue;
+      chunk = round_up(ceil_div(extent, dice.between(1, std::min(tiles, extent))),
+                       dice.pick<int64_t>({1, 2, 4}));
+      tiles /= ceil_div(extent, chunk);
+    }
+    CompileOptions pinned = options;
+    pinned.pins[step] = pin;
+    try {
+      program = compile(graph, machine, pinned);
+      options = pinned;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+}
+
+void expect_consistent(const Graph& graph, Program program, const Feeds& feeds) {
+  // A program that is too large for a small SRAM still has to be right.
+  program.machine.tile.sram_bytes = std::max<Bytes>(
+      program.machine.tile.sram_bytes, round_up(program.chips[0].memory.peak(), 1024));
+  const Timing timing = expect_reference(graph, program, feeds).timing;
+  EXPECT_EQ(simulate(program, program.machine, {}).timing.cycles, timing.cycles);
+  Cycles sum = timing.idle[0];
+  for (const CycleSplit& row : timing.rows) sum += row.total();
+  EXPECT_EQ(sum, timing.cycles);
+  double ideal = 0;
+  for (const Row& row : program.rows) ideal += row.ideal_cycles;
+  EXPECT_LE(ideal, static_cast<double>(timing.cycles));
+}
+
+Feeds feeds_of(RandomGraph& random, int64_t count) {
+  Feeds feeds;
+  while (std::ssize(feeds) < count) feeds.push_back(random.feed());
+  return feeds;
+}
+
+using Property = std::function<void(Dice&, RandomGraph&, const Machine&)>;
+
+void for_random_graphs(unsigned count, bool smooth, const Property& property) {
+  unsigned first = 0;
+  if (const char* seeds = std::getenv("QUILTSIM_SEEDS")) std::istringstream(seeds) >> first >> count;
+  for (unsigned seed = first; seed < first + count; ++seed) {
+    Dice dice{std::mt19937(seed)};
+    const std::vector<std::string> overrides = random_overrides(dice);
+    RandomGraph random(dice, smooth);
+    SCOPED_TRACE(fmt::format("seed {} on {}{}", seed, testing::PrintToString(overrides),
+                             count == 1 ? "\n" + to_string(random.graph) : ""));
+    EXPECT_NO_THROW(property(dice, random, machine_with(overrides)));
+  }
+}
+
+TEST(RandomGraphs, MatchTheReference) {
+  for_random_graphs(80, false, [](Dice& dice, RandomGraph& random, const Machine& machine) {
+    Graph& graph = random.graph;
+    CompileOptions options = random_options(dice);
+    const bool assigns = graph.ops.back().as<op::Assign>() != nullptr;
+    if (assigns) graph.steps = 3;
+    if (!assigns && dice.one_in(6)) options.scale.micro_batches = 2;
+    if (machine.tiles > 4 && dice.one_in(6)) options.scale.overlap = true;
+    expect_consistent(graph, compile(graph, machine, options),
+                      feeds_of(random, graph.steps * options.scale.micro_batches));
+  });
+}
+
+TEST(RandomGraphs, MatchTheReferenceWithAnyPinnedPlan) {
+  for_random_graphs(25, false, [](Dice& dice, RandomGraph& random, const Machine& machine) {
+    const CompileOptions options{.partials = dice.pick<DType>({DType::F16, DType::F32})};
+    Program program = compile(random.graph, machine, options);
+    pin_at_random(dice, random.graph, options, program);
+    expect_consistent(random.graph, program, feeds_of(random, 1));
+  });
+}
+
+TEST(RandomGraphs, TrainAsTheReferenceDoes) {
+  for_random_graphs(25, true, [](Dice& dice, RandomGraph& random, const Machine& machine) {
+    const TrainingOptions options{.loss = dice.one_in(3) ? LossKind::MeanSquare : LossKind::External,
+                                  .optimizer = {.momentum = dice.pick<double>({0, 0.9})},
+                                  .steps = 2,
+                                  .gradients = true,
+                                  .input_gradients = true};
+    std::optional<TrainingGraph> training;
+    try {
+      training = grow_training(random.graph, options);
+    } catch (const InputError&) {
+      return;  // The loss depends on no weight.
+    }
+    using enum RecomputeMode;
+    const RecomputeOptions recompute{dice.pick<RecomputeMode>({None, Standard, All, Auto})};
+    const Graph& graph = training->graph;
+    Feeds feeds = feeds_of(random, options.steps);
+    for (NamedTensors& feed : feeds) {
+      for (const Op& op : graph.ops) {
+        if (const auto* input = op.as<op::Input>())
+          feed.try_emplace(input->name, random_tensor(dice.engine, DType::F32, graph.shape(op.outputs[0])));
+      }
+    }
+    expect_consistent(graph, compile_training(*training, machine, random_options(dice), recompute), feeds);
+  });
+}
+
+TEST(RandomGraphs, GiveTheSameBytesWithAnyNumberOfThreads) {
+  for_random_graphs(10, true, [](Dice&, RandomGraph& random, Machine machine) {
+    machine.tile.sram_bytes = 1 << 20;
+    const Feeds feeds = feeds_of(random, 1);
+    const auto run_with = [&](size_t threads) {
+      const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
+      const Program program = compile(random.graph, machine, {});
+      const Simulation simulation = run_checked(program, feeds);
+      return std::tuple(plans_to_yaml(program), simulation.timing.cycles, simulation.values.stored);
+    };
+    EXPECT_TRUE(run_with(1) == run_with(4));
+  });
+}
+
+}  // namespace
+}  // namespace quiltsim
