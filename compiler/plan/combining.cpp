@@ -66,14 +66,16 @@ std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
     const auto* compute = op.as<op::Compute>();
     for (size_t k = 0; compute && k < op.inputs.size(); ++k) {
       // A tensor that has no layout yet will get the right lanes anyway.
-      const bool was_placed = std::exchange(placed[op.inputs[k]], 1) != 0;
-      if (!was_placed || !std::holds_alternative<op::Product>(compute->body) ||
+      if (placed[op.inputs[k]] == 0 || !std::holds_alternative<op::Product>(compute->body) ||
           summed_dimension(*compute, k) < 0)
         continue;
       const TensorId turned = graph.tensors.add(graph.tensors[op.inputs[k]]);
       graph.ops.push_back(
           copy_op(graph, {std::exchange(op.inputs[k], turned)}, {turned}, op.origin));
       roles.push_back(Role::Turns);
+    }
+    for (const TensorId input : op.inputs) {
+      if (compute && placed.contains(input)) placed[input] = 1;
     }
     for (const TensorId output : op.outputs) placed[output] = compute ? 1 : 0;
     const int parts_rank = compute ? std::popcount(compute->reduced.bits) : 0;
