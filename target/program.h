@@ -256,7 +256,7 @@ struct Row {
   std::string plan;
   int32_t segment = -1;  ///< The recompute segment that it belongs to.
   Cycles estimated_cycles = 0;
-  double flops = 0;         ///< Useful ones: padding does not count.
+  double flops = 0;         ///< Useful ones: padding and recomputation do not count.
   double ideal_cycles = 0;  ///< Those FLOPs at one chip's peak for their types.
   std::vector<CostTerm> terms;
   std::vector<PlanRecord> plans;  ///< For each of its compute steps that a user can pin.

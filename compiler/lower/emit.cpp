@@ -186,6 +186,7 @@ class Emitter {
     row.fused = std::move(merged.fused);
     row.plan += (row.plan.empty() ? "" : " | ") + to_string(plan.candidate, plan.weighing.turn);
     if (!is_optional(schedule_.roles[position])) row.plans.push_back(record_of(plan));
+    if (op.origin.pass == Pass::Recompute) return;
     const double flops = useful_flops(*plan.problem) * executions(op.origin.section);
     row.flops += flops;
     if (flops > 0)
