@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/alias/graph_aliases.h"
+
 namespace quiltsim {
 namespace {
 
@@ -30,16 +32,17 @@ class Drafter {
         graph_(schedule.graph),
         routines_(routines),
         inplace_(inplace),
+        aliases_(graph_),
         buffer_of_(graph_.tensors.size()),
         variable_of_(graph_.tensors.size()),
         last_read_(graph_.tensors.size()) {
-    for (auto position = std::ssize(graph_.ops) - 1; position >= 0; --position) {
+    for (size_t position = 0; position < graph_.ops.size(); ++position) {
       const Op& op = graph_.ops[position];
       if (op.as<op::Assign>()) variable_of_[op.inputs[1]] = op.inputs[0];
       const bool skipped = op.as<op::Compute>() && !schedule.plans[position];
       for (size_t k = 0; k < op.inputs.size(); ++k) {
-        size_t& last = last_read_[op.inputs[k]];
-        last = std::max<size_t>(last, skipped ? last_read_[op.outputs[k]] : position);
+        last_read_[op.inputs[k]] = position;
+        if (skipped) aliases_.link_in_place(op.outputs[k], op.inputs[k]);
       }
     }
   }
@@ -96,6 +99,13 @@ class Drafter {
                               .owner = static_cast<int32_t>(position)});
   }
 
+  /// Whether no later op reads any tensor that shares storage with this one.
+  bool dies_at(TensorId tensor, size_t position) const {
+    return !draft.buffers[buffer_of_[tensor]].stored &&
+           std::ranges::all_of(aliases_.aliases(tensor),
+                               [&](TensorId alias) { return last_read_[alias] <= position; });
+  }
+
   /// An operand that output `result` can overwrite point by point.
   BufferId overwritable(size_t position, const Plan& plan, const draft::Compute& step,
                         size_t result) const {
@@ -115,11 +125,10 @@ class Drafter {
       const BufferId buffer = step.operands[k];
       const Route* route = step.routine->routes[k];
       const Access& read = problem.compute.reads[k];
-      const bool dies =
-          route || (last_read_[op.inputs[k]] == position && !draft.buffers[buffer].stored);
-      if (dies && read.guards.empty() && read.digits.empty() &&
+      if (read.guards.empty() && read.digits.empty() &&
           std::ranges::count(step.operands, buffer) == 1 &&
-          arrangement(read.dims, route ? route->buffer : plan.reads[k]->layout) == wanted) {
+          arrangement(read.dims, route ? route->buffer : plan.reads[k]->layout) == wanted &&
+          (route || dies_at(op.inputs[k], position))) {
         return buffer;
       }
     }
@@ -162,6 +171,7 @@ class Drafter {
   const Graph& graph_;
   const Routines& routines_;
   bool inplace_;
+  GraphAliases aliases_;  ///< A copy that the plans leave out is an alias of its source.
   Table<TensorId, BufferId> buffer_of_;
   Table<TensorId, TensorId> variable_of_;
   Table<TensorId, size_t> last_read_;
