@@ -6,9 +6,6 @@
 namespace quiltsim {
 namespace {
 
-using testing::HasSubstr;
-using testing::ThrowsMessage;
-
 struct Backend : testing::Test, Network {
   Program checked(const CompileOptions& options = {}) {
     Program program = compile(graph, machine, options);
@@ -25,7 +22,8 @@ struct Backend : testing::Test, Network {
   /// On one tile of a Bow chip.
   double compute_cycles(const CompileOptions& options = {}) {
     const Machine bow = load_machine("bow", {"tiles=1"});
-    return static_cast<double>(simulate(compile(graph, bow, options), bow, {}).timing.tiles[0][0].compute);
+    return static_cast<double>(
+        simulate(compile(graph, bow, options), bow, {}).timing.tiles[0][0].compute);
   }
 
   Machine machine = machine_with({});
@@ -74,6 +72,12 @@ TEST_F(Backend, AViewOutlivesItsSourcesLastDirectUse) {
   checked();
 }
 
+TEST_F(Backend, AnInputMayBeMultipliedByItself) {
+  const TensorId x = input("x", {8, 32});
+  builder.output("y", builder.matmul(x, builder.transpose(x, {1, 0})));
+  checked();
+}
+
 TEST_F(Backend, WorkingInPlaceSavesMemoryAndKeepsTheValues) {
   machine.tiles = 1;
   builder.output("y", relu("relu", input("x", {64, 64})));
@@ -86,7 +90,8 @@ TEST_F(Backend, AGathersGradientAddsRepeatedIndicesAcrossTiles) {
   constexpr int64_t kLookups = 4096;
   feed["ids"] = Tensor::of_integers(DType::I32, {kLookups}, Shape(kLookups, 1));
   feed["y.grad"] = Tensor::of_reals(type, {kLookups, 2}, std::vector<double>(2 * kLookups, 1));
-  builder.output("y", builder.gather(weight("table", {2, 2}), builder.input("ids", DType::I32, {kLookups}), 0));
+  builder.output("y", builder.gather(weight("table", {2, 2}),
+                                     builder.input("ids", DType::I32, {kLookups}), 0));
   graph = grow_training(graph, {.loss = LossKind::External, .gradients = true}).graph;
   const Program program = checked();
   const auto is_shared_scatter = [](const ComputePattern& pattern) {
@@ -105,8 +110,9 @@ TEST_F(Backend, ADepthwiseConvolutionIsCutAcrossItsGroups) {
   const Access image{{Index::of(0), Index::of(1) + Index::of(2) + -1}};
   const Access taps{{Index::of(0), Index::of(2)}};
   builder.origin = {"conv", "Conv"};
-  builder.output("y", builder.compute({{kGroups, 4, 3}, AxisSet::of(2), {image, taps}, op::Product{}},
-                                      {input("x", {kGroups, 4}), weight("w", {kGroups, 3})})[0]);
+  builder.output("y",
+                 builder.compute({{kGroups, 4, 3}, AxisSet::of(2), {image, taps}, op::Product{}},
+                                 {input("x", {kGroups, 4}), weight("w", {kGroups, 3})})[0]);
   const Program program = checked();
   EXPECT_LE(std::ranges::find(program.rows, "conv", &Row::name)->plans[0].chosen.chunks[0], 64);
 }
@@ -174,7 +180,7 @@ TEST_F(Plans, ThatWereEditedAreFollowed) {
 
 TEST_F(Plans, ThatCannotBeFollowedAreRefused) {
   const auto refuses = [&](const Pins& pins, const std::string& cause) {
-    EXPECT_THAT([&] { following(pins); }, ThrowsMessage<InputError>(HasSubstr(cause)));
+    EXPECT_THAT([&] { following(pins); }, RefusesWith(cause));
   };
   refuses(with_splits({2, 1, 1}, {8, 64, 64}), "do not cover the 32 points");
   refuses(with_splits({32, 1, 1}), "needs 32 tiles");

@@ -51,7 +51,9 @@ inline Simulation expect_reference(const Graph& graph, const Program& program, c
   Reference reference(graph);
   for (size_t k = 0; k < feeds.size(); ++k) {
     for (const auto& [name, wanted] : reference.step(feeds[k])) {
-      EXPECT_TRUE(agrees(outputs.at(name).at(k), wanted, !name.starts_with("exact")))
+      // An empty tensor never crosses the link, so it does not come once for each step.
+      EXPECT_TRUE(agrees(outputs.at(name).at(wanted.size() == 0 ? 0 : k), wanted,
+                         !name.starts_with("exact")))
           << name << " in turn " << k;
     }
   }

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <map>
 #include <random>
 
 namespace quiltsim {
@@ -15,10 +17,12 @@ std::vector<Block> random_blocks(unsigned seed) {
   std::vector<Block> blocks(random() % 40);
   for (Block& block : blocks) {
     block.first_tile = static_cast<int64_t>(random() % kTiles);
-    block.end_tile = block.first_tile + 1 + static_cast<int64_t>(random() % (kTiles - block.first_tile));
+    block.end_tile =
+        block.first_tile + 1 + static_cast<int64_t>(random() % (kTiles - block.first_tile));
     block.bytes = 8 * static_cast<Bytes>(1 + random() % 20);
     block.first_step = static_cast<int32_t>(random() % kSteps);
-    block.last_step = block.first_step + static_cast<int32_t>(random() % (kSteps - block.first_step));
+    block.last_step =
+        block.first_step + static_cast<int32_t>(random() % (kSteps - block.first_step));
   }
   return blocks;
 }
