@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 #include <iterator>
 #include <sstream>
@@ -16,7 +17,11 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr int64_t kDefaultPrograms = 256;
+/// Fewer on a large machine, where each takes longer.
+int64_t default_programs(const Machine& machine) {
+  constexpr int64_t kTilesInAll = 400'000;
+  return std::clamp<int64_t>(kTilesInAll / machine.tiles, 16, 256);
+}
 
 struct Calibration {
   std::filesystem::path output, measured;
@@ -30,7 +35,7 @@ OptionGroup calibration_options(Calibration& settings) {
       "Calibration",
       {path_option("output,o", "FILE", "The cost file, or with --measured the machine file",
                    settings.output),
-       {"programs", "N", "Sample programs to simulate (default: 256)",
+       {"programs", "N", "Sample programs to simulate (default: up to 256)",
         [&](Text text) { settings.programs = parse_integer(text, 8, 10'000); }},
        path_option("measured", "FILE.csv", "Fit machine keys to these timings", settings.measured),
        {"fit", "KEY", "A key to fit; repeatable (default: overheads, latencies, the host)",
@@ -104,7 +109,8 @@ ExitStatus calibrate_command(const Arguments& arguments) {
   std::string text;
   if (settings.measured.empty()) {
     require(settings.keys.empty() && !settings.decimal_mark, "--fit and --decimal need --measured");
-    const CostSamples samples = sample_costs(machine, settings.programs.value_or(kDefaultPrograms));
+    const CostSamples samples =
+        sample_costs(machine, settings.programs.value_or(default_programs(machine)));
     const CostFit fit = fit_costs(samples.fitted);
     output.write(costs_to_yaml(fit.costs, machine));
     text = describe(fit, samples);
