@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/passes/baseline_pools.h"
 #include "compiler/plan/placement.h"
@@ -192,7 +193,9 @@ class Chooser {
     for (size_t k = 0; k < requests.size(); ++k) {
       const bool last_hope = longer.empty() && k + 1 == requests.size();
       for (const Plan& plan : plans_for(requests[k], position, last_hope)) {
-        longer.push_back({askers[k]->recent, askers[k]->cost + plan.weighing.cost,
+        const bool shared = in_use_.contains(&plan) || std::ranges::count(askers[k]->recent, &plan, &Decision::plan) != 0;
+        const double cost = plan.weighing.cost - (shared ? plan.weighing.code_cost : 0);
+        longer.push_back({askers[k]->recent, askers[k]->cost + cost,
                           plan.weighing.outlook, plan.writes[0]});
         longer.back().recent.push_back({position, &plan});
       }
@@ -235,6 +238,7 @@ class Chooser {
     for (Path& path : paths_) path.recent.erase(path.recent.begin());
     const Op& op = graph_.ops[decision.op];
     schedule_.plans[decision.op] = decision.plan;
+    in_use_.insert(decision.plan);
     for (size_t k = 0; decision.plan && k < op.inputs.size(); ++k) {
       schedule_.placements[op.inputs[k]] = decision.plan->reads[k];
     }
@@ -255,6 +259,7 @@ class Chooser {
   Table<TensorId, TensorId> variable_of_;
   std::map<std::tuple<std::string, Pass, int32_t>, int64_t> steps_seen_;
   pooling::Planner pools_;
+  std::unordered_set<const Plan*> in_use_;
   std::vector<Path> paths_;  ///< Cheapest first.
 };
 

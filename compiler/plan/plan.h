@@ -48,6 +48,7 @@ struct Weighing {
   Features features;
   double cycles = 0;
   double cost = 0;     ///< The objective.
+  double code_cost = 0;  ///< The part of it that an equal layer, which shares the code, is spared.
   double outlook = 0;  ///< What combining its partial results is likely to cost a later step.
   Bytes temporary_bytes = 0;
   int pair_axis = -1;  ///< Cells that differ along it share tile pairs.

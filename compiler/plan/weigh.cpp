@@ -40,9 +40,10 @@ Bytes result_bytes_of(const Problem& problem, const Form& form, const Grid& grid
   for (size_t k = 0; k < problem.outputs.size(); ++k) {
     const AxisSet axes = problem.per_row(k) ? grid.all() - problem.compute.reduced : grid.all();
     const DType type = problem.outputs[k];
-    bytes +=
-        grid.chunk_points(axes - AxisSet::of(lane)) *
-        (axes.has(lane) ? round_up(grid.chunks[lane], vector_lanes(type, machine)) * size_of(type)
+    const int64_t chunk = grid.chunks[lane];
+ const int64_t group = chunk < grid.extents[lane] ? 1 : group_for(type, chunk, chunk, machine);
+ bytes += grid.chunk_points(axes - AxisSet::of(lane)) *
+        (axes.has(lane) ? round_up(chunk, group) * size_of(type)
                         : round_up(size_of(type), kWordBytes));
   }
   return bytes;
@@ -98,13 +99,18 @@ class Scales {
     }
     result_.features.add(vertex.features, turns);
     if (move_count_ > 0) result_.features.add(exchange_step_features(machine), turns);
+    // Each turn has descriptors of its own, and its messages are shorter.
+    const auto calls = static_cast<double>(1 + std::ranges::count(form_.kernel.staged, true));
+    const double code = code_bytes_ * std::sqrt(turns);
+    result_.code_cost = objective_.pressure.byte_price * code;
+    lasting_bytes_ += turns * calls * static_cast<double>(machine.tile.descriptor_bytes) + code;
     result_.row_axes = vertex.row_axes;
     result_.temporary_bytes = operands + partials;
     const Bytes excess =
         std::max<Bytes>(0, result_.temporary_bytes - objective_.pressure.temporary_limit);
     result_.cycles = objective_.model.cycles(result_.features);
     result_.cost =
-        result_.cycles + kExcessPrice * static_cast<double>(excess) +
+        result_.cycles + kExcessPrice * (1 + objective_.pressure.byte_price) * static_cast<double>(excess) +
         objective_.pressure.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
     if (problem_.may_share)
       result_.outlook = combining_outlook(problem_, grid_, results, objective_);
@@ -148,8 +154,7 @@ class Scales {
     }
     buffer_bytes_ += static_cast<Bytes>(move.traffic.received_bytes);
     // Senders hold as much code as receivers do, over the chip.
-    lasting_bytes_ +=
-        move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
+    code_bytes_ += move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
         (1 + move.traffic.receivers / static_cast<double>(grid_.cell_count(grid_.all())));
   }
 
@@ -181,6 +186,7 @@ class Scales {
   size_t move_count_ = 0;
   Bytes buffer_bytes_ = 0;
   double lasting_bytes_ = 0;
+  double code_bytes_ = 0;
 };
 
 }  // namespace
