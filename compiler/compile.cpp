@@ -147,7 +147,7 @@ GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& op
     costs.cycles[position] += options.costs.cycles(step_features(step, schedule, machine));
     if (const Plan* plan = schedule.plans[step.op]) {
       costs.temporary_bytes[position] =
-          std::max(costs.temporary_bytes[position], plan->weighing.temporary_bytes);
+          std::max(costs.temporary_bytes[position], plan->weighing.most_bytes);
     }
   }
   for (TensorId tensor(0); costs.tile_bytes.contains(tensor); ++tensor.value) {
@@ -156,7 +156,7 @@ GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& op
   }
   const MemoryUse& use = attempt->map.use;
   costs.peak_bytes = use.peak();
-  costs.lasting_bytes = use.resident_bytes + use.code_bytes[use.fullest_tile];
+
   return costs;
 }
 

@@ -14,13 +14,16 @@ namespace quiltsim {
 struct PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache();
 
+inline constexpr int kThriftLevels = 5;
+
 struct CompileOptions {
   DType partials = DType::F32;  ///< For the sums of fp16 contractions.
   Bytes memory_budget = 0;      ///< For each tile; 0 means all of SRAM.
   bool inplace = true;
   bool merge_exchanges = true;
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
-  bool squeeze = true;      ///< Trades speed for memory if the fastest plans do not fit.
+  int thrift = 0;           ///< How much speed the first attempt gives up for memory.
+  bool squeeze = true;      ///< Goes on to greater thrift while the graph does not fit.
   ScaleOptions scale;
   bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
   CostModel costs;
@@ -43,9 +46,8 @@ struct GraphCosts {
   std::vector<double> cycles;          ///< For each op, one execution.
   std::vector<Bytes> temporary_bytes;  ///< For each op, on one tile.
   Table<TensorId, Bytes>
-      tile_bytes;           ///< For each tensor, on one tile; an even share if fused away.
-  Bytes peak_bytes = 0;     ///< As `compile` would report it.
-  Bytes lasting_bytes = 0;  ///< The residents and code within that.
+      tile_bytes;        ///< For each tensor, on one tile; an even share if fused away.
+  Bytes peak_bytes = 0;  ///< As `compile` would report it.
 };
 GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& options);
 

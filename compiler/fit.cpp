@@ -8,51 +8,94 @@
 namespace quiltsim {
 namespace {
 
-/// What each attempt to fit charges for a lasting byte: all of SRAM costs this share of the time.
-constexpr double kMemoryShares[] = {0, 0, 0.1, 0.1, 0.5};
+/// One way of weighing memory against speed.
+struct Thrift {
+  double time_share;       ///< All of a tile's memory, taken for good, costs this share of the run.
+  double temporary_share;  ///< Of a tile's memory, for one step's buffers.
+
+  Bytes least_cell_bytes;
+};
+constexpr Thrift kThrifts[] = {
+    {0, 0.67, 32}, {0.02, 0.3, 128}, {0.15, 0.17, 256}, {0.3, 0.14, 256}, {0.15, 0.05, 256}};
+static_assert(std::size(kThrifts) == kThriftLevels);
+
 /// With room to spare, a byte's price only breaks ties.
 constexpr double kLeastBytePrice = 0.02;
-constexpr Bytes kVariableCellBytes = 32;
-constexpr Bytes kWeightCellBytes = 256;
-constexpr Bytes kLeanCellBytes = 768;
-/// An exchange may start early if its buffers take at most this share of SRAM.
+/// Weights that are never updated lose nothing by lying in larger cells.
+constexpr Bytes kConstantCellBytes = 256;
+/// An exchange may start early if its buffers take at most this share of a tile's memory.
 constexpr Bytes kEarlyShare = 64;
 
-double cycles_of(const Schedule& schedule) {
+/// Few distinct values keep similar graphs on the same plans.
+double coarsened(double value) { return std::exp2(std::ceil(std::log2(value + 1))); }
+
+double even_share(const Graph& graph, const std::vector<TensorId>& tensors,
+                  const Machine& machine) {
+  double bytes = 0;
+  for (const TensorId tensor : tensors)
+    bytes += static_cast<double>(element_count(graph.shape(tensor)) * size_of(graph.type(tensor)));
+  return bytes / static_cast<double>(machine.tiles);
+}
+
+/// The orders of magnitude of a graph's time and memory. Nothing here depends on the budget, so a
+/// budget equal to a reported peak is met by the same attempt.
+struct Magnitudes {
+  Magnitudes(const Graph& graph, const Machine& machine) {
+    const MatrixMode& mode = machine.tile.matrix.fp16;
+    const double products = static_cast<double>(mode.inputs * mode.outputs * machine.tiles) /
+                            static_cast<double>(mode.cycles);
+    for (const Op& op : graph.ops) {
+      trains = trains || op.as<op::Assign>();
+      if (op.origin.pass == Pass::Recompute) continue;
+      const double results = even_share(graph, op.outputs, machine);
+      bytes += results;
+      const auto* compute = op.as<op::Compute>();
+      if (!compute) continue;
+      cycles += results + static_cast<double>(machine.tile.launch_cycles + machine.sync.cycles);
+      if (std::holds_alternative<op::Product>(compute->body)) {
+        cycles +=
+            static_cast<double>(volume(compute->extents, AxisSet::first(kMaxRank))) / products;
+      }
+    }
+    cycles = coarsened(cycles);
+    bytes = std::min(coarsened(bytes), static_cast<double>(machine.tile.sram_bytes));
+  }
+
   double cycles = 0;
-  for (const Plan* plan : schedule.plans) cycles += plan ? plan->weighing.cycles : 0;
-  return cycles;
+  double bytes = 0;
+  bool trains = false;
+};
+
+std::vector<Pressure> pressures_at(int level, const Graph& graph, const Magnitudes& size,
+                                   const Machine& machine) {
+  const auto [time_share, temporary_share, least_cell_bytes] = kThrifts[level];
+  const auto sram = static_cast<double>(machine.tile.sram_bytes);
+  std::vector<Pressure> pressures;
+  for (const Op& op : graph.ops) {
+    // A limit below the op's own share of its results would cost much and save little.
+    const double floor =
+        std::min(1.5 * even_share(graph, op.outputs, machine), kThrifts[0].temporary_share * sram);
+    const double limit = std::max(floor, temporary_share * (level == 0 ? sram : size.bytes));
+    pressures.push_back({static_cast<Bytes>(limit),
+                         kLeastBytePrice + time_share * size.cycles / sram,
+                         std::max(least_cell_bytes, size.trains ? 0 : kConstantCellBytes)});
+  }
+  return pressures;
 }
 
-/// Few distinct limits keep equal layers on one plan.
-Bytes coarsened(Bytes bytes) {
-  constexpr double kStepsPerDoubling = 3;
-  const double level =
-      std::floor(std::log2(static_cast<double>(std::max<Bytes>(bytes, 1024))) * kStepsPerDoubling);
-  return static_cast<Bytes>(std::exp2(level / kStepsPerDoubling));
-}
-
-/// Lowers the limit of each op that runs while the fullest tile is over budget. False if no limit
-/// could bring that tile within it.
-bool tighten(const Attempt& attempt, Bytes budget, std::vector<Pressure>& pressures) {
+/// What the fullest tile would need if code and every step's own buffers took no room.
+Bytes irreducible_bytes(const Attempt& attempt) {
   const MemoryUse& use = attempt.map.use;
-  Bytes live = 0;
-  for (const auto& moment : use.timeline) live = std::max(live, moment.bytes);
-  const Bytes waste = use.peak() - live;
   Bytes least = use.resident_bytes;
   for (size_t k = 0; k < attempt.draft.steps.size(); ++k) {
-    const size_t op = attempt.draft.steps[k].op;
-    const Plan* plan = attempt.schedule.plans[op];
-    const Bytes excess = use.timeline[k].bytes + waste - budget;
-    if (!plan || excess <= 0 ||
-        !std::holds_alternative<draft::Compute>(attempt.draft.steps[k].action))
+    const draft::Step& step = attempt.draft.steps[k];
+    const Plan* plan = attempt.schedule.plans[step.op];
+    if (!plan || !plan->problem->may_share || !std::holds_alternative<draft::Compute>(step.action))
       continue;
-    const Bytes used = plan->weighing.temporary_bytes;
-    Bytes& limit = pressures[op].temporary_limit;
-    limit = std::min(limit, coarsened(std::max(used - excess, used / 4)));
-    least = std::max(least, use.timeline[k].bytes - used);
+    least = std::max(least, use.timeline[k].bytes - plan->weighing.temporary_bytes -
+                                use.code_bytes[use.fullest_tile]);
   }
-  return least < budget + budget / 2;
+  return least;
 }
 
 }  // namespace
@@ -69,38 +112,28 @@ std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
   if (!cache.planner) cache.planner.emplace(machine, options.costs);
   const std::vector<Role> roles = add_combining_ops(graph, machine.tiles);
   const Bytes budget = budget_of(machine, options);
-  ChoiceOptions choice{std::vector(graph.ops.size(), Pressure{machine.tile.sram_bytes * 2 / 3})};
-  choice.pins = &options.pins;
+  const Magnitudes size(graph, machine);
+  ChoiceOptions choice{.pins = &options.pins};
   if (!options.whole_graph) choice.beam = 1;
   choice.progress = [&](double done) { report("Planning", done); };
 
   std::unique_ptr<Attempt> best;
-  const bool trains =
-      std::ranges::any_of(graph.ops, [](const Op& op) { return op.as<op::Assign>(); });
-  double cycles_per_byte = 0;
-  for (const double share : kMemoryShares) {
-    for (Pressure& pressure : choice.pressures) {
-      pressure.byte_price = kLeastBytePrice + share * cycles_per_byte;
-      pressure.least_cell_bytes = share > 0 ? kLeanCellBytes
-                                  : trains  ? kVariableCellBytes
-                                            : kWeightCellBytes;
-    }
+  for (int level = options.thrift; level < kThriftLevels; ++level) {
+    choice.pressures = pressures_at(level, graph, size, machine);
     auto attempt =
         std::make_unique<Attempt>(Attempt{choose_plans(graph, roles, *cache.planner, choice)});
-    if (!best)
-      cycles_per_byte = std::exp2(std::round(std::log2(
-          1 + cycles_of(attempt->schedule) / static_cast<double>(machine.tile.sram_bytes))));
     report("Lowering", 0);
     cache.routines.build(attempt->schedule.plans, machine, options.costs);
     attempt->draft = draft_steps(attempt->schedule, cache.routines, options.inplace);
+    const Bytes memory = level == 0 ? machine.tile.sram_bytes : static_cast<Bytes>(size.bytes);
     if (options.merge_exchanges)
-      merge_exchanges(attempt->draft, budget / kEarlyShare, options.scale.update);
+      merge_exchanges(attempt->draft, memory / kEarlyShare, options.scale.update);
     overlap_transfers(attempt->draft, attempt->schedule, machine, budget);
     attempt->map = assign_addresses(attempt->draft, attempt->schedule.graph, machine);
-    const Bytes peak = attempt->map.use.peak();
-    const bool done =
-        peak <= budget || !options.squeeze || !tighten(*attempt, budget, choice.pressures);
-    if (!best || peak < best->map.use.peak()) best = std::move(attempt);
+
+    const bool done = attempt->map.use.peak() <= budget || !options.squeeze ||
+                      irreducible_bytes(*attempt) > budget + budget / 2;
+    if (!best || attempt->map.use.peak() < best->map.use.peak()) best = std::move(attempt);
     if (done) break;
   }
   return best;

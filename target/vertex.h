@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <variant>
 
 #include "target/access.h"
@@ -70,6 +71,13 @@ struct ScatterKernel {
 struct CopyKernel {
   bool operator==(const CopyKernel&) const = default;
 };
+
+/// A contraction stages an operand one slab of its sum at a time, to keep the scratch small.
+inline int64_t slab_count(Bytes staged, int64_t summed_points, const Machine& machine) {
+  constexpr Bytes kSlabBytes = 16 << 10;
+  return std::min(ceil_div(staged, kSlabBytes),
+                  ceil_div(summed_points, machine.tile.matrix.fp16.inputs));
+}
 
 /// What all vertices of a compute step have in common.
 struct Kernel {

@@ -40,6 +40,10 @@ struct Roles {
   AxisSet positions, outputs, groups;
 };
 
+DType sum_type(const ContractKernel& contraction) {
+  return contraction.types == MatrixTypes::HalfToHalf ? DType::F16 : DType::F32;
+}
+
 class GemmCode : public DenseCode {
  public:
   GemmCode(const ContractKernel& contraction, const Kernel& kernel, const Vertex& vertex)
@@ -60,7 +64,7 @@ class GemmCode : public DenseCode {
                          groups + (k == streamed_ ? positions : outputs) + depth);
     }
     views.emplace_back(vertex.writes[0], vertex.extents, groups + positions + outputs);
-    rounds_ = vertex.writes[0].type == DType::F16;
+    rounds_ = contraction.types == MatrixTypes::HalfToHalf;
   }
 
   void run(std::byte* sram, std::span<const Address> operands) const override {
@@ -119,6 +123,20 @@ std::vector<Share> deal_rows(const Machine& machine, int64_t positions, int64_t 
   return shares;
 }
 
+/// Each block of outputs is summed in fp32 in scratch memory, and then rounded into its place.
+Phase rounding(const Kernel& kernel, const Vertex& vertex, const Roles& roles,
+               const Machine& machine) {
+  const Operand& write = vertex.writes[0];
+  const int64_t blocks =
+      vectors_over(vertex, roles.groups | roles.outputs, kernel.lane_axis, write.group);
+  const int64_t vectors = vectors_over(vertex, all_axes(vertex) - kernel.reduced, kernel.lane_axis,
+                                       lanes_of(write.type, machine));
+  return {.repeats = blocks,
+          .supervisor_instructions = kLaterSupervisor,
+          .body = {.loads = 2, .stores = 1, .vector = 2},
+          .shares = deal(machine, {.setup = kLaterSetup, .trips = ceil_div(vectors, blocks)})};
+}
+
 /// The positions in memory from the first that `axes` reach to the last.
 int64_t span_of(const Operand& operand, const Shape& extents, AxisSet axes) {
   int64_t span = 1;
@@ -149,12 +167,14 @@ double present_share(const Access& held, const Shape& extents, AxisSet lanes) {
 
 void check(const ContractKernel& contraction, const Kernel& kernel, const Vertex& vertex) {
   const DType operands = contraction.types == MatrixTypes::FloatToFloat ? DType::F32 : DType::F16;
-  const DType sums = contraction.types == MatrixTypes::HalfToHalf ? DType::F16 : DType::F32;
+  const DType sums = sum_type(contraction);
   require(vertex.reads.size() == 2 && vertex.writes.size() == 1 &&
               (contraction.streamed == 0 || contraction.streamed == 1) &&
               contraction.depth_axis >= 0 && contraction.depth_axis < kMaxRank &&
               kernel.reduced.has(contraction.depth_axis) && vertex.reads[0].type == operands &&
-              vertex.reads[1].type == operands && vertex.writes[0].type == sums &&
+              vertex.reads[1].type == operands &&
+              (vertex.writes[0].type == sums ||
+               (vertex.writes[0].type == operands && !vertex.accumulate)) &&
               !(vertex.accumulate && contraction.method == ContractMethod::Narrow),
           "a contraction vertex is malformed");
 }
@@ -172,7 +192,7 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
   const MatrixMode& mode = machine.matrix_mode(contraction.types);
   const Operand& held = vertex.reads[1 - contraction.streamed];
   const bool held_staged = kernel.staged[1 - contraction.streamed];
-  const int64_t sum_lanes = lanes_of(vertex.writes[0].type, machine);
+  const int64_t sum_lanes = lanes_of(sum_type(contraction), machine);
   const AxisSet unstreamed = roles.groups | roles.outputs;
   const Operand& streamed = vertex.reads[contraction.streamed];
   const bool swept = contraction.method == ContractMethod::Swept;
@@ -218,6 +238,7 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
   Phase start{.supervisor_instructions = wide || swept ? kWideOnce : kPlainOnce};
   const int64_t sums =
       vectors_over(vertex, all_axes(vertex) - kernel.reduced, kernel.lane_axis, sum_lanes);
+  const bool rounds = vertex.writes[0].type != sum_type(contraction);
   if (swept) {
     // The padding is really read, so it is zeroed first; afterwards a copy closes up the sums.
     const int64_t border = span_of(streamed, extents, all_axes(vertex) - roles.groups) -
@@ -229,6 +250,7 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
                   ceil_div(extents[contraction.depth_axis], lanes_of(streamed.type, machine));
     start.body.stores = 1;
     start.shares = deal(machine, {.trips = zeros});
+    if (rounds) return {start, passes, rounding(kernel, vertex, roles, machine)};
     const Phase compaction{.body = {.loads = 1},
                            .shares = deal(machine, {.setup = kPassSetup, .trips = sums})};
     return {start, passes, compaction};
@@ -239,6 +261,7 @@ std::vector<Phase> phases_of(const ContractKernel& contraction, const Kernel& ke
     start.body.stores = 1;
     start.shares = deal(machine, {.trips = sums});
   }
+  if (rounds) return {start, passes, rounding(kernel, vertex, roles, machine)};
   return {start, passes};
 }
 

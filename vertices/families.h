@@ -31,6 +31,9 @@ inline constexpr int64_t kVectorSupervisor = 43;
 inline constexpr int64_t kCopySupervisor = 61;
 inline constexpr int64_t kWorkerSetup = 13;
 inline constexpr int64_t kRowSetup = 4;
+// Starting the workers again within a call.
+inline constexpr int64_t kLaterSupervisor = 13;
+inline constexpr int64_t kLaterSetup = 6;
 
 /// Deals trips and rows to the workers as evenly as they go.
 std::vector<Share> deal(const Machine& machine, Share total);

@@ -13,8 +13,6 @@ namespace quiltsim {
 namespace {
 
 constexpr int64_t kMostPoints = int64_t{1} << 28;
-constexpr int64_t kLaterSupervisor = 13;
-constexpr int64_t kLaterSetup = 6;
 
 template <typename Compare>
 void compare(const Values& x, const Values& y, const Values& result, Compare holds) {

@@ -46,8 +46,8 @@ void check_operand(const Operand& operand, const Vertex& vertex) {
 }
 
 /// Rearranges a read into a dense array: a load and a store for each vector.
-Phase staging(const Kernel& kernel, const Vertex& vertex, const Operand& read,
-              const Machine& machine) {
+std::vector<Phase> staging(const Kernel& kernel, const Vertex& vertex, const Operand& read,
+                           const Machine& machine) {
   const auto* contraction = std::get_if<ContractKernel>(&kernel.body);
   const int64_t lanes = lanes_of(read.type, machine);
   const AxisSet axes = read.access.axes();
@@ -59,9 +59,16 @@ Phase staging(const Kernel& kernel, const Vertex& vertex, const Operand& read,
     trips = volume(vertex.extents, axes - kernel.reduced) *
             ceil_div(volume(vertex.extents, kernel.reduced), lanes);
   }
-  return {.supervisor_instructions = kCopySupervisor,
-          .body = {.loads = 1, .stores = 1},
-          .shares = deal(machine, {.setup = kWorkerSetup + kRowSetup, .trips = trips})};
+  const bool by_slabs = contraction && contraction->method != ContractMethod::Narrow;
+  const int64_t slabs = by_slabs ? slab_count(trips * machine.tile.vector_bytes,
+                                              volume(vertex.extents, kernel.reduced), machine)
+                                 : 1;
+  const Phase first{.supervisor_instructions = kCopySupervisor,
+                    .body = {.loads = 1, .stores = 1},
+                    .shares = deal(machine, {.setup = kWorkerSetup + kRowSetup,
+                                             .trips = ceil_div(trips, slabs)})};
+  if (slabs == 1) return {first};
+  return {first, {slabs - 1, kLaterSupervisor, 0, first.body, first.shares}};
 }
 
 }  // namespace
@@ -95,7 +102,8 @@ Work describe_work(const Kernel& kernel, const Vertex& vertex, const Machine& ma
   for (size_t k = 0; k < vertex.reads.size(); ++k) {
     if (!kernel.staged[k]) continue;
     ++work.launches;
-    work.phases.push_back(staging(kernel, vertex, vertex.reads[k], machine));
+    std::ranges::copy(staging(kernel, vertex, vertex.reads[k], machine),
+                      std::back_inserter(work.phases));
   }
   const std::vector<Phase> phases = std::visit(
       [&](const auto& body) { return phases_of(body, kernel, vertex, machine); }, kernel.body);

@@ -73,10 +73,11 @@ Temporaries temporaries_of(const Draft& draft) {
 
 /// Plans count tiles from 0. A family with residents moves to where they fill a hollow. Leaves
 /// each resident's depth below the top in its address.
-std::vector<Bytes> place_residents(Draft& draft, int64_t tiles) {
+std::vector<Bytes> place_residents(Draft& draft, std::vector<Bytes> taken) {
   std::vector<Block> blocks = temporaries_of(draft).blocks;
-  std::erase_if(blocks, [&](const Block& block) { return block.first_tile >= tiles; });
-  Skyline skyline(live_peaks(blocks, tiles));
+  std::erase_if(blocks, [&](const Block& block) { return block.first_tile >= std::ssize(taken); });
+  std::ranges::transform(taken, live_peaks(blocks, std::ssize(taken)), taken.begin(), std::plus{});
+  Skyline skyline(std::move(taken));
   std::vector<std::pair<int64_t, std::vector<BufferId>>> families;
   for (std::vector<BufferId>& family : families_of(draft)) {
     std::ranges::stable_sort(family, std::greater{},
@@ -184,10 +185,17 @@ std::vector<LiveTensor> largest_at(const Draft& draft, const Graph& graph,
 
 AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine) {
   const int64_t compute_tiles = machine.tiles;
-  std::vector<Bytes> resident = place_residents(draft, compute_tiles);
   machine.tiles += graph.duty.io_tiles;
+  // Code moves with its family, so before they move this is a first guess.
+  std::vector<const draft::Step*> steps;
+  for (const draft::Step& step : draft.steps) {
+    if (!step.code.valid()) steps.push_back(&step);
+  }
+  std::vector<Bytes> code = code_bytes(draft, steps, machine);
+  code.resize(compute_tiles);
+  std::vector<Bytes> resident = place_residents(draft, std::move(code));
   resident.resize(machine.tiles);
-  std::vector<Bytes> code = size_code(draft, machine, compute_tiles);
+  code = size_code(draft, machine, compute_tiles);
   const Temporaries temporaries = temporaries_of(draft);
   const std::vector<Address> addresses = allocate(temporaries.blocks);
 

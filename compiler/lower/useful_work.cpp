@@ -43,7 +43,7 @@ double useful_flops(const Problem& problem) {
 
 double peak_flops_per_cycle(const Problem& problem, const Machine& machine) {
   const DType type = problem.inputs[0].type;
-  const bool half_sums = problem.outputs[0] == DType::F16;
+  const bool half_sums = problem.sum_type() == DType::F16;
   const MatrixMode& mode = machine.matrix_mode(type == DType::F32 ? MatrixTypes::FloatToFloat
                                                : half_sums        ? MatrixTypes::HalfToHalf
                                                                   : MatrixTypes::HalfToFloat);

@@ -41,7 +41,8 @@ class Fuser {
         const int32_t maker = makers_[input];
         if (sums_before_[maker] + 1 >= sums &&
             (epilogue_[maker] || shares_reduction(graph.ops[maker]))) {
-          epilogue_[position] = is_elementwise(op);
+          epilogue_[position] =
+              is_elementwise(op) && points(op) <= element_count(graph.shape(input));
         }
       }
       if (op.as<op::Assign>()) assigned_at_[op.inputs[0]] = position;

@@ -49,7 +49,11 @@ class Relaxation {
  public:
   Relaxation(const Problem& problem, const Form& form, std::span<const Source> sources,
              const std::vector<int>& order, const Objective& objective)
-      : order_(order), extents_(problem.compute.extents), reduced_(problem.compute.reduced) {
+      : order_(order),
+        extents_(problem.compute.extents),
+        reduced_(problem.compute.reduced),
+        pressure_(objective.pressure),
+        shares_(problem.may_share) {
     const Machine& machine = objective.machine;
     const Features& price = objective.model.coefficients;
     const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
@@ -93,6 +97,7 @@ class Relaxation {
       reads_.push_back(read);
     }
     for (const DType type : problem.outputs) {
+      result_size_ += static_cast<double>(size_of(type));
       combining_ += static_cast<double>(size_of(type)) *
                     (1 / rate + 1 / static_cast<double>(machine.tile.vector_bytes));
     }
@@ -134,7 +139,11 @@ class Relaxation {
     }
     if (moving > 0) cycles += step_ + moving - pairing_ * heaviest;
     if (!(cut & reduced_).empty()) cycles += step_ + combining_ * least(points, all - reduced_);
-    return cycles;
+    const double results = result_size_ * least(points, all - reduced_);
+    if (!shares_) return cycles + pressure_.byte_price * results;
+    return cycles + pressure_.excess_price() *
+                        std::max(0.0, ((cut & reduced_).empty() ? 1 : 2) * results -
+                                          static_cast<double>(pressure_.temporary_limit));
   }
 
  private:
@@ -183,9 +192,12 @@ class Relaxation {
   const std::vector<int>& order_;
   const Shape& extents_;
   AxisSet reduced_, positions_;
+  Pressure pressure_;
+  bool shares_;
   PerAxis grains_;
   std::vector<Read> reads_;
-  double fixed_ = 0, step_ = 0, pairing_ = 0, per_trip_ = 0, per_pass_ = 0, combining_ = 0;
+  double fixed_ = 0, step_ = 0, pairing_ = 0, per_trip_ = 0, per_pass_ = 0, combining_ = 0,
+         result_size_ = 0;
 };
 
 /// The sums and the held outputs come first: once they are cut, the bound is nearly the cost.

@@ -121,9 +121,20 @@ class Chooser {
   static bool is_useful(Role role, const Request& request) {
     if (!is_optional(role)) return true;
     const auto& [layout, partial_dims, reduction] = *request.sources[0];
+    if (role == Role::Rounds) return layout.type != DType::F16;
     if (role == Role::Turns) return layout.lane != request.lane_axis;
     const int64_t parts = volume(layout.shape, AxisSet::first(partial_dims));
     return parts > (role == Role::Thins ? kFewParts : 1);
+  }
+
+  /// A pinned plan can round its sums only if it leaves them whole.
+  bool can_round(const Request& request) const {
+    if (!request.pin) return true;
+    const op::Compute& compute = planner_.problem(request.problem).compute;
+    const Shape& numbers = request.pin->chunks.empty() ? request.pin->splits : request.pin->chunks;
+    return numbers.size() == compute.extents.size() && std::ranges::min(numbers) > 0 &&
+           volume(numbers, compute.reduced) ==
+               (request.pin->chunks.empty() ? 1 : volume(compute.extents, compute.reduced));
   }
 
   /// For an op that turns an operand of the contraction after it.
@@ -168,7 +179,14 @@ class Chooser {
   void extend(size_t position) {
     const Role role = roles_[position];
     Problem problem = problem_of(graph_, graph_.ops[position]);
-    problem.may_share = role == Role::Shares;
+    ProblemId rounding;
+    if (role == Role::SharesOrRounds) {
+      Problem whole = problem;
+      whole.outputs = {DType::F16};
+      whole.rounds = true;
+      rounding = planner_.add(std::move(whole));
+    }
+    problem.may_share = role == Role::Shares || role == Role::SharesOrRounds;
     const ProblemId id = planner_.add(std::move(problem));
 
     const std::optional<Pin> pin = pin_of(position);
@@ -185,6 +203,12 @@ class Chooser {
         longer.emplace_back(path).recent.push_back({position, nullptr});
       }
       if (!useful) continue;
+      requests.push_back(request);
+      askers.push_back(&path);
+      // Finishing the sums here can spare the next op, or suit one that must run on few tiles.
+      if (role != Role::Thins && (!rounding.valid() || !can_round(request))) continue;
+      request.problem =
+          rounding.valid() ? rounding : planner_.absorbing(id, request.sources, false);
       requests.push_back(std::move(request));
       askers.push_back(&path);
     }
@@ -193,10 +217,11 @@ class Chooser {
     for (size_t k = 0; k < requests.size(); ++k) {
       const bool last_hope = longer.empty() && k + 1 == requests.size();
       for (const Plan& plan : plans_for(requests[k], position, last_hope)) {
-        const bool shared = in_use_.contains(&plan) || std::ranges::count(askers[k]->recent, &plan, &Decision::plan) != 0;
+        const bool shared = in_use_.contains(&plan) ||
+                            std::ranges::count(askers[k]->recent, &plan, &Decision::plan) != 0;
         const double cost = plan.weighing.cost - (shared ? plan.weighing.code_cost : 0);
-        longer.push_back({askers[k]->recent, askers[k]->cost + cost,
-                          plan.weighing.outlook, plan.writes[0]});
+        longer.push_back(
+            {askers[k]->recent, askers[k]->cost + cost, plan.weighing.outlook, plan.writes[0]});
         longer.back().recent.push_back({position, &plan});
       }
     }
@@ -215,15 +240,18 @@ class Chooser {
     std::ranges::stable_sort(paths_, {}, &Path::total);
   }
 
-  /// Keeps one path to each layout, and prefers layouts that differ in their lanes.
+  /// Keeps one path to each layout, and prefers layouts that differ in their lanes, or in
+  /// whether they are partial.
   void keep_best(std::vector<Path> paths) {
     std::ranges::stable_sort(paths, {}, &Path::total);
     std::vector<const Layout*> kept;
     for (Path& path : paths) {
       const Layout* layout = &path.latest->layout;
+      const size_t rank = layout->shape.size() - path.latest->partial_dims;
       const bool new_lanes = std::ranges::none_of(kept, [&](const Layout* other) {
         return other->shape.size() - other->lane == layout->shape.size() - layout->lane &&
-               other->group == layout->group;
+               other->group == layout->group && other->type == layout->type &&
+               (other->shape.size() == rank) == (layout->shape.size() == rank);
       });
       const size_t room = options_.beam + (new_lanes ? options_.beam / 2 : 0);
       if (kept.size() >= room || std::ranges::count(kept, layout) != 0) continue;

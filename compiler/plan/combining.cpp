@@ -29,6 +29,21 @@ bool can_combine(const Graph& graph, const Op& maker, const Op& next, int parts_
   });
 }
 
+bool only_rounds(const Graph& graph, const Op& product, const Op& next,
+                 const Table<TensorId, int32_t>& read_counts) {
+  const TensorId sums = product.outputs[0];
+  if (!std::holds_alternative<op::Product>(product.as<op::Compute>()->body) ||
+      graph.type(product.inputs[0]) != DType::F16 || graph.type(sums) != DType::F32 ||
+      !expr_of(next) || next.inputs != product.outputs || read_counts[sums] != 1 ||
+      graph.type(next.outputs[0]) != DType::F16 ||
+      graph.shape(next.outputs[0]) != graph.shape(sums)) {
+    return false;
+  }
+  const Op plain = copy_op(graph, {sums}, {next.outputs[0]}, {});
+  return *expr_of(plain) == *expr_of(next) &&
+         plain.as<op::Compute>()->reads == next.as<op::Compute>()->reads;
+}
+
 }  // namespace
 
 int summed_dimension(const op::Compute& product, size_t input) {
@@ -48,11 +63,14 @@ int summed_dimension(const op::Compute& product, size_t input) {
 
 std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
   Table<TensorId, int32_t> read_counts(graph.tensors.size());
+  Table<TensorId, char> assigned(graph.tensors.size());
   for (const Op& op : graph.ops) {
     for (const TensorId input : op.inputs) ++read_counts[input];
+    if (op.as<op::Assign>()) assigned[op.inputs[1]] = 1;
   }
   std::vector<Op> ops = std::exchange(graph.ops, {});
   std::vector<Role> roles;
+  bool rounding_next = false;
   Table<TensorId, char> placed(graph.tensors.size());
   const auto interpose = [&](Role role) {
     Op& maker = graph.ops.back();
@@ -83,10 +101,22 @@ std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles) {
                         std::ssize(compute->extents) + parts_rank <= kMaxRank;
     graph.ops.push_back(op);
     roles.push_back(shares ? Role::Shares : Role::Plain);
+    if (std::exchange(rounding_next, false)) roles.back() = Role::Rounds;
     if (!shares) continue;
-    if (volume(compute->extents, compute->reduced) >= kManyParts &&
-        ceil_div(element_count(graph.shape(op.outputs[0])), kElementsPerGroup) <= 2 * tiles &&
-        tiles >= kManyParts) {
+    if (position + 1 < ops.size() && only_rounds(graph, op, ops[position + 1], read_counts) &&
+        assigned[ops[position + 1].outputs[0]] == 0) {
+      roles.back() = Role::SharesOrRounds;
+      rounding_next = true;
+    }
+    // The next op has few tiles to work on if the result is small, or if it must follow a variable.
+    const bool is_small =
+        ceil_div(element_count(graph.shape(op.outputs[0])), kElementsPerGroup) <= 2 * tiles;
+    const bool updates = position + 1 < ops.size() &&
+                         std::ranges::any_of(ops[position + 1].outputs, [&](TensorId output) {
+                           return assigned[output] != 0;
+                         });
+    if (volume(compute->extents, compute->reduced) >= kManyParts && tiles >= kManyParts &&
+        (is_small || updates)) {
       interpose(Role::Thins);
     }
     if (position + 1 == ops.size() ||

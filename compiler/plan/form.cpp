@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/graph/formula.h"
+
 namespace quiltsim {
 namespace {
 
@@ -94,11 +96,13 @@ AxisSet lane_choices(const Problem& problem) {
 Expr sum_of_products(const Problem& problem) {
   Expr expr;
   const DType type = problem.inputs[0].type;
-  const DType sums = problem.outputs[0];
+  const DType sums = problem.sum_type();
   const int32_t first = expr.add({Fn::Load, type, {0, -1, -1}});
   const int32_t product =
       expr.add({Fn::Mul, sums, {first, expr.add({Fn::Load, type, {1, -1, -1}}), -1}});
-  expr.results = {{expr.add({Fn::ReduceSum, sums, {product, -1, -1}}), true}};
+  expr.results = {
+      {Val(expr, ExprNode{Fn::ReduceSum, sums, {product, -1, -1}}).to(problem.outputs[0]).node(),
+       true}};
   return expr;
 }
 
@@ -118,7 +122,7 @@ class ContractionForms {
     base_.outputs = held - moving - summed_;
     base_.groups = problem.long_axes() - base_.positions - base_.outputs - summed_;
     const MatrixTypes types = problem.inputs[0].type == DType::F32 ? MatrixTypes::FloatToFloat
-                              : problem.outputs[0] == DType::F32   ? MatrixTypes::HalfToFloat
+                              : problem.sum_type() == DType::F32   ? MatrixTypes::HalfToFloat
                                                                    : MatrixTypes::HalfToHalf;
     base_.kernel = {ContractKernel{.types = types, .streamed = streamed}, problem.compute.reduced};
   }

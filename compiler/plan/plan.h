@@ -15,6 +15,8 @@ struct Pressure {
   /// For weights that are spread out. Large cells need few messages; small ones update quickly.
   Bytes least_cell_bytes = 0;
 
+  /// Cycles for each byte over the limit: enough that any plan that fits wins.
+  double excess_price() const { return 50 * (1 + byte_price); }
   auto operator<=>(const Pressure&) const = default;
 };
 
@@ -47,10 +49,12 @@ struct Source {
 struct Weighing {
   Features features;
   double cycles = 0;
-  double cost = 0;     ///< The objective.
+  double cost = 0;       ///< The objective.
   double code_cost = 0;  ///< The part of it that an equal layer, which shares the code, is spared.
-  double outlook = 0;  ///< What combining its partial results is likely to cost a later step.
+  double outlook = 0;    ///< What combining its partial results is likely to cost a later step.
   Bytes temporary_bytes = 0;
+  Bytes most_bytes =
+      0;  ///< The same, or what combining its partial results will need if that is more.
   int pair_axis = -1;  ///< Cells that differ along it share tile pairs.
   Turn turn;           ///< The first turn of a serial split, if memory needs one.
   AxisSet in_place;    ///< By input number, as is `paired`.

@@ -59,8 +59,8 @@ Problem absorb_partials(Problem problem, const std::vector<const Placement*>& so
 }
 
 std::string signature(const Problem& problem) {
-  std::string text =
-      fmt::format("{} {} {}", to_string(problem.compute), problem.rank, problem.may_share);
+  std::string text = fmt::format("{} {} {} {}", to_string(problem.compute), problem.rank,
+                                 problem.may_share, problem.rounds);
   for (const TensorInfo& input : problem.inputs) {
     text += fmt::format(" {}{}", name_of(input.type), to_string(input.shape));
   }

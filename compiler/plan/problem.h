@@ -24,6 +24,9 @@ struct Problem {
   int rank = 0;            ///< Of the outputs. Later axes run over partial results.
   bool may_share = false;  ///< Whether reduced axes may be cut, leaving partial results.
 
+  bool rounds = false;  ///< A product that sums in fp32, and itself rounds the sums to fp16.
+
+  DType sum_type() const { return rounds ? DType::F32 : outputs[0]; }
   int axes() const { return static_cast<int>(compute.extents.size()); }
   const Expr* expr() const { return std::get_if<Expr>(&compute.body); }
   bool per_row(size_t output) const { return !expr() || expr()->results[output].per_row; }

@@ -8,13 +8,17 @@ namespace quiltsim {
 
 /// What an op does about the partial results that a shared reduction leaves.
 enum class Role : std::uint8_t {
-  Plain,     ///< Combines any that it reads, as it reads them.
-  Shares,    ///< May leave them.
-  Thins,     ///< May combine many into fewer, or be skipped.
-  Finishes,  ///< Combines them, and is skipped if there are none.
+  Plain,           ///< Combines any that it reads, as it reads them.
+  Shares,          ///< May leave them.
+  SharesOrRounds,  ///< Or does the work of the Rounds op after it, if each tile has whole sums.
+  Rounds,          ///< Only rounds a product's sums, and is skipped if the product has done that.
+  Thins,           ///< May combine many into fewer, or be skipped.
+  Finishes,        ///< Combines them, and is skipped if there are none.
   Turns,  ///< May turn a contraction's operand so that its lanes lie along the sum, or be skipped.
 };
-inline bool is_optional(Role role) { return role != Role::Plain && role != Role::Shares; }
+inline bool is_optional(Role role) {
+  return role != Role::Plain && role != Role::Shares && role != Role::SharesOrRounds;
+}
 
 /// A prepared graph with a plan for each Compute op and a layout for each tensor.
 struct Schedule {

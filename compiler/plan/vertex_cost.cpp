@@ -90,8 +90,22 @@ class Estimator {
     features[Feature::PassSetup] += passes * workers_ * (slow_setup ? kFloatPassSetup : kPassSetup);
     features[Feature::MatrixCycles] += passes * rounds(positions) * static_cast<double>(each);
     if (wide) features[Feature::RowPiece] += passes * workers_ * rows_entered(positions, row);
-    if (wide || swept || !problem_.compute.reads[kernel.streamed].guards.empty()) {
+    if (wide ||
+        (swept ? !problem_.rounds : !problem_.compute.reads[kernel.streamed].guards.empty())) {
       features[Feature::LoopSlots] += rounds(result_vectors());
+    }
+    if (problem_.rounds) {
+      // One block of outputs at a time is summed in scratch memory, then rounded into place.
+      const int64_t group =
+          group_for(DType::F16, grid_.chunks[lane_axis_], grid_.extents[lane_axis_], machine_);
+      const int64_t blocks =
+          vectors(form_.groups | form_.outputs, lane_axis_, std::max<int64_t>(1, group));
+      const int64_t each_block = ceil_div(
+          vectors(grid_.all() - reduced_, lane_axis_, vector_lanes(DType::F16, machine_)), blocks);
+      features[Feature::LaterSweep] += static_cast<double>(blocks);
+      features[Feature::WorkerSetup] += static_cast<double>(blocks) * workers_ * kSweepSetup;
+      features[Feature::LoopSlots] += static_cast<double>(blocks) * 3 * rounds(each_block);
+      cost.staging_bytes += positions * group * size_of(DType::F32);
     }
   }
 
@@ -136,7 +150,7 @@ class Estimator {
   }
 
   int64_t result_vectors() const {
-    return vectors(grid_.all() - reduced_, lane_axis_, vector_lanes(problem_.outputs[0], machine_));
+    return vectors(grid_.all() - reduced_, lane_axis_, vector_lanes(problem_.sum_type(), machine_));
   }
 
   void stage(size_t read) {
@@ -150,10 +164,16 @@ class Estimator {
             ? grid_.chunk_points(axes - reduced_) * ceil_div(grid_.chunk_points(reduced_), lanes)
             : vectors(axes, method == ContractMethod::Narrow ? lane_axis_ : kernel->depth_axis,
                       lanes);
-    cost.staging_bytes += count * lanes * size_of(type);
+    const Bytes bytes = count * lanes * size_of(type);
+    const int64_t slabs = method == ContractMethod::Narrow
+                              ? 1
+                              : slab_count(bytes, grid_.chunk_points(reduced_), machine_);
+    cost.staging_bytes += ceil_div(bytes, slabs);
+    cost.features[Feature::LaterSweep] += static_cast<double>(slabs - 1);
     cost.features[Feature::Launch] += static_cast<double>(machine_.tile.launch_cycles);
     cost.features[Feature::CopyCall] += 1;
-    cost.features[Feature::WorkerSetup] += workers_ * (kCallSetup + kLoopSetup);
+    cost.features[Feature::WorkerSetup] +=
+        static_cast<double>(slabs) * workers_ * (kCallSetup + kLoopSetup);
     cost.features[Feature::StagingSlots] += 2 * rounds(count);
   }
 
@@ -201,6 +221,7 @@ class Estimator {
     if (!streamed.guards.empty())
       cost.features[Feature::LoopSlots] +=
           rounds((box - positions) * depth * grid_.chunk_points(form_.groups));
+    if (problem_.rounds) return row;
     cost.features[Feature::WorkerSetup] += workers_ * kPassSetup;
     cost.staging_bytes += result_vectors() / positions * row * machine_.tile.vector_bytes;
     return row;
@@ -213,7 +234,7 @@ class Estimator {
   }
 
   double matrix_passes(const ContractKernel& kernel, const MatrixMode& mode) const {
-    const int64_t lanes = vector_lanes(problem_.outputs[0], machine_);
+    const int64_t lanes = vector_lanes(problem_.sum_type(), machine_);
     const int64_t columns =
         form_.kernel.staged[1 - kernel.streamed]
             ? ceil_div(vectors(form_.outputs, lane_axis_, lanes) * lanes, mode.outputs)

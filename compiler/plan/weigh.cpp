@@ -9,8 +9,8 @@
 namespace quiltsim {
 namespace {
 
-/// Cycles for each byte over the limit: enough that any plan that fits wins.
-constexpr double kExcessPrice = 50;
+/// About how many tiles will send or receive each part of a result.
+constexpr double kLaterCopies = 8;
 
 /// A tile that combines partial results takes one group from each of the tiles that made them.
 double combining_outlook(const Problem& problem, const Grid& grid, Bytes result_bytes,
@@ -29,7 +29,10 @@ double combining_outlook(const Problem& problem, const Grid& grid, Bytes result_
   const double each =
       share / rate + share / vector + static_cast<double>(machine.exchange.run_cycles);
   const double call = 2 * static_cast<double>(machine.tile.launch_cycles);
-  const double taking = std::min(parts * each, 2 * std::sqrt(parts) * each + step + call);
+  // An op that itself thins partial results has only one step after it.
+  const bool is_last = problem.axes() > problem.rank;
+  const double taking =
+      is_last ? parts * each : std::min(parts * each, 2 * std::sqrt(parts) * each + step + call);
   return step + call / 2 + std::max(taking, bytes / rate + bytes / vector);
 }
 
@@ -41,17 +44,32 @@ Bytes result_bytes_of(const Problem& problem, const Form& form, const Grid& grid
     const AxisSet axes = problem.per_row(k) ? grid.all() - problem.compute.reduced : grid.all();
     const DType type = problem.outputs[k];
     const int64_t chunk = grid.chunks[lane];
- const int64_t group = chunk < grid.extents[lane] ? 1 : group_for(type, chunk, chunk, machine);
- bytes += grid.chunk_points(axes - AxisSet::of(lane)) *
-        (axes.has(lane) ? round_up(chunk, group) * size_of(type)
-                        : round_up(size_of(type), kWordBytes));
+    const int64_t group = chunk < grid.extents[lane] ? 1 : group_for(type, chunk, chunk, machine);
+    bytes += grid.chunk_points(axes - AxisSet::of(lane)) *
+             (axes.has(lane) ? round_up(chunk, group) * size_of(type)
+                             : round_up(size_of(type), kWordBytes));
   }
   return bytes;
 }
 
-/// The longest summed axis in turns, each short enough that its operands fit in `room`.
-Turn serial_split(const Form& form, const Grid& grid, Bytes operand_bytes, Bytes room,
-                  const Machine& machine) {
+/// Taking a window's taps one at a time hardly shrinks the box that they slide over.
+bool is_tap(const Problem& problem, const Grid& grid, int axis) {
+  for (const Access& read : problem.compute.reads) {
+    for (const Index& index : read.dims) {
+      const auto is_longer = [&](const Term& term) {
+        return term.variable != axis && term.variable < kMaxRank &&
+               grid.chunks[term.variable] >= grid.chunks[axis];
+      };
+      if (index.coefficient(axis) != 0 && std::ranges::any_of(index.terms, is_longer)) return true;
+    }
+  }
+  return false;
+}
+
+/// A summed axis in turns, each short enough that its operands fit in `room`. The outermost axis
+/// that is long enough keeps the runs of messages whole.
+Turn serial_split(const Problem& problem, const Form& form, const Grid& grid, Bytes operand_bytes,
+                  Bytes room, const Machine& machine) {
   const ContractKernel* kernel = form.contraction();
   if (!kernel || kernel->method == ContractMethod::Narrow ||
       kernel->method == ContractMethod::Swept || operand_bytes <= room || room <= 0)
@@ -61,12 +79,28 @@ Turn serial_split(const Form& form, const Grid& grid, Bytes operand_bytes, Bytes
   for (int axis = 0; axis < grid.axes; ++axis) {
     const int64_t grain = axis == kernel->depth_axis ? full_group(DType::F16, machine) : 1;
     const int64_t grains = ceil_div(grid.chunks[axis], grain);
-    if (!form.kernel.reduced.has(axis) || grains <= most) continue;
+    if (!form.kernel.reduced.has(axis) || grains <= most || is_tap(problem, grid, axis)) continue;
     most = grains;
     const int64_t fitting = std::max<int64_t>(1, grains * room / operand_bytes);
     turn = {axis, 0, ceil_div(grains, ceil_div(grains, fitting)) * grain};
+    if (grains * room >= operand_bytes) break;
   }
   return turn;
+}
+
+/// A result that is cut along inner dimensions reaches its readers in many short runs, whose code
+/// those readers will hold. Some are too far ahead for the search to see.
+double fragments_of(const Form& form, const Grid& grid, AxisSet axes, DType type,
+                    const Machine& machine) {
+  const int lane = form.kernel.lane_axis;
+  double runs = 1;
+  double outer = static_cast<double>(ceil_div(grid.chunks[lane], full_group(type, machine)));
+  for (int axis = 0; axis < grid.axes; ++axis) {
+    if (axis == lane || !axes.has(axis)) continue;
+    if (grid.cells[axis] > 1) runs = outer;
+    outer *= static_cast<double>(grid.chunks[axis]);
+  }
+  return runs;
 }
 
 class Scales {
@@ -88,8 +122,9 @@ class Scales {
     const Bytes partials = problem_.may_share ? results : 0;
     Bytes operands = buffer_bytes_ + vertex.staging_bytes;
     double turns = 1;
-    result_.turn = serial_split(form_, grid_, operands,
-                                objective_.pressure.temporary_limit - partials, machine);
+    if (!problem_.rounds)
+      result_.turn = serial_split(problem_, form_, grid_, operands,
+                                  objective_.pressure.temporary_limit - partials, machine);
     if (const auto [axis, begin, size] = result_.turn; axis >= 0) {
       Grid part = grid_;
       part.chunks[axis] = size;
@@ -104,13 +139,20 @@ class Scales {
     const double code = code_bytes_ * std::sqrt(turns);
     result_.code_cost = objective_.pressure.byte_price * code;
     lasting_bytes_ += turns * calls * static_cast<double>(machine.tile.descriptor_bytes) + code;
+    if (!problem_.may_share) {
+      lasting_bytes_ += kLaterCopies * static_cast<double>(machine.exchange.run_code_bytes) *
+                        fragments_of(form_, grid_, grid_.all() - form_.kernel.reduced,
+                                     problem_.outputs[0], machine);
+    }
     result_.row_axes = vertex.row_axes;
     result_.temporary_bytes = operands + partials;
+    result_.most_bytes =
+        std::max(operands, grid_.cell_count(form_.kernel.reduced) > 1 ? partials : 0) + partials;
     const Bytes excess =
-        std::max<Bytes>(0, result_.temporary_bytes - objective_.pressure.temporary_limit);
+        std::max<Bytes>(0, result_.most_bytes - objective_.pressure.temporary_limit);
     result_.cycles = objective_.model.cycles(result_.features);
     result_.cost =
-        result_.cycles + kExcessPrice * (1 + objective_.pressure.byte_price) * static_cast<double>(excess) +
+        result_.cycles + objective_.pressure.excess_price() * static_cast<double>(excess) +
         objective_.pressure.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
     if (problem_.may_share)
       result_.outlook = combining_outlook(problem_, grid_, results, objective_);
@@ -130,7 +172,7 @@ class Scales {
     const Access& access = problem_.compute.reads[k];
     const TensorInfo& tensor = problem_.inputs[k];
     if (source.kind == Source::Kind::Unplaced && !form_.needs_padding(k) &&
-        can_place_in_cells(access, tensor, form_.reads[k], grid_, machine)) {
+        can_place_in_cells(access, tensor, least_lanes(k), grid_, machine)) {
       result_.in_place.add(k);
       lasting_bytes_ +=
           static_cast<double>(grid_.chunk_points(form_.read_axes[k]) * size_of(tensor.type));
@@ -154,8 +196,18 @@ class Scales {
     }
     buffer_bytes_ += static_cast<Bytes>(move.traffic.received_bytes);
     // Senders hold as much code as receivers do, over the chip.
-    code_bytes_ += move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
+    code_bytes_ +=
+        move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
         (1 + move.traffic.receivers / static_cast<double>(grid_.cell_count(grid_.all())));
+  }
+
+  /// Only the matrix unit needs more than a vector in one place.
+  Lanes least_lanes(int read) const {
+    const Lanes lanes = form_.reads[read];
+    const bool passes =
+        form_.contraction() && form_.contraction()->method != ContractMethod::Narrow;
+    return passes ? lanes
+                  : Lanes{lanes.dim, vector_lanes(problem_.inputs[read].type, objective_.machine)};
   }
 
   void choose_pairs() {

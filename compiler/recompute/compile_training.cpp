@@ -17,8 +17,9 @@ constexpr double kNearEnough = 0.02;
 constexpr double kSqueezable = 0.2;
 /// A choice that the model puts further over its target than this is not worth compiling.
 constexpr double kModelError = 0.05;
-/// Slower plans are taken to bring temporaries down to this part of SRAM.
-constexpr Bytes kSqueezedShare = 10;
+
+/// No thrift saves this many times the budget.
+constexpr Bytes kHopeless = 4;
 
 Bytes peak_of(const Program& program) {
   Bytes peak = 0;
@@ -66,6 +67,13 @@ class Model {
       for (const TensorId output : op.outputs) {
         step.outputs.push_back(values[output] = problem.bytes.add(costs.tile_bytes[output]));
       }
+      // An element-wise op is fused away or overwrites an input, so the two are not live at once.
+      const auto* compute = op.as<op::Compute>();
+      if (compute && compute->reduced.empty() && !step.inputs.empty()) {
+        const auto bytes = [&](RecomputeProblem::Value value) { return problem.bytes[value]; };
+        step.temporary -=
+            std::min(bytes(std::ranges::max(step.inputs, {}, bytes)), bytes(step.outputs[0]));
+      }
       problem.steps.push_back(std::move(step));
       positions_.push_back(position);
     }
@@ -100,16 +108,21 @@ class TrainingCompiler {
     if (options_.scale.stages > 1) return run_pipeline(recompute);
     const Repeats fixed = fixed_repeats(training_, recompute);
     if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
-    best_ = compile_with(fixed, fastest(budget_));
+    best_ = compile_with(fixed, at_thrift(0));
     if (fits(best_)) return std::move(best_);
     if (peak_of(best_) - budget_ <= kSqueezable * budget_) offer(compile_with(fixed, options_));
     if (fits(best_)) return std::move(best_);
 
     expand_norms(training_.graph);
-    const GraphCosts costs = measure(training_.graph, machine_, fastest(budget_));
-    const Model model(training_.graph, costs, candidate_ops(training_, recompute));
-    search(model, costs.peak_bytes);
-    return fits(best_) ? std::move(best_) : search_slower_plans(model, costs.lasting_bytes);
+    const Repeats candidates = candidate_ops(training_, recompute);
+    for (int thrift = 0; thrift < kThriftLevels && !fits(best_); ++thrift) {
+      const GraphCosts costs = measure(training_.graph, machine_, at_thrift(thrift));
+      const Model model(training_.graph, costs, candidates);
+      search(model, costs.peak_bytes, at_thrift(thrift));
+      if (!fits(best_)) offer(compile_with(model.leanest(), at_thrift(thrift)));
+      if (peak_of(best_) > kHopeless * budget_) break;
+    }
+    return std::move(best_);
   }
 
  private:
@@ -133,28 +146,25 @@ class TrainingCompiler {
 
   bool fits(const Program& program) const { return peak_of(program) <= budget_; }
 
-  CompileOptions with_budget(Bytes budget) const {
+  /// Plans that bend to the budget would hide what a choice of repeats saves.
+  CompileOptions at_thrift(int thrift) const {
     CompileOptions options = options_;
-    options.memory_budget = budget;
-    return options;
-  }
-
-  /// Plans that bend to the budget are slow to find, and would hide what a choice saves.
-  CompileOptions fastest(Bytes budget) const {
-    CompileOptions options = with_budget(budget);
+    options.thrift = thrift;
     options.squeeze = false;
     return options;
   }
 
+  /// Keeps the fastest program that fits, or else the smallest.
   void offer(Program program) {
-    if (fits(program) && (!fits(best_) || program.estimated_cycles < best_.estimated_cycles)) {
+    if (fits(best_) ? fits(program) && program.estimated_cycles < best_.estimated_cycles
+                    : peak_of(program) < peak_of(best_)) {
       best_ = std::move(program);
     }
   }
 
   /// The model knows nothing of weights, code or gaps between buffers, so each real peak corrects
   /// the budget that it is given.
-  void search(const Model& model, Bytes peak) {
+  void search(const Model& model, Bytes peak, const CompileOptions& options) {
     std::vector<Repeats> tried = {Repeats(model.problem.steps.size())};
     Bytes target = INT64_MAX;
     for (int round = 0; round < kMostAttempts; ++round) {
@@ -167,39 +177,10 @@ class TrainingCompiler {
       Repeats steps = choose_repeats(model.problem, target);
       const Bytes miss = outcome_of(model.problem, steps).peak - target;
       if (miss > kModelError * budget_ || std::ranges::count(tried, steps) != 0) break;
-      Program program =
-          compile_with(model.ops_of(tried.emplace_back(std::move(steps))), fastest(budget_));
+      Program program = compile_with(model.ops_of(tried.emplace_back(std::move(steps))), options);
       peak = peak_of(program);
-      offer(std::move(program));
+      if (fits(program)) offer(std::move(program));
     }
-  }
-
-  /// Recomputes for plans that need little temporary memory, and has the planner find such plans.
-  Program search_slower_plans(const Model& model, Bytes lasting_bytes) {
-    Model squeezed = model;
-    for (RecomputeProblem::Step& step : squeezed.problem.steps) {
-      step.temporary = std::min(step.temporary, machine_.tile.sram_bytes / kSqueezedShare);
-    }
-    const Bytes target = budget_ - budget_ / kSqueezedShare - lasting_bytes;
-    const Repeats steps = choose_repeats(squeezed.problem, target);
-    if (outcome_of(squeezed.problem, steps).peak <= target) {
-      offer(compile_with(model.ops_of(steps), options_));
-    }
-    return fits(best_) ? std::move(best_) : last_resort(model, squeezed);
-  }
-
-  /// A program that fits, or else one whose peak is a budget that these same steps would meet.
-  Program last_resort(const Model& model, const Model& squeezed_model) const {
-    const Bytes sram = machine_.tile.sram_bytes;
-    Program plain = compile_with(model.leanest(), fastest(sram));
-    if (fits(plain)) return plain;
-    const Repeats leanest = squeezed_model.leanest();
-    Program squeezed = compile_with(leanest, options_);
-    const Bytes peak = peak_of(squeezed);
-    const bool works = fits(squeezed) ||
-                       (peak < peak_of(plain) &&
-                        (peak > sram || peak_of(compile_with(leanest, with_budget(peak))) <= peak));
-    return std::move(works ? squeezed : plain);
   }
 
   Program compile_with(const Repeats& repeats, const CompileOptions& options) const {
