@@ -107,6 +107,7 @@ void Chip::perform(const AwaitStep& step, RowId row) {
 }
 
 void Chip::await(const std::vector<FlightPtr>& flights, RowId row) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the clock moves while we wait.
   const sc_core::sc_time start = sc_core::sc_time_stamp();
   sc_core::sc_time met = start, end = start;
   Port slowest = Port::Host;
