@@ -40,6 +40,7 @@ struct Stored {
   TensorSource source;  ///< Empty for zeros.
   /// Set for small values that are at hand without opening a weight file.
   std::shared_ptr<const Tensor> known;
+  bool external = false;  ///< Its source opens a weight file.
 };
 
 /// Inputs: a Stored tensor, and the value that it has from the next step on. No later op may read

@@ -52,7 +52,7 @@ AxisSet axes_in(const Shape& axes, int64_t rank) {
 
 TensorId store(Builder& builder, const TensorDef& tensor, const std::string& name) {
   const DType type = type_of_code(tensor.type_code);
-  op::Stored stored{name, tensor.source};
+  op::Stored stored{.name = name, .source = tensor.source, .external = tensor.external};
   if (!tensor.external && element_count(tensor.shape) <= kSmallElements) {
     stored.known = std::make_shared<const Tensor>(tensor.source());
   }

@@ -52,14 +52,25 @@ bool holds_extremes(const Tensor& tensor) {
                              [&](double value) { return std::abs(value) >= largest; });
 }
 
-/// A layer's own weights are not read to find out, so that timing-only work stays quick.
+/// The answer is the same with and without values, so it never depends on a weight file. A layer's
+/// own weights are not read either, so that timing-only work stays quick.
 bool is_mask(const op::Stored& stored, bool feeds_layer) {
   if (stored.known) return holds_extremes(*stored.known);
-  try {
-    return !feeds_layer && stored.source && holds_extremes(stored.source());
-  } catch (const AbsentWeights&) {
-    return false;
-  }
+  if (feeds_layer || !stored.source) return false;
+  if (!stored.external) return holds_extremes(stored.source());
+  return fnmatch("*mask", stored.name.c_str(), FNM_CASEFOLD) == 0;
+}
+
+/// A mask that its name did not give away must not be trained unnoticed.
+void refuse_hidden_mask(op::Stored& stored) {
+  stored.source = [source = stored.source, name = stored.name] {
+    Tensor tensor = source();
+    require(!holds_extremes(tensor),
+            "'{0}' holds a mask's values, but lies in a weight file, so it was taken for a "
+            "parameter. Pass --freeze '{0}', or --train '{0}' to train it",
+            name);
+    return tensor;
+  };
 }
 
 /// Why an initializer is not trained by default, or nothing.
@@ -100,7 +111,7 @@ class Patterns {
 
 }  // namespace
 
-ParameterChoice choose_parameters(const Graph& graph, const TrainingOptions& options) {
+ParameterChoice choose_parameters(Graph& graph, const TrainingOptions& options) {
   const Table<TensorId, bool> feeds_layer = feeds_layers(graph);
   std::set<std::string> statistics(options.statistics.begin(), options.statistics.end());
   for (const Op& op : graph.ops) {
@@ -108,8 +119,8 @@ ParameterChoice choose_parameters(const Graph& graph, const TrainingOptions& opt
   }
   Patterns train("--train", options.train), freeze("--freeze", options.freeze);
   ParameterChoice choice;
-  for (const Op& op : graph.ops) {
-    const auto* stored = op.as<op::Stored>();
+  for (Op& op : graph.ops) {
+    auto* stored = op.as<op::Stored>();
     if (!stored || stored->name.empty() || !is_float(graph.type(op.outputs[0]))) continue;
     const TensorId weight = op.outputs[0];
     const bool added = train.match(stored->name);
@@ -120,6 +131,7 @@ ParameterChoice choose_parameters(const Graph& graph, const TrainingOptions& opt
         : removed                         ? "--freeze"
                   : default_reason(*stored, graph.shape(weight), feeds_layer[weight]);
     if (reason.empty()) {
+      if (stored->external && !added && !feeds_layer[weight]) refuse_hidden_mask(*stored);
       choice.trained.push_back({stored->name, weight});
     } else {
       choice.frozen.push_back({stored->name, std::string(reason)});

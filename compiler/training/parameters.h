@@ -10,7 +10,8 @@ struct ParameterChoice {
 };
 
 /// Tells a forward graph's float initializers into weights and the constants that exporters store
-/// beside them, and then applies the user's patterns.
-ParameterChoice choose_parameters(const Graph& graph, const TrainingOptions& options);
+/// beside them, and then applies the user's patterns. A parameter that turns out to be a mask when
+/// its weight file is read is refused then.
+ParameterChoice choose_parameters(Graph& graph, const TrainingOptions& options);
 
 }  // namespace quiltsim

@@ -202,6 +202,31 @@ TEST(Parameters, AreToldFromAnExportsConstants) {
   EXPECT_EQ(training.parameters.size(), 7);
 }
 
+/// Adds a mask from a weight file to a layer's result.
+Graph masked(const std::string& name, int& reads) {
+  Network network;
+  const TensorId x = network.linear("fc", network.input("x", {2, 2}), 2);
+  const auto source = [&reads] {
+    ++reads;
+    return Tensor::of_reals(DType::F32, {2}, {0, -largest_finite(DType::F32)});
+  };
+  Builder& builder = network.builder;
+  builder.origin = {"add", "Add"};
+  const TensorId mask = builder.stored({name, source, {}, true}, DType::F32, {2});
+  builder.output("y", builder.map(Fn::Add, {x, mask}));
+  return network.graph;
+}
+
+TEST(Parameters, AreChosenWithoutOpeningWeightFiles) {
+  int reads = 0;
+  EXPECT_THAT(names(grow_training(masked("causal_Mask", reads), {}).frozen),
+              ElementsAre("causal_Mask"));
+  const Graph unnamed = grow_training(masked("shift", reads), {}).graph;
+  EXPECT_EQ(reads, 0);
+  EXPECT_THAT([&] { Reference{unnamed}; }, RefusesWith("--freeze 'shift'"));
+  EXPECT_NO_THROW(Reference(grow_training(masked("shift", reads), {.train = {"shift"}}).graph));
+}
+
 TEST(Parameters, FollowPatterns) {
   const TrainingOptions options{.train = {"fc.*", "gain", "norm.mean"}, .freeze = {"*"}};
   EXPECT_THAT(names(grow_training(Export().graph, options).parameters),
