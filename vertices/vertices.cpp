@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "vertices/families.h"
+#include "vertices/slabs.h"
 
 namespace quiltsim {
 namespace {
@@ -59,7 +60,7 @@ std::vector<Phase> staging(const Kernel& kernel, const Vertex& vertex, const Ope
     trips = volume(vertex.extents, axes - kernel.reduced) *
             ceil_div(volume(vertex.extents, kernel.reduced), lanes);
   }
-  const bool by_slabs = contraction && contraction->method != ContractMethod::Narrow;
+  const bool by_slabs = stages_in_slabs(kernel, axes);
   const int64_t slabs = by_slabs ? slab_count(trips * machine.tile.vector_bytes,
                                               volume(vertex.extents, kernel.reduced), machine)
                                  : 1;
@@ -68,7 +69,14 @@ std::vector<Phase> staging(const Kernel& kernel, const Vertex& vertex, const Ope
                     .shares = deal(machine, {.setup = kWorkerSetup + kRowSetup,
                                              .trips = ceil_div(trips, slabs)})};
   if (slabs == 1) return {first};
-  return {first, {slabs - 1, kLaterSupervisor, 0, first.body, first.shares}};
+  const Phase later{slabs - 1, kLaterSupervisor, 0, first.body, first.shares};
+  if (contraction) return {first, later};
+  const int64_t results =
+      vectors_over(vertex, all_axes(vertex) - kernel.reduced, kernel.lane_axis, lanes) *
+      std::ssize(vertex.writes);
+  const Phase restart{slabs - 1, kLaterSupervisor, 0, first.body,
+                      deal(machine, {.setup = kLaterSetup, .trips = results})};
+  return {first, later, restart};
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <limits>
 #include <numeric>
 
+#include "vertices/slabs.h"
+
 namespace quiltsim {
 namespace {
 
@@ -153,6 +155,15 @@ class Estimator {
     return vectors(grid_.all() - reduced_, lane_axis_, vector_lanes(problem_.sum_type(), machine_));
   }
 
+  /// Between two slabs, a map kernel's running results go to memory and back.
+  void restart_sweep(double times, int64_t lanes) {
+    const int64_t results =
+        vectors(grid_.all() - reduced_, lane_axis_, lanes) * std::ssize(problem_.outputs);
+    cost.features[Feature::LaterSweep] += times;
+    cost.features[Feature::WorkerSetup] += times * workers_ * kSweepSetup;
+    cost.features[Feature::LoopSlots] += times * 2 * rounds(results);
+  }
+
   void stage(size_t read) {
     const DType type = problem_.inputs[read].type;
     const int64_t lanes = vector_lanes(type, machine_);
@@ -165,9 +176,10 @@ class Estimator {
             : vectors(axes, method == ContractMethod::Narrow ? lane_axis_ : kernel->depth_axis,
                       lanes);
     const Bytes bytes = count * lanes * size_of(type);
-    const int64_t slabs = method == ContractMethod::Narrow
-                              ? 1
-                              : slab_count(bytes, grid_.chunk_points(reduced_), machine_);
+    const int64_t slabs = stages_in_slabs(form_.kernel, axes)
+                              ? slab_count(bytes, grid_.chunk_points(reduced_), machine_)
+                              : 1;
+    if (!kernel && slabs > 1) restart_sweep(static_cast<double>(slabs - 1), lanes);
     cost.staging_bytes += ceil_div(bytes, slabs);
     cost.features[Feature::LaterSweep] += static_cast<double>(slabs - 1);
     cost.features[Feature::Launch] += static_cast<double>(machine_.tile.launch_cycles);

@@ -117,6 +117,18 @@ TEST_F(Backend, ADepthwiseConvolutionIsCutAcrossItsGroups) {
   EXPECT_LE(std::ranges::find(program.rows, "conv", &Row::name)->plans[0].chosen.chunks[0], 64);
 }
 
+TEST_F(Backend, AWidePoolIsStagedInSlabs) {
+  machine = machine_with({"tiles=1", "tile.sram_bytes=128 KiB"});
+  const Access window{{Index::of(0) * 3 + Index::of(1) * 2}};
+  builder.output("exact",
+                 builder.compute({100, 1000}, AxisSet::of(1), {window}, {input("x", {2300})},
+                                 [](const auto& v) { return call(Fn::ReduceMax, v[0]); }));
+  const Program program = checked();
+  const auto estimate = static_cast<double>(program.estimated_cycles);
+  EXPECT_NEAR(static_cast<double>(simulate(program, machine, {}).timing.cycles), estimate,
+              0.03 * estimate);
+}
+
 TEST_F(Backend, AFixedProgramIsNeverSlowerWithMoreBandwidth) {
   classifier(3, 48, 64);
   for (const std::string topology : {"all-to-all", "mesh"}) {
