@@ -17,9 +17,16 @@ bool is_unsigned(DType type) { return name_of(type)[0] == 'u'; }
 
 }  // namespace
 
-RandomGraph::RandomGraph(Dice& dice, bool smooth)
-    : dice_(dice), smooth_(smooth), usual_(smooth || dice.one_in(2) ? DType::F32 : DType::F16) {
+RandomGraph::RandomGraph(Dice& dice, Kind kind)
+    : dice_(dice),
+      smooth_(kind == Kind::Smooth),
+      usual_(smooth_ || dice.one_in(2) ? DType::F32 : DType::F16) {
   values_.push_back(fresh(usual_, shape(dice_.between(1, 4))));
+  if (kind == Kind::OneConvolution) {
+    builder_.origin = {"conv", "Conv"};
+    send(convolution().id, true);
+    return;
+  }
   for (int64_t left = dice_.between(1, 9); left > 0; --left) {
     builder_.origin = {fmt::format("op{}", left), "Random"};
     Value made = any_op();
@@ -71,7 +78,8 @@ AxisSet RandomGraph::axes(Value x) {
 Tensor RandomGraph::numbers(DType type, const Shape& shape, Interval range) {
   if (smooth_ && is_float(type)) return random_tensor(dice_.engine, type, shape);
   std::vector<int64_t> values(element_count(shape));
-  for (int64_t& value : values) value = dice_.between(is_unsigned(type) ? 0 : range.low, range.high);
+  for (int64_t& value : values)
+    value = dice_.between(is_unsigned(type) ? 0 : range.low, range.high);
   return Tensor::of_integers(type, shape, values);
 }
 
@@ -99,7 +107,7 @@ RandomGraph::Value RandomGraph::earlier(int64_t least_rank, int64_t most_rank) {
 }
 
 RandomGraph::Value RandomGraph::shaped(DType type, const Shape& shape) {
-  if (dice_.one_in(3)) return fresh(type, shape);
+  if (dice_.one_in(3) || poisoned_) return fresh(type, shape);
   Value x = earlier();
   if (builder_.type(x.id) != type) {
     // Negative numbers have no meaning as unsigned ones.
@@ -120,7 +128,8 @@ RandomGraph::Value RandomGraph::shaped(DType type, const Shape& shape) {
 
 RandomGraph::Value RandomGraph::within(Value x, double bound) {
   if (x.bound <= bound || (smooth_ && x.bound <= 4)) return x;
-  if (smooth_) return {builder_.map({x.id}, [](auto& v) { return call(Fn::Sin, v[0] * 0.3); }), 1};
+  if (smooth_)
+    return {builder_.map({x.id}, [&](auto& v) { return call(Fn::Sin, v[0] * (4 / x.bound)); }), 1};
   const double modulus = std::clamp(std::floor(bound) + 1, 2.0, 5.0);
   return {builder_.map({x.id}, [&](auto& v) { return call(Fn::TruncMod, v[0], modulus); }),
           modulus - 1};
@@ -273,10 +282,11 @@ RandomGraph::Value RandomGraph::convolution() {
   Access per_window = Access::identity(3);
   Access kernel{{Index::of(1), Index::of(2), Index::of(3)}};
   AxisSet summed = AxisSet::of(3);
+  const Shape spacings = dice_.one_in(2) ? Shape{1} : Shape{1, 1, 2, 3};
   for (int32_t window = 4; window < 4 + 2 * rank; window += 2) {
     const int64_t count = dice_.between(1, 24 / rank), taps = dice_.between(1, 6 - rank);
-    const auto stride = dice_.pick<int64_t>({1, 1, 1, 2, 3});
-    const auto dilation = dice_.pick<int64_t>({1, 1, 1, 2, 3});
+    const auto stride = dice_.pick(spacings);
+    const auto dilation = dice_.pick(spacings);
     const int64_t before = dice_.between(0, taps - 1);
     space.insert(space.end(), {count, taps});
     image.push_back(std::max<int64_t>(
@@ -329,13 +339,15 @@ RandomGraph::Value RandomGraph::pool() {
   return {builder_.reshape(y, space), 16 * x.bound};
 }
 
-RandomGraph::Value RandomGraph::gather() {
-  const Value x = earlier(1, 3);
+RandomGraph::Value RandomGraph::gather() { return look_up(earlier(1, 3)); }
+
+RandomGraph::Value RandomGraph::look_up(Value x) {
   const auto axis = static_cast<int>(dice_.between(0, builder_.rank(x.id) - 1));
   const int64_t size = builder_.shape(x.id)[axis];
   Shape count = shape(dice_.between(0, 2));
   if (element_count(count) * element_count(builder_.shape(x.id)) > kMostPoints) count = {2};
-  const Value indices = fresh(dice_.pick<DType>({DType::I32, DType::I64}), count, {-size, size - 1});
+  const Value indices =
+      fresh(dice_.pick<DType>({DType::I32, DType::I64}), count, {-size, size - 1});
   return {builder_.gather(x.id, reshape(indices).id, axis), x.bound};
 }
 
@@ -382,6 +394,43 @@ RandomGraph::Value RandomGraph::normalise() {
   return x;
 }
 
+RandomGraph::Value RandomGraph::logic() {
+  const Value x = earlier(1, 3);
+  const TensorId other = shaped(builder_.type(x.id), builder_.shape(x.id)).id;
+  Value truth = {builder_.map(Fn::Less, {x.id, other}), 1};
+  if (dice_.one_in(2)) truth = look_up(truth);
+  if (dice_.one_in(2) && builder_.rank(truth.id) > 0) {
+    const auto fn = dice_.pick<Fn>({Fn::ReduceMin, Fn::ReduceMax});
+    truth.id = builder_.reduce(fn, truth.id, axes(truth));
+  }
+  if (dice_.one_in(2))
+    truth.id =
+        builder_.concat({builder_.reshape(truth.id, {element_count(builder_.shape(truth.id))}),
+                         fresh(DType::Bool, {extent()}, {0, 1}).id},
+                        0);
+  send(truth.id, true);
+  return {builder_.cast(truth.id, type()), 1};
+}
+
+/// Infinities and NaN must reach the results that they belong to, and no others.
+RandomGraph::Value RandomGraph::poison() {
+  const Value x = within(earlier(2, 4), 4);
+  if (!is_float(builder_.type(x.id))) return x;
+  const TensorId mostly_finite =
+      builder_.map({x.id}, [](auto& v) { return select(v[0] > 1.5, v[0] / (v[0] * 0.0), v[0]); });
+  const std::vector<Value> kept = values_;
+  poisoned_ = true;
+  values_ = {{mostly_finite, x.bound}};
+  using G = RandomGraph;
+  send((this->*dice_.pick<Value (G::*)()>(
+                   {&G::matmul, &G::pool, &G::gather, &G::reduction, &G::elementwise}))()
+           .id,
+       true);
+  values_ = kept;
+  poisoned_ = false;
+  return x;
+}
+
 RandomGraph::Value RandomGraph::variable() {
   const Value like = earlier();
   const DType type = builder_.type(like.id);
@@ -399,6 +448,7 @@ RandomGraph::Value RandomGraph::any_op() {
     for (int64_t left = dice_.between(1, 4); left > 0; --left) x = view(x);
     return x;
   }
+  if (!smooth_ && dice_.one_in(8)) return dice_.one_in(2) ? logic() : poison();
   const auto make = dice_.pick<Value (G::*)()>(
       {&G::elementwise, &G::elementwise, &G::elementwise, &G::reduction, &G::matmul, &G::matmul,
        &G::convolution, &G::convolution, &G::pool, &G::gather, &G::scatter, &G::normalise,

@@ -20,10 +20,12 @@ struct Dice {
 
 /// A graph of random primitives and views. Its values are whole numbers that every type holds
 /// exactly, so no order of summation changes them; only outputs named "near..." are inexact.
-/// A `smooth` graph has fractions in fp32 and a gradient instead, and all its outputs are inexact.
+/// A smooth graph has fractions in fp32 and a gradient instead, and all its outputs are inexact.
 class RandomGraph {
  public:
-  RandomGraph(Dice& dice, bool smooth);
+  enum class Kind : std::uint8_t { Exact, Smooth, OneConvolution };
+
+  RandomGraph(Dice& dice, Kind kind);
   /// New values for every input.
   NamedTensors feed();
 
@@ -64,6 +66,9 @@ class RandomGraph {
   Value convolution();
   Value pool();
   Value gather();
+  Value look_up(Value x);
+  Value logic();
+  Value poison();
   Value scatter();
   Value normalise();
   Value variable();
@@ -71,6 +76,7 @@ class RandomGraph {
 
   Dice& dice_;
   bool smooth_;
+  bool poisoned_ = false;
   DType usual_;
   Builder builder_{graph};
   std::vector<Value> values_;

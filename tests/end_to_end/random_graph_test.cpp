@@ -14,6 +14,7 @@ namespace {
 
 std::vector<std::string> random_overrides(Dice& dice) {
   std::vector<std::string> overrides = {
+      "chips=4",
       fmt::format("tiles={}", dice.pick<int>({1, 2, 3, 4, 6, 7, 16, 16, 30, 64, 101, 256}))};
   const auto vary = [&](const char* key, const std::vector<const char*>& values) {
     if (dice.one_in(4)) overrides.push_back(fmt::format("{}={}", key, dice.pick(values)));
@@ -70,6 +71,17 @@ std::vector<std::string> forms_of(const PinnedStep& step, const Graph& graph,
   return forms;
 }
 
+Shape random_chunks(Dice& dice, Shape chunks, int64_t tiles) {
+  for (int64_t& chunk : chunks) {
+    const int64_t extent = chunk;
+    if (dice.one_in(2)) continue;
+    chunk = round_up(ceil_div(extent, dice.between(1, std::min(tiles, extent))),
+                     dice.pick<int64_t>({1, 2, 4}));
+    tiles /= ceil_div(extent, chunk);
+  }
+  return chunks;
+}
+
 /// Pins random forms and cuts, and keeps those that are allowed.
 void pin_at_random(Dice& dice, const Graph& graph, CompileOptions options, Program& program) {
   const Machine machine = program.machine;
@@ -80,17 +92,9 @@ void pin_at_random(Dice& dice, const Graph& graph, CompileOptions options, Progr
     const PinnedStep step{row.name, row.pass, dice.between(0, std::ssize(row.plans) - 1)};
     const std::vector<std::string> forms = forms_of(step, graph, machine, options);
     if (forms.empty()) continue;
-    Pin pin{dice.pick(forms), {}, row.plans[step.step].extents};
-    int64_t tiles = machine.tiles;
-    for (int64_t& chunk : pin.chunks) {
-      const int64_t extent = chunk;
-      if (dice.one_in(2)) continue;
-      chunk = round_up(ceil_div(extent, dice.between(1, std::min(tiles, extent))),
-                       dice.pick<int64_t>({1, 2, 4}));
-      tiles /= ceil_div(extent, chunk);
-    }
     CompileOptions pinned = options;
-    pinned.pins[step] = pin;
+    pinned.pins[step] = {
+        dice.pick(forms), {}, random_chunks(dice, row.plans[step.step].extents, machine.tiles)};
     try {
       program = compile(graph, machine, pinned);
       options = pinned;
@@ -102,10 +106,12 @@ void pin_at_random(Dice& dice, const Graph& graph, CompileOptions options, Progr
 
 void expect_consistent(const Graph& graph, Program program, const Feeds& feeds) {
   // A program that is too large for a small SRAM still has to be right.
-  program.machine.tile.sram_bytes = std::max<Bytes>(
-      program.machine.tile.sram_bytes, round_up(program.chips[0].memory.peak(), 1024));
+  Bytes& sram = program.machine.tile.sram_bytes;
+  for (const ChipProgram& chip : program.chips)
+    sram = std::max(sram, round_up(chip.memory.peak(), 1024));
   const Timing timing = expect_reference(graph, program, feeds).timing;
   EXPECT_EQ(simulate(program, program.machine, {}).timing.cycles, timing.cycles);
+  if (program.chip_count() > 1) return;
   Cycles sum = timing.idle[0];
   for (const CycleSplit& row : timing.rows) sum += row.total();
   EXPECT_EQ(sum, timing.cycles);
@@ -120,15 +126,26 @@ Feeds feeds_of(RandomGraph& random, int64_t count) {
   return feeds;
 }
 
+/// A pipeline needs a node for each stage.
+bool can_cut(const Graph& graph) {
+  std::set<std::string> nodes;
+  for (const Op& op : graph.ops) {
+    if (op.as<op::Compute>()) nodes.insert(op.origin.name);
+  }
+  return nodes.size() > 1;
+}
+
+using enum RandomGraph::Kind;
 using Property = std::function<void(Dice&, RandomGraph&, const Machine&)>;
 
-void for_random_graphs(unsigned count, bool smooth, const Property& property) {
+void for_random_graphs(unsigned count, RandomGraph::Kind kind, const Property& property) {
   unsigned first = 0;
-  if (const char* seeds = std::getenv("QUILTSIM_SEEDS")) std::istringstream(seeds) >> first >> count;
+  if (const char* seeds = std::getenv("QUILTSIM_SEEDS"))
+    std::istringstream(seeds) >> first >> count;
   for (unsigned seed = first; seed < first + count; ++seed) {
     Dice dice{std::mt19937(seed)};
     const std::vector<std::string> overrides = random_overrides(dice);
-    RandomGraph random(dice, smooth);
+    RandomGraph random(dice, kind);
     SCOPED_TRACE(fmt::format("seed {} on {}{}", seed, testing::PrintToString(overrides),
                              count == 1 ? "\n" + to_string(random.graph) : ""));
     EXPECT_NO_THROW(property(dice, random, machine_with(overrides)));
@@ -136,20 +153,22 @@ void for_random_graphs(unsigned count, bool smooth, const Property& property) {
 }
 
 TEST(RandomGraphs, MatchTheReference) {
-  for_random_graphs(80, false, [](Dice& dice, RandomGraph& random, const Machine& machine) {
+  for_random_graphs(80, Exact, [](Dice& dice, RandomGraph& random, const Machine& machine) {
     Graph& graph = random.graph;
     CompileOptions options = random_options(dice);
     const bool assigns = graph.ops.back().as<op::Assign>() != nullptr;
     if (assigns) graph.steps = 3;
     if (!assigns && dice.one_in(6)) options.scale.micro_batches = 2;
+    if (!assigns && dice.one_in(8)) options.scale.replicas = 2;
+    if (!assigns && dice.one_in(8) && can_cut(graph)) options.scale.stages = 2;
     if (machine.tiles > 4 && dice.one_in(6)) options.scale.overlap = true;
     expect_consistent(graph, compile(graph, machine, options),
-                      feeds_of(random, graph.steps * options.scale.micro_batches));
+                      feeds_of(random, graph.steps * options.scale.batches()));
   });
 }
 
 TEST(RandomGraphs, MatchTheReferenceWithAnyPinnedPlan) {
-  for_random_graphs(25, false, [](Dice& dice, RandomGraph& random, const Machine& machine) {
+  for_random_graphs(25, Exact, [](Dice& dice, RandomGraph& random, const Machine& machine) {
     const CompileOptions options{.partials = dice.pick<DType>({DType::F16, DType::F32})};
     Program program = compile(random.graph, machine, options);
     pin_at_random(dice, random.graph, options, program);
@@ -157,13 +176,51 @@ TEST(RandomGraphs, MatchTheReferenceWithAnyPinnedPlan) {
   });
 }
 
+TEST(RandomGraphs, ConvolveRightlyInEveryForm) {
+  std::set<ContractMethod> methods;
+  for_random_graphs(
+      30, OneConvolution, [&](Dice& dice, RandomGraph& random, const Machine& machine) {
+        CompileOptions options{.partials = dice.pick<DType>({DType::F16, DType::F32})};
+        const Program free = compile(random.graph, machine, options);
+        const auto row = std::ranges::find(free.rows, "conv", &Row::name);
+        if (row == free.rows.end() || row->plans.empty()) return;
+        const PinnedStep step{"conv", Pass::Forward,
+                              std::ranges::max_element(row->plans, {}, [](const PlanRecord& plan) {
+                                return element_count(plan.extents);
+                              }) - row->plans.begin()};
+        const Feeds feeds = feeds_of(random, 1);
+        std::vector<std::string> forms = forms_of(step, random.graph, machine, options);
+        std::ranges::shuffle(forms, dice.engine);
+        std::set<char> tried;  // One form of each method, by its initial.
+        for (const std::string& form : forms) {
+          if (tried.contains(form[0])) continue;
+          options.pins[step] = {
+              form, {}, random_chunks(dice, row->plans[step.step].extents, machine.tiles)};
+          Program program;
+          try {
+            program = compile(random.graph, machine, options);
+          } catch (const InputError&) {
+            continue;
+          }
+          tried.insert(form[0]);
+          for (const ComputePattern& pattern : program.compute_patterns) {
+            if (const auto* kernel = std::get_if<ContractKernel>(&pattern.kernel.body))
+              methods.insert(kernel->method);
+          }
+          expect_consistent(random.graph, program, feeds);
+        }
+      });
+  EXPECT_EQ(methods.size(), 4);
+}
+
 TEST(RandomGraphs, TrainAsTheReferenceDoes) {
-  for_random_graphs(25, true, [](Dice& dice, RandomGraph& random, const Machine& machine) {
-    const TrainingOptions options{.loss = dice.one_in(3) ? LossKind::MeanSquare : LossKind::External,
-                                  .optimizer = {.momentum = dice.pick<double>({0, 0.9})},
-                                  .steps = 2,
-                                  .gradients = true,
-                                  .input_gradients = true};
+  for_random_graphs(25, Smooth, [](Dice& dice, RandomGraph& random, const Machine& machine) {
+    const TrainingOptions options{
+        .loss = dice.one_in(3) ? LossKind::MeanSquare : LossKind::External,
+        .optimizer = {.momentum = dice.pick<double>({0, 0.9})},
+        .steps = 2,
+        .gradients = true,
+        .input_gradients = true};
     std::optional<TrainingGraph> training;
     try {
       training = grow_training(random.graph, options);
@@ -177,15 +234,17 @@ TEST(RandomGraphs, TrainAsTheReferenceDoes) {
     for (NamedTensors& feed : feeds) {
       for (const Op& op : graph.ops) {
         if (const auto* input = op.as<op::Input>())
-          feed.try_emplace(input->name, random_tensor(dice.engine, DType::F32, graph.shape(op.outputs[0])));
+          feed.try_emplace(input->name,
+                           random_tensor(dice.engine, DType::F32, graph.shape(op.outputs[0])));
       }
     }
-    expect_consistent(graph, compile_training(*training, machine, random_options(dice), recompute), feeds);
+    expect_consistent(graph, compile_training(*training, machine, random_options(dice), recompute),
+                      feeds);
   });
 }
 
 TEST(RandomGraphs, GiveTheSameBytesWithAnyNumberOfThreads) {
-  for_random_graphs(10, true, [](Dice&, RandomGraph& random, Machine machine) {
+  for_random_graphs(10, Smooth, [](Dice&, RandomGraph& random, Machine machine) {
     machine.tile.sram_bytes = 1 << 20;
     const Feeds feeds = feeds_of(random, 1);
     const auto run_with = [&](size_t threads) {

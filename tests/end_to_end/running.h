@@ -33,7 +33,8 @@ inline testing::AssertionResult agrees(const Tensor& got, const Tensor& wanted, 
   for (const double value : right) largest = std::max(largest, std::abs(value));
   const double tolerance = !inexact ? 0 : largest * (got.type == DType::F16 ? 4e-3 : 2e-4);
   for (int64_t k = 0; k < got.size(); ++k) {
-    if (is_float(got.type) ? std::abs(left[k] - right[k]) <= tolerance
+    if (is_float(got.type) ? std::abs(left[k] - right[k]) <= tolerance || left[k] == right[k] ||
+                                 (std::isnan(left[k]) && std::isnan(right[k]))
                            : got.at(k).integer == wanted.at(k).integer)
       continue;
     return testing::AssertionFailure() << fmt::format("element {} of {} is {}, not {}", k,
