@@ -53,10 +53,10 @@ std::string timing_lines(const Results& results) {
                                with_prefix(timing.load_cycles / results.machine.clock_hz, "s")));
   if (timing.cycles == 0) return text;
   const double rate = program.samples / time;
-  text +=
-      line("Throughput", fmt::format("{} samples/s, {}",
-                                     rate < 100 ? fmt::format("{:.3g}", rate) : grouped(rate + 0.5),
-                                     with_prefix(flops / time, "FLOP/s")));
+  text += line("Throughput",
+               fmt::format("{} samples/s, {}",
+                           rate < 100 ? fmt::format("{:.3g}", rate) : grouped(std::llround(rate)),
+                           with_prefix(flops / time, "FLOP/s")));
   text += line("Utilisation", percent(utilisation(results), 1));
   const double joules = energy_joules(results.machine, timing).total();
   text += line("Energy", fmt::format("{} at {}, on {} mm2 (from assumed coefficients)",
