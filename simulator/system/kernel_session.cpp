@@ -9,6 +9,35 @@ extern "C" [[gnu::weak]] int sc_main(int /*argc*/, char** /*argv*/) {
   throw quiltsim::InternalError("the program was linked with SystemC's main() in place of its own");
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sanitizer/asan_interface.h>
+#include <sanitizer/common_interface_defs.h>
+
+#include <map>
+
+/// The size of each coroutine's stack in this session, by its bottom.
+static std::map<const void*, size_t> coroutine_stacks;
+
+/// SystemC 2.3.4 tells AddressSanitizer of each change of stack, but gives the thread's own stack
+/// as null. The sanitizer then cannot follow an exception, so this puts in the true bounds.
+extern "C" void __sanitizer_start_switch_fiber(void** saved, const void* bottom, size_t size) {
+  thread_local const auto own_stack = [] {
+    std::pair<void*, size_t> stack;
+    pthread_attr_t attributes;
+    pthread_getattr_np(pthread_self(), &attributes);
+    pthread_attr_getstack(&attributes, &stack.first, &stack.second);
+    pthread_attr_destroy(&attributes);
+    return stack;
+  }();
+  static const auto announce = reinterpret_cast<decltype(&__sanitizer_start_switch_fiber)>(
+      dlsym(RTLD_NEXT, "__sanitizer_start_switch_fiber"));
+  if (bottom) coroutine_stacks[bottom] = size;
+  announce(saved, bottom ? bottom : own_stack.first, bottom ? size : own_stack.second);
+}
+#endif
+
 namespace quiltsim {
 namespace {
 
@@ -24,9 +53,24 @@ KernelSession::KernelSession()
   sc_core::sc_report_handler::set_actions(sc_core::SC_WARNING, sc_core::SC_THROW);
 }
 
+void KernelSession::run() const {
+  sc_core::sc_start();
+#ifdef __SANITIZE_ADDRESS__
+  // SystemC does not tell of the change of stack when a coroutine ends.
+  void* saved = nullptr;
+  __sanitizer_start_switch_fiber(&saved, nullptr, 0);
+  __sanitizer_finish_switch_fiber(saved, nullptr, nullptr);
+#endif
+}
+
 KernelSession::~KernelSession() {
   context_.reset();
   sc_core::sc_curr_simcontext = previous_;
+#ifdef __SANITIZE_ADDRESS__
+  // A coroutine that never returned leaves its frames' guards on memory that will be mapped again.
+  for (const auto& [bottom, size] : coroutine_stacks) __asan_unpoison_memory_region(bottom, size);
+  coroutine_stacks.clear();
+#endif
 }
 
 }  // namespace quiltsim

@@ -16,6 +16,9 @@ class KernelSession {
   KernelSession();
   ~KernelSession();
 
+  /// Simulates until nothing is left to do.
+  void run() const;
+
  private:
   std::scoped_lock<std::mutex> only_one_;
   sc_core::sc_simcontext* previous_;

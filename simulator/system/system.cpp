@@ -37,7 +37,7 @@ Timing run_system(const Program& program, const Machine& machine, const Simulate
     chips.push_back(
         std::make_unique<Chip>(fmt::format("chip{}", index).c_str(), index, run, network));
   }
-  sc_core::sc_start();
+  session.run();
   for (auto chip = chips.rbegin(); chip != chips.rend(); ++chip) (*chip)->stop_tiles();
   network.rethrow();
   for (const auto& chip : chips) chip->rethrow();
