@@ -162,12 +162,14 @@ class Averager {
 };
 
 /// With N stages, slot s is stage s's forward pass, slot 2N - 1 - s its backward pass, and slot 2N
-/// the update. No op comes before its inputs.
+/// the update. No op comes before its inputs, and no assignment before a reader of its variable.
 std::vector<int32_t> slots_of(const Graph& graph, int32_t stages) {
   const Table<TensorId, int32_t> makers = producers(graph);
   const auto follows_readers = [](const Op& op) {
     return op.is_view() || op.origin.pass == Pass::Recompute;
   };
+  const Table<TensorId, TensorId> roots = view_roots(graph);
+  Table<TensorId, int32_t> last_reads(graph.tensors.size());
   std::vector<int32_t> slots;
   for (const Op& op : graph.ops) {
     const int32_t stage = op.origin.stage;
@@ -177,6 +179,9 @@ std::vector<int32_t> slots_of(const Graph& graph, int32_t stages) {
                    : stage < 0                                               ? stages
                                : 2 * stages - 1 - stage;
     for (const TensorId input : op.inputs) slot = std::max(slot, slots[makers[input]]);
+    if (op.as<op::Assign>()) slot = std::max(slot, last_reads[op.inputs[0]]);
+    for (const TensorId input : op.inputs)
+      last_reads[roots[input]] = std::max(last_reads[roots[input]], slot);
     slots.push_back(slot);
   }
   std::vector<int32_t> first_reads(slots.size(), 2 * stages);

@@ -129,6 +129,18 @@ TEST_F(Backend, AWidePoolIsStagedInSlabs) {
               0.03 * estimate);
 }
 
+TEST_F(Backend, AnAssignmentWaitsForALaterStageThatReadsItsVariable) {
+  machine.chips = 2;
+  const TensorId x = input("x", {8, 8}), previous = weight("previous", {8, 8});
+  const TensorId hidden = linear("first", x, 8);
+  builder.origin = {"second", "MatMul"};
+  builder.output("y", builder.matmul(hidden, previous));
+  builder.origin = {"keep", "Assign"};
+  builder.assign(previous, x);
+  graph.steps = 2;
+  checked({.scale = {.stages = 2}});
+}
+
 TEST_F(Backend, AFixedProgramIsNeverSlowerWithMoreBandwidth) {
   classifier(3, 48, 64);
   for (const std::string topology : {"all-to-all", "mesh"}) {
