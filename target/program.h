@@ -279,6 +279,7 @@ struct MemoryUse {
   };
   std::vector<Moment> timeline;     ///< Live bytes on the fullest tile, step by step.
   std::vector<LiveTensor> largest;  ///< At the timeline's peak.
+  Bytes bank_padding_bytes = 0;     ///< What keeping operands in different banks adds to the peak.
 
   Bytes peak() const { return tile_bytes.empty() ? 0 : tile_bytes[fullest_tile]; }
 };

@@ -10,6 +10,8 @@ namespace quiltsim {
 namespace {
 
 constexpr size_t kLargestShown = 8;
+/// With fewer banks than this, keeping operands apart would take too much of SRAM.
+constexpr int64_t kFewestBanks = 8;
 
 /// Groups the buffers that some vertex uses together, and that therefore lie on the same tiles.
 std::vector<std::vector<BufferId>> families_of(const Draft& draft) {
@@ -37,7 +39,35 @@ struct Temporaries {
   std::vector<BufferId> ids;
   std::vector<Block> blocks;
   std::vector<int32_t> first_uses;
+  bool streams_resident = false;  ///< A resident must be in other banks than some temporary.
 };
+
+/// The reads that a vertex loads in the same instruction that stores its output. One instruction
+/// cannot use a bank twice.
+std::vector<BufferId> streamed_reads(const draft::Compute& compute) {
+  const Kernel& kernel = compute.routine->pattern.kernel;
+  const auto* contraction = std::get_if<ContractKernel>(&kernel.body);
+  std::vector<BufferId> reads;
+  for (size_t k = 0; k < compute.reads; ++k) {
+    const bool streams =
+        contraction ? k == contraction->streamed : std::holds_alternative<CopyKernel>(kernel.body);
+    if (streams && !kernel.staged[k]) reads.push_back(compute.operands[k]);
+  }
+  return reads;
+}
+
+void keep_apart(const draft::Compute& compute, const Table<BufferId, int32_t>& block_of,
+                Temporaries& temporaries) {
+  const int32_t output = block_of[compute.operands.back()];
+  for (const BufferId read : streamed_reads(compute)) {
+    if (output < 0 || block_of[read] < 0) {
+      temporaries.streams_resident = true;
+      continue;
+    }
+    temporaries.blocks[output].apart.push_back(block_of[read]);
+    temporaries.blocks[block_of[read]].apart.push_back(output);
+  }
+}
 
 Temporaries temporaries_of(const Draft& draft) {
   Temporaries temporaries;
@@ -57,6 +87,8 @@ Temporaries temporaries_of(const Draft& draft) {
       temporaries.blocks[block_of[id]].last_step = step;
     };
     for_each_buffer(draft.steps[step], touch);
+    if (const auto* compute = std::get_if<draft::Compute>(&draft.steps[step].action))
+      keep_apart(*compute, block_of, temporaries);
     if (draft.steps[step].code.valid()) touch(draft.steps[step].code, false);
     if (is_looped(draft.steps[step].section)) loop = {std::min<int64_t>(loop.low, step), step};
   }
@@ -197,16 +229,28 @@ AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine) {
   resident.resize(machine.tiles);
   code = size_code(draft, machine, compute_tiles);
   const Temporaries temporaries = temporaries_of(draft);
-  const std::vector<Address> addresses = allocate(temporaries.blocks);
+  const Bytes bank = machine.tile.sram_bytes >= kFewestBanks * machine.tile.bank_bytes
+                         ? machine.tile.bank_bytes
+                         : 1;
+  const std::vector<Address> addresses = allocate(temporaries.blocks, bank);
 
   AddressMap map{{heights(temporaries.blocks, addresses, machine.tiles), std::move(code)}};
   MemoryUse& use = map.use;
   Address top = 0;
+  const std::vector<Bytes> unpadded =
+      heights(temporaries.blocks, allocate(temporaries.blocks), machine.tiles);
+  Bytes unpadded_peak = 0;
   for (int64_t tile = 0; tile < machine.tiles; ++tile) {
-    top = std::max(top, use.tile_bytes[tile] + resident[tile]);
-    use.tile_bytes[tile] += resident[tile] + use.code_bytes[tile];
+    Bytes& bytes = use.tile_bytes[tile];
+    const Bytes below_residents =
+        temporaries.streams_resident && resident[tile] > 0 ? round_up(bytes, bank) : bytes;
+    top = std::max(top, below_residents + resident[tile]);
+    bytes = std::max(below_residents, bytes + use.code_bytes[tile]) + resident[tile];
+    unpadded_peak = std::max(unpadded_peak, unpadded[tile] + use.code_bytes[tile] + resident[tile]);
   }
   use.fullest_tile = std::ranges::max_element(use.tile_bytes) - use.tile_bytes.begin();
+
+  use.bank_padding_bytes = std::max<Bytes>(0, use.peak() - unpadded_peak);
 
   std::vector<Bytes> weights(machine.tiles);
   for (Buffer& buffer : draft.buffers) {

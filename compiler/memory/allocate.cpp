@@ -19,7 +19,8 @@ bool conflict(const Block& left, const Block& right) {
 }
 
 /// Gives each block in turn the lowest address that is free.
-std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order) {
+std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order,
+                               Bytes bank_bytes) {
   std::vector<Address> addresses(blocks.size());
   std::vector<std::vector<size_t>> buckets(
       std::ranges::max(blocks, {}, &Block::last_step).last_step / kStepsPerBucket + 1);
@@ -36,6 +37,11 @@ std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<
         }
       }
       buckets[bucket].push_back(k);
+    }
+    for (const size_t other : block.apart) {
+      if (seen_by[other] != k) continue;
+      taken.emplace_back(addresses[other] / bank_bytes * bank_bytes,
+                         round_up(addresses[other] + blocks[other].bytes, bank_bytes));
     }
     std::sort(taken.begin(), taken.end());
     for (const auto& [begin, end] : taken) {
@@ -61,7 +67,7 @@ std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width
 
 }  // namespace
 
-std::vector<Address> allocate(std::span<const Block> blocks) {
+std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes) {
   if (blocks.empty()) return {};
   // No one order wins on every graph: inference has few large blocks, and training nests its many.
   const auto length = [](const Block& block) {
@@ -82,7 +88,7 @@ std::vector<Address> allocate(std::span<const Block> blocks) {
     std::ranges::stable_sort(order, std::greater{},
                              [&](size_t k) { return priorities[attempt](blocks[k]); });
     auto& [top, addresses] = results[attempt];
-    addresses = first_fit(blocks, order);
+    addresses = first_fit(blocks, order, bank_bytes);
     for (size_t k = 0; k < blocks.size(); ++k) top = std::max(top, addresses[k] + blocks[k].bytes);
   });
   return std::ranges::min(results).second;

@@ -13,10 +13,11 @@ struct Block {
   Bytes bytes = 0;
   int32_t first_step = 0;
   int32_t last_step = 0;
+  std::vector<size_t> apart;  ///< Blocks that it may not share a bank with. Each lists the other.
 };
 
 /// Addresses from 0 up, such that blocks that share a tile and a step do not overlap.
-std::vector<Address> allocate(std::span<const Block> blocks);
+std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes = 1);
 
 /// For each tile, the end of its highest block.
 std::vector<Bytes> heights(std::span<const Block> blocks, std::span<const Address> addresses,

@@ -43,6 +43,7 @@ Json memory_json(const Program& program) {
           {"fullest_tile", memory.fullest_tile},
           {"resident_bytes", memory.resident_bytes},
           {"live_bytes", memory.live_bytes},
+          {"bank_padding_bytes", memory.bank_padding_bytes},
           {"peak_code_bytes", memory.code_bytes.empty() ? 0 : std::ranges::max(memory.code_bytes)},
           {"largest", largest}};
 }
