@@ -74,8 +74,8 @@ class GemmCode : public DenseCode {
     Workspace workspace;
     const float* a = views[streamed_].load(sram + operands[streamed_], workspace).reals();
     const float* b = views[1 - streamed_].load(sram + operands[1 - streamed_], workspace).reals();
-    const Values sums = accumulate_ ? views[2].load(sram + operands[2], workspace)
-                                    : workspace.values(DType::F32, views[2].count());
+    const Elements sums = accumulate_ ? views[2].load(sram + operands[2], workspace)
+                                      : workspace.values(DType::F32, views[2].count());
     const int64_t slice = rounds_ ? kProductsPerRounding : k_;
     for (int64_t done = 0; done < k_; done += slice) {
       for (int64_t group = 0; group < groups_; ++group) {

@@ -18,7 +18,7 @@ class CopyCode : public DenseCode {
 
   void run(std::byte* sram, std::span<const Address> operands) const override {
     Workspace workspace;
-    const Values result = views[0].load(sram + operands[0], workspace);
+    const Elements result = views[0].load(sram + operands[0], workspace);
     for (size_t k = 1; k + 1 < views.size(); ++k) {
       views[k].overlay(sram + operands[k], result, workspace);
     }

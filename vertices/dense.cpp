@@ -54,7 +54,7 @@ bool is_regular(const Access& access, int axis) {
 
 }  // namespace
 
-void Values::fill(Scalar value) const {
+void Elements::fill(Scalar value) const {
   if (is_float(type)) {
     std::fill_n(reals(), count, static_cast<float>(value.real));
   } else {
@@ -71,7 +71,7 @@ void* Workspace::bytes(size_t count) {
   return block.data();
 }
 
-Values Workspace::values(DType type, size_t count) {
+Elements Workspace::values(DType type, size_t count) {
   return {type, count, bytes(count * (is_float(type) ? sizeof(float) : sizeof(int64_t)))};
 }
 
@@ -202,8 +202,8 @@ void DenseView::scatter(const Word* dense, std::byte* operand) const {
   }
 }
 
-Values DenseView::load(const std::byte* operand, Workspace& workspace) const {
-  const Values values = workspace.values(type_, count_);
+Elements DenseView::load(const std::byte* operand, Workspace& workspace) const {
+  const Elements values = workspace.values(type_, count_);
   const Bytes size = size_of(type_);
   void* raw = stored_as_working_type(type_) ? values.data : workspace.bytes(count_ * size);
   with_word(size, [&]<typename Word>(Word) { gather(operand, static_cast<Word*>(raw)); });
@@ -217,9 +217,9 @@ Values DenseView::load(const std::byte* operand, Workspace& workspace) const {
   return values;
 }
 
-void DenseView::overlay(const std::byte* operand, const Values& values,
+void DenseView::overlay(const std::byte* operand, const Elements& values,
                         Workspace& workspace) const {
-  const Values loaded = load(operand, workspace);
+  const Elements loaded = load(operand, workspace);
   size_t first = 0;
   for (const Run& run : runs_) {
     for (size_t i = first; run.present && i < first + run.length; ++i) values.set(i, loaded.at(i));
@@ -227,7 +227,7 @@ void DenseView::overlay(const std::byte* operand, const Values& values,
   }
 }
 
-void DenseView::store(const Values& values, std::byte* operand, Workspace& workspace) const {
+void DenseView::store(const Elements& values, std::byte* operand, Workspace& workspace) const {
   const Bytes size = size_of(type_);
   void* raw = stored_as_working_type(type_) ? values.data : workspace.bytes(count_ * size);
   if (type_ == DType::F16) {

@@ -5,7 +5,7 @@
 namespace quiltsim {
 
 /// Elements in the host's working types: float for floats, int64 for the rest.
-struct Values {
+struct Elements {
   DType type = DType::F32;
   size_t count = 0;
   void* data = nullptr;
@@ -29,7 +29,7 @@ struct Values {
 class Workspace {
  public:
   void* bytes(size_t count);
-  Values values(DType type, size_t count);
+  Elements values(DType type, size_t count);
 
  private:
   size_t used_ = 0;
@@ -50,10 +50,10 @@ class DenseView {
   DenseView(const Operand& operand, const Shape& extents, const AxisOrder& order);
 
   size_t count() const { return count_; }
-  Values load(const std::byte* operand, Workspace& workspace) const;
+  Elements load(const std::byte* operand, Workspace& workspace) const;
   /// Overwrites `values` only where the guards hold.
-  void overlay(const std::byte* operand, const Values& values, Workspace& workspace) const;
-  void store(const Values& values, std::byte* operand, Workspace& workspace) const;
+  void overlay(const std::byte* operand, const Elements& values, Workspace& workspace) const;
+  void store(const Elements& values, std::byte* operand, Workspace& workspace) const;
 
   std::vector<ByteRun> footprint() const;
   ByteRun bounds() const { return bounds_; }

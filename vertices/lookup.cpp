@@ -37,9 +37,9 @@ class LookupCode : public DenseCode {
 
   void run(std::byte* sram, std::span<const Address> operands) const override {
     Workspace workspace;
-    const Values data = views[0].load(sram + operands[0], workspace);
-    const Values indices = views[1].load(sram + operands[1], workspace);
-    const Values result = workspace.values(type_, views[2].count());
+    const Elements data = views[0].load(sram + operands[0], workspace);
+    const Elements indices = views[1].load(sram + operands[1], workspace);
+    const Elements result = workspace.values(type_, views[2].count());
     result.fill(identity_of(reduction_.value_or(Fn::ReduceSum), type_));
     const DType sum_type = is_float(type_) ? DType::F32 : type_;
     Shape point(points_.size());

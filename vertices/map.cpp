@@ -15,13 +15,13 @@ namespace {
 constexpr int64_t kMostPoints = int64_t{1} << 28;
 
 template <typename Compare>
-void compare(const Values& x, const Values& y, const Values& result, Compare holds) {
+void compare(const Elements& x, const Elements& y, const Elements& result, Compare holds) {
   for (size_t i = 0; i < result.count; ++i)
     result.integers()[i] = holds(x.reals()[i], y.reals()[i]);
 }
 
 /// The functions that networks spend their time in. False for the others.
-bool apply_in_bulk(Fn fn, const std::array<Values, 3>& args, const Values& result) {
+bool apply_in_bulk(Fn fn, const std::array<Elements, 3>& args, const Elements& result) {
   const auto& [x, y, z] = args;
   if (fn == Fn::Select && is_float(result.type)) {
     for (size_t i = 0; i < result.count; ++i) {
@@ -74,7 +74,7 @@ class MapCode : public DenseCode {
 
   void run(std::byte* sram, std::span<const Address> operands) const override {
     Workspace workspace;
-    std::vector<Values> values;
+    std::vector<Elements> values;
     values.reserve(expr_.nodes.size());
     for (const ExprNode& node : expr_.nodes) {
       if (node.fn == Fn::Load) {
@@ -86,7 +86,7 @@ class MapCode : public DenseCode {
         simd::round_to_halves(values.back().reals(), values.back().count);
     }
     for (size_t k = read_count_; k < views.size(); ++k) {
-      const Values& result = values[expr_.results[k - read_count_].node];
+      const Elements& result = values[expr_.results[k - read_count_].node];
       views[k].store(spread(result, views[k].count(), workspace), sram + operands[k], workspace);
     }
   }
@@ -97,9 +97,9 @@ class MapCode : public DenseCode {
   }
 
   /// Repeats a per-row value over its row, if `count` asks for every point.
-  Values spread(const Values& value, size_t count, Workspace& workspace) const {
+  Elements spread(const Elements& value, size_t count, Workspace& workspace) const {
     if (value.count >= count) return value;
-    const Values full = workspace.values(value.type, count);
+    const Elements full = workspace.values(value.type, count);
     const auto repeat = [&](const auto* from, auto* to) {
       if (rows_outside_) {
         for (size_t row = 0; row < rows_; ++row) to = std::fill_n(to, columns_, from[row]);
@@ -112,17 +112,17 @@ class MapCode : public DenseCode {
     return full;
   }
 
-  Values evaluate(const ExprNode& node, const std::vector<Values>& values,
-                  Workspace& workspace) const {
+  Elements evaluate(const ExprNode& node, const std::vector<Elements>& values,
+                    Workspace& workspace) const {
     if (node.fn == Fn::Detach) return values[node.args[0]];
     const int arity = info(node.fn).arity;
     size_t count = is_reduction(node.fn) ? rows_ * columns_ : rows_;
     for (int k = 0; k < arity; ++k) count = std::max(count, values[node.args[k]].count);
-    std::array<Values, 3> args;
+    std::array<Elements, 3> args;
     for (int k = 0; k < arity; ++k) args[k] = spread(values[node.args[k]], count, workspace);
     if (is_reduction(node.fn)) return reduce(node, args[0], workspace);
 
-    const Values result = workspace.values(node.type, count);
+    const Elements result = workspace.values(node.type, count);
     if (node.fn == Fn::Constant) {
       result.fill(node.constant);
     } else if (!apply_in_bulk(node.fn, args, result)) {
@@ -135,9 +135,9 @@ class MapCode : public DenseCode {
     return result;
   }
 
-  Values reduce(const ExprNode& node, const Values& points, Workspace& workspace) const {
+  Elements reduce(const ExprNode& node, const Elements& points, Workspace& workspace) const {
     const Fn combiner = combiner_of(node.fn);
-    const Values result = workspace.values(node.type, rows_);
+    const Elements result = workspace.values(node.type, rows_);
     result.fill(identity_of(node.fn, node.type));
     if (is_float(node.type) && !rows_outside_) {
       for (size_t column = 0; column < columns_; ++column) {

@@ -102,7 +102,7 @@ class Importer {
     add_initializers(model_.graph, scope);
     state_.holds_bf16 =
         std::ranges::count(state_.graph.tensors, DType::BF16, &TensorInfo::type) > 0;
-    const Values results = import_graph(model_.graph, scope);
+    const ValueList results = import_graph(model_.graph, scope);
     std::unordered_set<std::string_view> sent;
     for (size_t k = 0; k < results.size(); ++k) {
       const ValueDef& output = model_.graph.outputs[k];
@@ -127,7 +127,7 @@ class Importer {
     state_.builder.add(op::Output{output.name, declared}, {result.tensor}, {});
   }
 
-  Values import_graph(const GraphDef& graph, Scope& scope) {
+  ValueList import_graph(const GraphDef& graph, Scope& scope) {
     require(scope.depth <= kMaxNesting, "functions and subgraphs nest more than {} deep",
             kMaxNesting);
     state_.spend(1);
@@ -137,7 +137,7 @@ class Importer {
       about(fmt::format("node '{}' ({})", label_of(*node), node->kind),
             [&] { import_node(*node, scope); });
     }
-    Values results;
+    ValueList results;
     for (const ValueDef& output : graph.outputs) {
       state_.spend(1, std::ssize(output.name));
       results.push_back(scope.find(output.name));
@@ -159,7 +159,7 @@ class Importer {
     }
   }
 
-  Values call(const GraphDef& graph, const Values& arguments, Scope scope) {
+  ValueList call(const GraphDef& graph, const ValueList& arguments, Scope scope) {
     require(arguments.size() <= graph.inputs.size(), "its body takes {} inputs, not {}",
             graph.inputs.size(), arguments.size());
     for (size_t k = 0; k < graph.inputs.size(); ++k) {
@@ -168,7 +168,7 @@ class Importer {
     }
     const Origin caller = state_.builder.origin;
     add_initializers(graph, scope);
-    Values results = import_graph(graph, scope);
+    ValueList results = import_graph(graph, scope);
     state_.builder.origin = caller;
     return results;
   }
@@ -195,7 +195,7 @@ class Importer {
     return name;
   }
 
-  Values lower(const NodeDef& def, const Scope& scope, Values inputs) {
+  ValueList lower(const NodeDef& def, const Scope& scope, ValueList inputs) {
     Node::AttributeView attributes = attributes_of(def, scope);
     if (const auto found = model_.functions.find(def.kind); found != model_.functions.end()) {
       const FunctionDef& function = found->second;
@@ -210,7 +210,7 @@ class Importer {
     require(scope.opset != 0, "the model does not say which opset it uses");
     require(scope.opset >= 1 && scope.opset <= kNewestOpset,
             "opset {} is not supported; export with opset {} or lower", scope.opset, kNewestOpset);
-    const auto run = [&](const GraphDef& graph, const Values& arguments) {
+    const auto run = [&](const GraphDef& graph, const ValueList& arguments) {
       return call(graph, arguments,
                   {&scope, scope.arguments, scope.opset, scope.depth + 1, scope.prefix});
     };
@@ -218,19 +218,19 @@ class Importer {
     require(entry != nullptr, "the operator is not supported");
     for (const auto& [name, attribute] : attributes) state_.spend(0, bytes_of(*attribute));
     Node node(state_, def, std::move(inputs), std::move(attributes), scope.opset, run);
-    Values outputs = entry->lower(node);
+    ValueList outputs = entry->lower(node);
     node.require_all_read();
     return outputs;
   }
 
   void import_node(const NodeDef& def, Scope& scope) {
     state_.spend(1, bytes_of(def));
-    Values inputs;
+    ValueList inputs;
     for (const std::string& name : def.inputs) {
       inputs.push_back(name.empty() ? Value{} : scope.find(name));
     }
     state_.builder.origin = {unique_name(def, scope), def.kind};
-    const Values outputs = lower(def, scope, std::move(inputs));
+    const ValueList outputs = lower(def, scope, std::move(inputs));
     for (size_t k = 0; k < def.outputs.size(); ++k) {
       const std::string& name = def.outputs[k];
       if (name.empty()) continue;

@@ -59,7 +59,7 @@ TensorId store(Builder& builder, const TensorDef& tensor, const std::string& nam
   return builder.stored(std::move(stored), type, tensor.shape);
 }
 
-Node::Node(ImportState& state, const NodeDef& def, Values inputs, AttributeView attributes,
+Node::Node(ImportState& state, const NodeDef& def, ValueList inputs, AttributeView attributes,
            int64_t opset, GraphRunner run)
     : state(state),
       builder(state.builder),

@@ -21,9 +21,9 @@ struct Value {
 };
 
 /// The outputs of a node, in ONNX's order.
-struct Values : std::vector<Value> {
+struct ValueList : std::vector<Value> {
   using std::vector<Value>::vector;
-  Values(TensorId tensor) : std::vector<Value>{tensor} {}  // NOLINT(google-explicit-constructor)
+  ValueList(TensorId tensor) : std::vector<Value>{tensor} {}  // NOLINT(google-explicit-constructor)
 };
 
 /// What all the nodes of one import share.
@@ -59,10 +59,10 @@ TensorId store(Builder& builder, const TensorDef& tensor, const std::string& nam
 /// read, so that none can be ignored by mistake.
 class Node {
  public:
-  using GraphRunner = std::function<Values(const GraphDef&, const Values&)>;
+  using GraphRunner = std::function<ValueList(const GraphDef&, const ValueList&)>;
   using AttributeView = std::map<std::string_view, const Attribute*>;
 
-  Node(ImportState& state, const NodeDef& def, Values inputs, AttributeView attributes,
+  Node(ImportState& state, const NodeDef& def, ValueList inputs, AttributeView attributes,
        int64_t opset, GraphRunner run);
 
   ImportState& state;
@@ -130,7 +130,7 @@ class Node {
   const Attribute& attribute(std::string_view name);
 
   const NodeDef& def_;
-  Values inputs_;
+  ValueList inputs_;
   std::vector<bool> used_;
   AttributeView attributes_;
   std::set<std::string, std::less<>> read_;

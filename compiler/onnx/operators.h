@@ -6,7 +6,7 @@ namespace quiltsim {
 
 inline constexpr int64_t kNewestOpset = 26;
 
-using Lowering = std::function<Values(Node&)>;
+using Lowering = std::function<ValueList(Node&)>;
 
 struct Operator {
   std::string_view name;

@@ -55,7 +55,7 @@ TensorId masked(Node& node, TensorId scores, int64_t past) {
       [&](const Vals& v) { return only_where(v[2] <= v[1] + static_cast<double>(past), v[0]); });
 }
 
-Values attention(Node& node) {
+ValueList attention(Node& node) {
   Builder& builder = node.builder;
   const TensorId queries = by_head(node, 0, "q_num_heads");
   const auto with_past = [&](size_t k) {
@@ -83,7 +83,7 @@ Values attention(Node& node) {
   return {like_input(node, grouped_matmul(builder, weights, values)), keys, values, stages[stage]};
 }
 
-Values rotary_embedding(Node& node) {
+ValueList rotary_embedding(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = by_head(node, 0, "num_heads");
   const Shape shape = builder.shape(x);

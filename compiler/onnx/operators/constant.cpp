@@ -13,7 +13,7 @@ TensorId tensor_attribute(Node& node) {
   return store(node.builder, *node.get<std::shared_ptr<const TensorDef>>("value"), "");
 }
 
-Values constant(Node& node) {
+ValueList constant(Node& node) {
   Builder& builder = node.builder;
   if (node.has("value_float")) return builder.scalar(DType::F32, node.real("value_float", 0));
   if (node.has("value_int")) {
@@ -28,14 +28,14 @@ Values constant(Node& node) {
   return tensor_attribute(node);
 }
 
-Values constant_of_shape(Node& node) {
+ValueList constant_of_shape(Node& node) {
   Builder& builder = node.builder;
   const TensorId value = node.has("value") ? builder.reshape(tensor_attribute(node), {})
                                            : builder.scalar(DType::F32, 0);
   return builder.broadcast(value, node.integers(0));
 }
 
-Values shape_of(Node& node) {
+ValueList shape_of(Node& node) {
   const int64_t rank = node.rank(0);
   const auto bound = [&](std::string_view name, int64_t otherwise) {
     const int64_t axis = node.integer(name, otherwise);
@@ -44,7 +44,7 @@ Values shape_of(Node& node) {
   return integer_list(node.builder, part(node.shape(0), bound("start", 0), bound("end", rank)));
 }
 
-Values range(Node& node) {
+ValueList range(Node& node) {
   const double start = node.real(0);
   const double limit = node.real(1);
   const double step = node.real(2);
@@ -57,7 +57,7 @@ Values range(Node& node) {
                [=](int64_t k) { return start + static_cast<double>(k) * step; });
 }
 
-Values eye_like(Node& node) {
+ValueList eye_like(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input_of_rank(0, 2, 2);
   const DType type = node.has("dtype") ? type_of_code(node.integer("dtype")) : node.type(0);
@@ -69,7 +69,7 @@ Values eye_like(Node& node) {
 
 /// The window a - b cos(t) + c cos(2t) over one turn of t.
 Lowering cosine_window(double a, double b, double c) {
-  return [=](Node& node) -> Values {
+  return [=](Node& node) -> ValueList {
     const int64_t size = node.integer(0);
     const auto period = static_cast<double>(node.flag("periodic", true) ? size : size - 1);
     const DType type = type_of_code(node.integer("output_datatype", 1));
@@ -93,7 +93,7 @@ Operators constant_operators() {
       {"Range", range},
       {"Shape", shape_of},
       {"Size",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return node.builder.scalar(DType::I64, static_cast<double>(element_count(node.shape(0))));
        }},
   };

@@ -18,7 +18,7 @@ bool is_true(Node& node, const Value& value) {
   return truth.reals()[0] != 0;
 }
 
-Values branch(Node& node) {
+ValueList branch(Node& node) {
   node.ignore("then_branch");
   node.ignore("else_branch");
   return node.run(node.graph(is_true(node, node.input(0)) ? "then_branch" : "else_branch"), {});
@@ -26,7 +26,7 @@ Values branch(Node& node) {
 
 /// The state of a loop whose body gives the next carried values, and then items to stack.
 struct Rounds {
-  void record(const Values& results, size_t first) {
+  void record(const ValueList& results, size_t first) {
     require(results.size() >= first + carried.size(), "its body has too few outputs");
     std::copy_n(results.begin() + first, carried.size(), carried.begin());
     first += carried.size();
@@ -34,11 +34,11 @@ struct Rounds {
     for (size_t k = 0; k < items.size(); ++k) items[k].push_back(tensor_of(results[first + k]));
   }
 
-  Values carried;
+  ValueList carried;
   std::vector<Tensors> items;
 };
 
-Values loop(Node& node) {
+ValueList loop(Node& node) {
   Builder& builder = node.builder;
   require(node.has(0) || node.has(1), "the loop never ends");
   const int64_t most = node.has(0) ? node.integer(0) : kMaxElements;
@@ -47,9 +47,9 @@ Values loop(Node& node) {
   for (size_t k = 2; k < node.input_count(); ++k) rounds.carried.push_back(node.any(k));
   const GraphDef& body = node.graph("body");
   for (int64_t round = 0; round < most && (!node.has(1) || is_true(node, going)); ++round) {
-    Values arguments = {builder.scalar(DType::I64, static_cast<double>(round)), going};
+    ValueList arguments = {builder.scalar(DType::I64, static_cast<double>(round)), going};
     arguments.insert(arguments.end(), rounds.carried.begin(), rounds.carried.end());
-    const Values results = node.run(body, arguments);
+    const ValueList results = node.run(body, arguments);
     rounds.record(results, 1);
     going = results[0];
   }
@@ -57,7 +57,7 @@ Values loop(Node& node) {
   return rounds.carried;
 }
 
-Values scan(Node& node) {
+ValueList scan(Node& node) {
   Builder& builder = node.builder;
   require(node.opset >= 9, "it needs opset 9 or later");
   const Tensors inputs = node.inputs();
@@ -67,7 +67,7 @@ Values scan(Node& node) {
     const Shape values = node.integers(name, Shape{});
     return k < values.size() ? values[k] : 0;
   };
-  Rounds rounds{Values(inputs.begin(), inputs.end() - count)};
+  Rounds rounds{ValueList(inputs.begin(), inputs.end() - count)};
   Tensors scanned(inputs.end() - count, inputs.end());
   for (size_t k = 0; k < scanned.size(); ++k) {
     TensorId& x = scanned[k];
@@ -76,7 +76,7 @@ Values scan(Node& node) {
     require(builder.shape(x)[0] == builder.shape(scanned[0])[0], "the inputs differ in length");
   }
   for (int64_t round = 0; round < builder.shape(scanned[0])[0]; ++round) {
-    Values arguments = rounds.carried;
+    ValueList arguments = rounds.carried;
     for (const TensorId x : scanned) arguments.emplace_back(pick(builder, x, 0, round));
     rounds.record(node.run(node.graph("body"), arguments), 0);
   }
@@ -105,26 +105,26 @@ int64_t position_in(Node& node, size_t k, const Tensors& items, int64_t count) {
   return position;
 }
 
-Values sequence(Tensors items) { return {Value::of_sequence(std::move(items))}; }
+ValueList sequence(Tensors items) { return {Value::of_sequence(std::move(items))}; }
 
-Values sequence_at(Node& node) {
+ValueList sequence_at(Node& node) {
   const Tensors items = items_of(node);
   return items[position_in(node, 1, items, std::ssize(items))];
 }
 
-Values sequence_insert(Node& node) {
+ValueList sequence_insert(Node& node) {
   Tensors items = items_of(node);
   items.insert(items.begin() + position_in(node, 2, items, std::ssize(items) + 1), node.input(1));
   return sequence(items);
 }
 
-Values sequence_erase(Node& node) {
+ValueList sequence_erase(Node& node) {
   Tensors items = items_of(node);
   items.erase(items.begin() + position_in(node, 1, items, std::ssize(items)));
   return sequence(items);
 }
 
-Values split_to_sequence(Node& node) {
+ValueList split_to_sequence(Node& node) {
   const int axis = node.axis(0);
   const int64_t extent = node.shape(0)[axis];
   const bool keeps_axis = node.flag("keepdims", true) || node.has(1);
@@ -144,7 +144,7 @@ Values split_to_sequence(Node& node) {
   return sequence(parts);
 }
 
-Values concat_from_sequence(Node& node) {
+ValueList concat_from_sequence(Node& node) {
   const Tensors items = items_of(node);
   require(!items.empty(), "the sequence is empty");
   node.state.spend(std::ssize(items));
@@ -171,7 +171,7 @@ Operators control_operators() {
       {"SequenceErase", sequence_erase},
       {"SequenceInsert", sequence_insert},
       {"SequenceLength",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return node.builder.scalar(DType::I64, static_cast<double>(items_of(node).size()));
        }},
       {"SplitToSequence", split_to_sequence},

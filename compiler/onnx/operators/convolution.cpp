@@ -68,7 +68,7 @@ void allow_for_cases(Node& node, const Windows& windows) {
   node.state.spend(cases * kOpsPerCase);
 }
 
-Values conv_transpose(Node& node) {
+ValueList conv_transpose(Node& node) {
   const Shape x = node.shape(0);
   const Shape weights = node.shape(1);
   const int64_t groups = check_operands(node, x, weights, true);
@@ -145,7 +145,7 @@ TensorId argmax_of(const Pool& pool, TensorId maxima, bool column_major) {
   });
 }
 
-Values max_pool(Node& node) {
+ValueList max_pool(Node& node) {
   Pool pool(node);
   pool.read.fill = identity_of(Fn::ReduceMax, node.type(0));
   const TensorId maxima = pool.reduce([](const Vals& v) { return call(Fn::ReduceMax, v[0]); });
@@ -154,7 +154,7 @@ Values max_pool(Node& node) {
   return {maxima, argmax_of(pool, maxima, column_major)};
 }
 
-Values average_pool(Node& node) {
+ValueList average_pool(Node& node) {
   const Pool pool(node);
   const bool counts_padding = node.flag("count_include_pad");
   const auto counted = [counts_padding](const Window& window, int64_t k) {
@@ -186,12 +186,12 @@ Values average_pool(Node& node) {
       {broadcast_access(counts, pool.result.size())}, {divisors});
 }
 
-Values lp_pool(Node& node) {
+ValueList lp_pool(Node& node) {
   const auto p = static_cast<double>(node.integer("p", 2));
   return Pool(node).reduce([&](const Vals& v) { return row_norm(v[0], p); });
 }
 
-Values max_unpool(Node& node) {
+ValueList max_unpool(Node& node) {
   Builder& builder = node.builder;
   const Shape from = builder.shape(node.input_of_rank(0, 3));
   const Windows windows = windows_from(node, part(from, 2), node.integers("kernel_shape"));
@@ -204,7 +204,7 @@ Values max_unpool(Node& node) {
       shape);
 }
 
-Values columns_to_image(Node& node) {
+ValueList columns_to_image(Node& node) {
   Builder& builder = node.builder;
   const Shape from = builder.shape(node.input_of_rank(0, 3, 3));
   const Shape sizes = node.integers(1);
@@ -245,7 +245,7 @@ Operators window_operators() {
       {"AveragePool", average_pool},
       {"Col2Im", columns_to_image},
       {"Conv",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return add_bias(node, convolve(node, node.input(0), node.input(1)));
        }},
       {"ConvTranspose", conv_transpose,

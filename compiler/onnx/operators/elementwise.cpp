@@ -7,13 +7,13 @@ namespace {
 
 /// An operator with one input, whose formula may read attributes.
 Lowering unary(Val (*formula)(Val, Node&)) {
-  return [formula](Node& node) -> Values {
+  return [formula](Node& node) -> ValueList {
     return node.builder.map({node.input(0)}, [&](const Vals& v) { return formula(v[0], node); });
   };
 }
 
 Lowering unary(Fn fn) {
-  return [fn](Node& node) -> Values { return node.builder.map(fn, {node.input(0)}); };
+  return [fn](Node& node) -> ValueList { return node.builder.map(fn, {node.input(0)}); };
 }
 
 /// Before opset 7, an attribute says where the second operand lines up with the first.
@@ -28,7 +28,7 @@ std::vector<TensorId> operands(Node& node) {
 }
 
 Lowering binary(Fn fn, bool swapped = false) {
-  return [=](Node& node) -> Values {
+  return [=](Node& node) -> ValueList {
     return node.builder.map(operands(node), [=](const Vals& v) {
       return swapped ? call(fn, v[1], v[0]) : call(fn, v[0], v[1]);
     });
@@ -42,16 +42,16 @@ TensorId fold_inputs(Node& node, Fn fn) {
 }
 
 Lowering variadic(Fn fn) {
-  return [fn](Node& node) -> Values { return fold_inputs(node, fn); };
+  return [fn](Node& node) -> ValueList { return fold_inputs(node, fn); };
 }
 
-Values mean(Node& node) {
+ValueList mean(Node& node) {
   const auto count = static_cast<double>(node.input_count());
   return node.builder.map({fold_inputs(node, Fn::Add)},
                           [&](const Vals& v) { return v[0] / count; });
 }
 
-Values power(Node& node) {
+ValueList power(Node& node) {
   const DType type = node.type(0);
   const std::optional<double> exponent = node.literal(1);
   const bool is_root = exponent == 0.5 && is_float(type);
@@ -66,7 +66,7 @@ Values power(Node& node) {
       both, [&](const Vals& v) { return call(Fn::Pow, v[0].to(work), v[1].to(work)).to(type); });
 }
 
-Values clip(Node& node) {
+ValueList clip(Node& node) {
   std::vector<TensorId> inputs = {node.input(0)};
   std::vector<Fn> limits;
   for (const auto& [k, name, fn] : {std::tuple{1, "min", Fn::Max}, {2, "max", Fn::Min}}) {
@@ -83,7 +83,7 @@ Values clip(Node& node) {
   });
 }
 
-Values prelu(Node& node) {
+ValueList prelu(Node& node) {
   TensorId slope = node.input(1);
   if (node.opset < 7 && node.rank(0) > 1 && element_count(node.shape(1)) > 1 && node.rank(1) == 1) {
     slope = along(node.builder, slope, node.input(0), 1);
@@ -92,7 +92,7 @@ Values prelu(Node& node) {
                           [](const Vals& v) { return select(v[0] > 0, v[0], v[0] * v[1]); });
 }
 
-Values cast(Node& node, DType type) {
+ValueList cast(Node& node, DType type) {
   // These apply only to 8-bit floats.
   node.ignore("saturate");
   node.ignore("round_mode");
@@ -142,7 +142,7 @@ Val is_infinite(Val x, Node& node) {
   return call(Fn::Or, positive, test("detect_negative", -kInfinity));
 }
 
-Values shift(Node& node) {
+ValueList shift(Node& node) {
   require(node.has("direction"), "the attribute 'direction' is missing");
   const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   return binary(left ? Fn::ShiftLeft : Fn::ShiftRight)(node);
@@ -234,7 +234,8 @@ Operators elementwise_operators() {
       {"Min", variadic(Fn::Min)},
       {"Sum", variadic(Fn::Add)},
       {"Clip", clip},
-      {"Where", [](Node& node) -> Values { return node.builder.map(Fn::Select, node.inputs()); }},
+      {"Where",
+       [](Node& node) -> ValueList { return node.builder.map(Fn::Select, node.inputs()); }},
       {"Cast", [](Node& node) { return cast(node, type_of_code(node.integer("to"))); },
        "No strings, complex numbers, 8-bit floats or 4-bit types. To bf16 only in a model "
        "with bf16 weights or inputs"},

@@ -29,7 +29,7 @@ TensorId transform(Builder& builder, TensorId x, bool one_sided, bool inverse) {
   return builder.reshape(numpy_matmul(builder, rows, matrix), joined(leading, {bins, 2}));
 }
 
-Values dft(Node& node) {
+ValueList dft(Node& node) {
   Builder& builder = node.builder;
   const int rank = builder.rank(node.input_of_rank(0, 2));
   const int axis =
@@ -45,7 +45,7 @@ Values dft(Node& node) {
   return move_axis(builder, transform(builder, x, one_sided, inverse), -2, axis);
 }
 
-Values short_time_transform(Node& node) {
+ValueList short_time_transform(Node& node) {
   Builder& builder = node.builder;
   Shape shape = builder.shape(node.input_of_rank(0, 2, 3));
   shape.resize(3, 1);

@@ -31,7 +31,7 @@ std::optional<TensorId> gather_as_slice(Node& node, int axis) {
       joined(joined(part(from, 0, axis), node.shape(1)), part(from, axis + 1)));
 }
 
-Values gather(Node& node) {
+ValueList gather(Node& node) {
   const int axis = node.axis(0);
   const TensorId indices = index_input(node, 1);
   if (node.state.constants.is_literal(indices)) {
@@ -82,7 +82,7 @@ int64_t tuple_size(Node& node, int64_t batch_axes) {
   return size;
 }
 
-Values gather_nd(Node& node) {
+ValueList gather_nd(Node& node) {
   Builder& builder = node.builder;
   const int64_t batch_axes = node.integer("batch_dims", 0);
   const int64_t end = batch_axes + tuple_size(node, batch_axes);
@@ -108,12 +108,12 @@ std::optional<Fn> scatter_reduction(Node& node) {
                          : Fn::ReduceMin;
 }
 
-Values scatter_elements(Node& node) {
+ValueList scatter_elements(Node& node) {
   return scatter_along(node.builder, node.input(0), index_input(node, 1), node.input(2),
                        node.axis(0), scatter_reduction(node));
 }
 
-Values scatter_nd(Node& node) {
+ValueList scatter_nd(Node& node) {
   Builder& builder = node.builder;
   const int64_t end = tuple_size(node, 0);
   const Shape from = node.shape(0);
@@ -130,7 +130,7 @@ Values scatter_nd(Node& node) {
   return builder.reshape(result, from);
 }
 
-Values one_hot(Node& node) {
+ValueList one_hot(Node& node) {
   Builder& builder = node.builder;
   const int rank = node.rank(0) + 1;
   const int axis = axis_in(node.integer("axis", -1), rank);
@@ -147,7 +147,7 @@ Values one_hot(Node& node) {
       });
 }
 
-Values triangle(Node& node) {
+ValueList triangle(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input_of_rank(0, 2);
   const auto diagonal = static_cast<double>(node.has(1) ? node.integer(1) : 0);
@@ -160,7 +160,7 @@ Values triangle(Node& node) {
       });
 }
 
-Values reverse_sequence(Node& node) {
+ValueList reverse_sequence(Node& node) {
   const TensorId x = node.input_of_rank(0, 2);
   const int time = axis_in(node.integer("time_axis", 0), 2);
   const int batch = axis_in(node.integer("batch_axis", 1), 2);
@@ -178,7 +178,7 @@ Shape nonzero_positions(const Tensor& tensor) {
   return found;
 }
 
-Values nonzero(Node& node) {
+ValueList nonzero(Node& node) {
   const Shape found = nonzero_positions(node.value(0));
   const Shape shape = node.shape(0);
   const Shape strides = row_major_strides(shape);
@@ -189,7 +189,7 @@ Values nonzero(Node& node) {
   });
 }
 
-Values compress(Node& node) {
+ValueList compress(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.has("axis") ? node.input(0) : flatten(builder, node.input(0));
   const int axis = node.has("axis") ? node.axis(0) : 0;
@@ -271,7 +271,7 @@ Operators index_operators() {
       {"Compress", compress, "The condition is needed at compile time"},
       {"Gather", gather},
       {"GatherElements",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return gather_along(node.builder, node.input(0), index_input(node, 1), node.axis(0));
        }},
       {"GatherND", gather_nd},

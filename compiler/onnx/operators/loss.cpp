@@ -41,7 +41,7 @@ TensorId negative_log_likelihood(Node& node, TensorId log_chances) {
   return builder.reshape(total, {});
 }
 
-Values cross_entropy(Node& node) {
+ValueList cross_entropy(Node& node) {
   const TensorId log_chances =
       node.builder.softmax({AxisSet::of(1), true}, node.input_of_rank(0, 2));
   return {negative_log_likelihood(node, log_chances), log_chances};
@@ -52,7 +52,7 @@ Values cross_entropy(Node& node) {
 Operators loss_operators() {
   return {
       {"NegativeLogLikelihoodLoss",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return negative_log_likelihood(node, node.input_of_rank(0, 2));
        }},
       {"SoftmaxCrossEntropyLoss", cross_entropy},

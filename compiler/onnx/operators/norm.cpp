@@ -16,7 +16,7 @@ TensorId per_channel(Node& node, size_t k) {
   return along(node.builder, node.input(k), node.input_of_rank(0, 2), 1);
 }
 
-Values layer_norm(Node& node) {
+ValueList layer_norm(Node& node) {
   const auto results = normalise(node, node.input(0), node.input(1), node.input_or(2, 0),
                                  axes_from(node.axis(-1), node.rank(0)));
   if (!node.wants(2)) return {results[0], results[1]};
@@ -26,20 +26,20 @@ Values layer_norm(Node& node) {
           })};
 }
 
-Values rms_norm(Node& node) {
+ValueList rms_norm(Node& node) {
   const TensorId y =
       normalise(node, node.input(0), node.input(1), node.builder.scalar(node.type(0), 0),
                 axes_from(node.axis(-1), node.rank(0)), false)[0];
   return node.builder.cast(y, node.type(1));
 }
 
-Values instance_norm(Node& node) {
+ValueList instance_norm(Node& node) {
   const TensorId scale = per_channel(node, 1);
   return normalise(node, node.input_of_rank(0, 3), scale, per_channel(node, 2),
                    axes_from(2, node.rank(0)))[0];
 }
 
-Values group_norm(Node& node) {
+ValueList group_norm(Node& node) {
   Builder& builder = node.builder;
   const Shape shape = builder.shape(node.input_of_rank(0, 2));
   const int64_t groups = node.integer("num_groups");
@@ -74,7 +74,7 @@ TensorId run_on(Node& node, size_t k, TensorId statistic, double momentum) {
   return blend;
 }
 
-Values batch_norm(Node& node) {
+ValueList batch_norm(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input_of_rank(0, 2);
   const double momentum = node.real("momentum", 0.9);
@@ -106,7 +106,7 @@ Values batch_norm(Node& node) {
   return builder.map({x, scale, shift}, [](const Vals& v) { return v[0] * v[1] + v[2]; });
 }
 
-Values mean_variance_norm(Node& node) {
+ValueList mean_variance_norm(Node& node) {
   Builder& builder = node.builder;
   const AxisSet axes = axes_in(node.integers("axes", Shape{0, 2, 3}), node.rank(0));
   require(element_count(node.shape(0)) > 0 && !axes.empty(), "there is nothing to normalise");
@@ -117,7 +117,7 @@ Values mean_variance_norm(Node& node) {
   });
 }
 
-Values lp_norm(Node& node) {
+ValueList lp_norm(Node& node) {
   const auto p = static_cast<double>(node.integer("p", 2));
   const TensorId norm = node.builder.reduce({node.input(0)}, AxisSet::of(node.axis(-1)),
                                             [&](const Vals& v) { return row_norm(v[0], p); });
@@ -126,7 +126,7 @@ Values lp_norm(Node& node) {
   });
 }
 
-Values local_response_norm(Node& node) {
+ValueList local_response_norm(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input_of_rank(0, 2);
   const int64_t size = node.integer("size");
@@ -150,12 +150,12 @@ AxisSet softmax_axes(Node& node) {
 }
 
 Lowering softmax(bool log) {
-  return [log](Node& node) -> Values {
+  return [log](Node& node) -> ValueList {
     return node.builder.softmax({softmax_axes(node), log}, node.input(0));
   };
 }
 
-Values hardmax(Node& node) {
+ValueList hardmax(Node& node) {
   Builder& builder = node.builder;
   const Shape shape = node.shape(0);
   const AxisSet axes = softmax_axes(node);

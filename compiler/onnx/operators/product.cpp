@@ -3,7 +3,7 @@
 namespace quiltsim {
 namespace {
 
-Values gemm(Node& node) {
+ValueList gemm(Node& node) {
   Builder& builder = node.builder;
   const auto operand = [&](size_t k, std::string_view transposed) {
     const TensorId x = node.input_of_rank(k, 2, 2);
@@ -120,7 +120,7 @@ std::string result_labels(std::optional<std::string> term, std::string used) {
   return labels;
 }
 
-Values einsum(Node& node) {
+ValueList einsum(Node& node) {
   auto equation = node.get<std::string>("equation");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
@@ -160,7 +160,7 @@ Operators product_operators() {
       {"Einsum", einsum, "Operands are multiplied from left to right"},
       {"Gemm", gemm},
       {"MatMul",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return numpy_matmul(node.builder, node.input(0), node.input(1));
        }},
   };

@@ -37,7 +37,7 @@ std::optional<DType> output_type(Node& node) {
   return code == 0 ? std::nullopt : std::optional(type_of_code(code));
 }
 
-Values quantise(Node& node) {
+ValueList quantise(Node& node) {
   node.ignore("saturate");  // Applies only to 8-bit floats.
   const DType type = output_type(node).value_or(DType::U8);
   const TensorId zero = node.has(2) ? block_parameter(node, 2) : node.builder.scalar(type, 0);
@@ -46,7 +46,7 @@ Values quantise(Node& node) {
   });
 }
 
-Values dequantise(Node& node) {
+ValueList dequantise(Node& node) {
   const DType type = output_type(node).value_or(node.type(1));
   const TensorId zero = node.has(2) ? block_parameter(node, 2) : node.input_or(2, 0);
   return node.builder.map({node.input(0), block_parameter(node, 1), zero}, [&](const Vals& v) {
@@ -54,7 +54,7 @@ Values dequantise(Node& node) {
   });
 }
 
-Values quantise_dynamically(Node& node) {
+ValueList quantise_dynamically(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = flatten(builder, node.input(0));
   const auto extreme = [&](Fn fn) {
@@ -102,7 +102,7 @@ TensorId integer_conv(Node& node, size_t weights, size_t weights_zero) {
   return convolve(node, x, centred(node, weights, weights_zero, 0));
 }
 
-Values quantised_conv(Node& node) {
+ValueList quantised_conv(Node& node) {
   TensorId sums = integer_conv(node, 3, 5);
   if (node.has(8)) {
     sums = node.builder.map(Fn::Add, {sums, along(node.builder, node.input(8), sums, 1)});
@@ -115,13 +115,15 @@ Values quantised_conv(Node& node) {
 Operators quantisation_operators() {
   constexpr std::string_view kNote = "Runs as int32 arithmetic, not on the matrix unit";
   return {
-      {"ConvInteger", [](Node& node) -> Values { return integer_conv(node, 1, 3); }, kNote},
+      {"ConvInteger", [](Node& node) -> ValueList { return integer_conv(node, 1, 3); }, kNote},
       {"DequantizeLinear", dequantise},
       {"DynamicQuantizeLinear", quantise_dynamically},
-      {"MatMulInteger", [](Node& node) -> Values { return integer_matmul(node, 1, 3); }, kNote},
+      {"MatMulInteger", [](Node& node) -> ValueList { return integer_matmul(node, 1, 3); }, kNote},
       {"QLinearConv", quantised_conv, kNote},
       {"QLinearMatMul",
-       [](Node& node) -> Values { return requantised(node, integer_matmul(node, 3, 5), -2, -1); },
+       [](Node& node) -> ValueList {
+         return requantised(node, integer_matmul(node, 3, 5), -2, -1);
+       },
        kNote},
       {"QuantizeLinear", quantise},
   };

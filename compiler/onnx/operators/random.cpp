@@ -28,7 +28,7 @@ std::vector<TensorId> random_arguments(Node& node, const Shape& shape, double se
 
 Val uniform(const Vals& arguments) { return call(Fn::Random, arguments[0], arguments[1]); }
 
-Values dropout(Node& node) {
+ValueList dropout(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input(0);
   // Opsets 7 to 11 have no way to ask for training.
@@ -68,7 +68,7 @@ Val normal(const Vals& v, Node& node) {
 Val coin(const Vals& v, Node& /*node*/) { return uniform(v) < v[2].to(DType::F32); }
 
 Lowering draw(Distribution distribution) {
-  return [distribution](Node& node) -> Values {
+  return [distribution](Node& node) -> ValueList {
     const bool has_model = node.has(0);
     const DType type =
         has_model && !node.has("dtype") ? node.type(0) : type_of_code(node.integer("dtype", 1));

@@ -114,14 +114,14 @@ class Layer {
     if (node.opset < 7) node.ignore("output_sequence");
   }
 
-  Values run() {
+  ValueList run() {
     std::vector<Tensors> by_output(1 + cell_.states);
     for (int64_t number = 0; number < directions_; ++number) {
       const Tensors results = run_direction(number);
       for (size_t k = 0; k < results.size(); ++k) by_output[k].push_back(results[k]);
     }
     const TensorId all = stack(builder_, by_output[0], 1);
-    Values outputs = batch_first_ ? move_axis(builder_, all, 2, 0) : all;
+    ValueList outputs = batch_first_ ? move_axis(builder_, all, 2, 0) : all;
     for (size_t k = 1; k < by_output.size(); ++k) {
       outputs.emplace_back(time_first(stack(builder_, by_output[k], 0)));
     }

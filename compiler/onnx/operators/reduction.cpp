@@ -10,7 +10,7 @@ TensorId drop_reduced(Node& node, TensorId result, AxisSet axes) {
 }
 
 Lowering reduction(Reducer reducer) {
-  return [reducer = std::move(reducer)](Node& node) -> Values {
+  return [reducer = std::move(reducer)](Node& node) -> ValueList {
     AxisSet axes = axes_in(node.list("axes", 1).value_or(Shape{}), node.rank(0));
     if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = AxisSet::first(node.rank(0));
     if (!axes.empty()) return drop_reduced(node, reducer(node.builder, node.input(0), axes), axes);
@@ -51,19 +51,19 @@ TensorId log_sum_exp(Builder& builder, TensorId x, AxisSet axes) {
 }
 
 Lowering global_pool(Reducer reducer) {
-  return [reducer = std::move(reducer)](Node& node) -> Values {
+  return [reducer = std::move(reducer)](Node& node) -> ValueList {
     return reducer(node.builder, node.input_of_rank(0, 3), axes_from(2, node.rank(0)));
   };
 }
 
-Values global_lp_pool(Node& node) {
+ValueList global_lp_pool(Node& node) {
   const auto p = static_cast<double>(node.integer("p", 2));
   return node.builder.reduce({node.input_of_rank(0, 3)}, axes_from(2, node.rank(0)),
                              [&](const Vals& v) { return row_norm(v[0], p); });
 }
 
 Lowering arg_extreme(Fn fn) {
-  return [fn](Node& node) -> Values {
+  return [fn](Node& node) -> ValueList {
     const int axis = node.axis(0);
     require(node.shape(0)[axis] > 0, "the axis is empty");
     const TensorId position =
@@ -94,7 +94,7 @@ TensorId sorted_places(Builder& builder, TensorId x, int axis, bool descending) 
   return builder.reshape(places, builder.shape(x));
 }
 
-Values top_k(Node& node) {
+ValueList top_k(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input(0);
   const int axis = node.axis(-1);
@@ -115,7 +115,7 @@ Values top_k(Node& node) {
 }
 
 /// Adds copies shifted by 1, 2, 4, ... (Hillis and Steele, 1986).
-Values cumulative_sum(Node& node) {
+ValueList cumulative_sum(Node& node) {
   Builder& builder = node.builder;
   const int axis = axis_in(node.integer(1), node.rank(0));
   const Shape shape = node.shape(0);

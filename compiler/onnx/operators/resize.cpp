@@ -198,7 +198,7 @@ std::vector<Axis*> chosen_axes(Node& node, std::vector<Axis>& plans) {
 }
 
 /// Also Resize at opset 10.
-Values upsample(Node& node) {
+ValueList upsample(Node& node) {
   Method method;
   if (node.choice("mode", {"nearest", "linear", "bilinear"}) != "nearest") method.mode = "linear";
   std::vector<Axis> plans = unchanged(node, method);
@@ -226,7 +226,7 @@ Method method_of(Node& node) {
           node.real("extrapolation_value", 0)};
 }
 
-Values resize(Node& node) {
+ValueList resize(Node& node) {
   if (node.opset < 11) return upsample(node);
   std::vector<Axis> plans = unchanged(node, method_of(node));
   const std::vector<Axis*> chosen = chosen_axes(node, plans);

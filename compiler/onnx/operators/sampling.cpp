@@ -43,7 +43,7 @@ struct Sampler {
   }
 };
 
-Values grid_sample(Node& node) {
+ValueList grid_sample(Node& node) {
   Builder& builder = node.builder;
   const Shape from = builder.shape(node.input_of_rank(0, 3, 5));
   const Shape grid = builder.shape(node.input_of_rank(1, node.rank(0), node.rank(0)));
@@ -89,7 +89,7 @@ Values grid_sample(Node& node) {
   return builder.reshape(y, joined(part(from, 0, 2), points));
 }
 
-Values affine_grid(Node& node) {
+ValueList affine_grid(Node& node) {
   Builder& builder = node.builder;
   const Shape sizes = part(node.integers(1), 2);
   const int64_t axes = std::ssize(sizes);

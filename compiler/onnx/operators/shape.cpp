@@ -9,7 +9,7 @@ Shape required_list(Node& node, std::string_view name, size_t k) {
   return *list;
 }
 
-Values reshape(Node& node) {
+ValueList reshape(Node& node) {
   const Shape from = node.shape(0);
   const Shape asked = required_list(node, "shape", 1);
   const bool keeps_zero = node.flag("allowzero");
@@ -27,14 +27,14 @@ Values reshape(Node& node) {
   return node.builder.reshape(node.input(0), shape);
 }
 
-Values flatten_at_axis(Node& node) {
+ValueList flatten_at_axis(Node& node) {
   const Shape from = node.shape(0);
   const int axis = node.integer("axis", 1) == node.rank(0) ? node.rank(0) : node.axis(1);
   return node.builder.reshape(
       node.input(0), {element_count(part(from, 0, axis)), element_count(part(from, axis))});
 }
 
-Values squeeze_axes(Node& node) {
+ValueList squeeze_axes(Node& node) {
   Shape axes = node.list("axes", 1).value_or(Shape{});
   if (axes.empty()) {
     for (int axis = 0; axis < node.rank(0); ++axis) {
@@ -44,7 +44,7 @@ Values squeeze_axes(Node& node) {
   return squeeze(node.builder, node.input(0), axes_in(axes, node.rank(0)));
 }
 
-Values unsqueeze_axes(Node& node) {
+ValueList unsqueeze_axes(Node& node) {
   const Shape list = required_list(node, "axes", 1);
   const int64_t rank = node.rank(0) + std::ssize(list);
   const AxisSet axes = axes_in(list, rank);
@@ -56,7 +56,7 @@ Values unsqueeze_axes(Node& node) {
   return node.builder.reshape(node.input(0), shape);
 }
 
-Values transpose(Node& node) {
+ValueList transpose(Node& node) {
   Shape backwards = all_axes(node.rank(0));
   std::ranges::reverse(backwards);
   std::vector<int> order;
@@ -66,7 +66,7 @@ Values transpose(Node& node) {
   return node.builder.transpose(node.input(0), order);
 }
 
-Values slice(Node& node) {
+ValueList slice(Node& node) {
   const Shape firsts = required_list(node, "starts", 1);
   const Shape ends = required_list(node, "ends", 2);
   const Shape axes = node.list("axes", 3).value_or(all_axes(firsts.size()));
@@ -96,7 +96,7 @@ Values slice(Node& node) {
   return node.builder.slice(node.input(0), starts, extents, steps);
 }
 
-Values split_outputs(Node& node) {
+ValueList split_outputs(Node& node) {
   const int axis = node.axis(0);
   const int64_t extent = node.shape(0)[axis];
   const auto count = static_cast<int64_t>(node.output_count());
@@ -112,10 +112,10 @@ Values split_outputs(Node& node) {
   }
   require(std::ssize(sizes) == count, "{} sizes are given for {} outputs", sizes.size(), count);
   const std::vector<TensorId> parts = split(node.builder, node.input(0), axis, sizes);
-  return Values(parts.begin(), parts.end());
+  return ValueList(parts.begin(), parts.end());
 }
 
-Values tile(Node& node) {
+ValueList tile(Node& node) {
   const Shape repeats = node.integers(1);
   require(std::ssize(repeats) == node.rank(0), "{} repeats are given for rank {}", repeats.size(),
           node.rank(0));
@@ -148,7 +148,7 @@ TensorId extend(Builder& builder, TensorId x, int axis, int64_t before, int64_t 
                         axis);
 }
 
-Values pad(Node& node) {
+ValueList pad(Node& node) {
   Builder& builder = node.builder;
   const int rank = node.rank(0);
   const Shape pads = required_list(node, "pads", 1);
@@ -175,7 +175,7 @@ Values pad(Node& node) {
   return x;
 }
 
-Values centre_crop_pad(Node& node) {
+ValueList centre_crop_pad(Node& node) {
   const Shape sizes = node.integers(1);
   const Shape axes = node.integers("axes", all_axes(node.rank(0)));
   require(sizes.size() == axes.size(), "{} sizes are given for {} axes", sizes.size(), axes.size());
@@ -196,7 +196,7 @@ int64_t block_size(Node& node) {
   return block;
 }
 
-Values depth_to_space(Node& node) {
+ValueList depth_to_space(Node& node) {
   Builder& builder = node.builder;
   TensorId x = node.input_of_rank(0, 4, 4);
   const Shape s = node.shape(0);
@@ -212,7 +212,7 @@ Values depth_to_space(Node& node) {
   return builder.reshape(x, {s[0], depth, s[2] * block, s[3] * block});
 }
 
-Values space_to_depth(Node& node) {
+ValueList space_to_depth(Node& node) {
   Builder& builder = node.builder;
   TensorId x = node.input_of_rank(0, 4, 4);
   const Shape s = node.shape(0);
@@ -228,18 +228,18 @@ Operators shape_operators() {
   return {
       {"CenterCropPad", centre_crop_pad},
       {"Concat",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          const auto otherwise = node.opset < 4 ? std::optional<int64_t>(1) : std::nullopt;
          return node.builder.concat(node.inputs(), node.axis(otherwise));
        }},
       {"DepthToSpace", depth_to_space},
       {"Expand",
-       [](Node& node) -> Values {
+       [](Node& node) -> ValueList {
          return node.builder.broadcast(node.input(0),
                                        broadcast_shapes(node.shape(0), node.integers(1)));
        }},
       {"Flatten", flatten_at_axis},
-      {"Identity", [](Node& node) { return Values{node.any(0)}; }},
+      {"Identity", [](Node& node) { return ValueList{node.any(0)}; }},
       {"Pad", pad,
        "The fill value is needed at compile time. `reflect` and `wrap` reach once across the axis"},
       {"Reshape", reshape},
