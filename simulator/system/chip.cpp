@@ -34,6 +34,13 @@ Chip::~Chip() {
   while (!tiles_.empty()) tiles_.pop_back();
 }
 
+bool Chip::abandon() {
+  if (finished_ || failure_) return false;
+  abandoned_ = true;
+  landed_.notify(sc_core::SC_ZERO_TIME);
+  return true;
+}
+
 void Chip::stop_tiles() {
   for (auto tile = tiles_.rbegin(); tile != tiles_.rend(); ++tile) tile->stop();
 }
@@ -73,7 +80,7 @@ void Chip::sequence() {
     run_tiles();
     finished_ = true;
   } catch (const std::exception&) {
-    failure_ = std::current_exception();
+    if (!abandoned_) failure_ = std::current_exception();
   }
 }
 
@@ -112,7 +119,10 @@ void Chip::await(const std::vector<FlightPtr>& flights, RowId row) {
   sc_core::sc_time met = start, end = start;
   Port slowest = Port::Host;
   for (const FlightPtr& flight : flights) {
-    while (!flight->end) sc_core::wait(landed_);
+    while (!flight->end) {
+      sc_core::wait(landed_);
+      if (abandoned_) throw InvalidProgram("a copy never lands");
+    }
     met = std::max(met, flight->start);
     if (*flight->end > end) std::tie(end, slowest) = std::pair(*flight->end, flight->port);
   }

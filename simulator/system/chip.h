@@ -25,6 +25,9 @@ class Chip : public sc_core::sc_module {
   Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run, OffChipNetwork& network);
   ~Chip() override;
 
+  /// If the chip waits for ever, gives true, and the kernel's next run unwinds its coroutine. The
+  /// kernel would drop that stack without freeing what it holds.
+  bool abandon();
   /// Ends the tiles' processes, newest first. In that order the kernel drops each at once, while
   /// its own clean-up takes quadratic time.
   void stop_tiles();
@@ -72,6 +75,7 @@ class Chip : public sc_core::sc_module {
   Cycles front_ = 0;
   Cycles busy_ = 0;
   bool finished_ = false;
+  bool abandoned_ = false;
   std::exception_ptr failure_;
 };
 

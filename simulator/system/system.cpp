@@ -38,6 +38,9 @@ Timing run_system(const Program& program, const Machine& machine, const Simulate
         std::make_unique<Chip>(fmt::format("chip{}", index).c_str(), index, run, network));
   }
   session.run();
+  bool stuck = false;
+  for (const auto& chip : chips) stuck |= chip->abandon();
+  if (stuck) session.run();
   for (auto chip = chips.rbegin(); chip != chips.rend(); ++chip) (*chip)->stop_tiles();
   network.rethrow();
   for (const auto& chip : chips) chip->rethrow();
