@@ -20,8 +20,11 @@ std::optional<pooling::Kind> kind_of(const Op& op) {
 
 /// The scale pass finds the first winner, or divides by the number of them.
 pooling::Pass pass_of(const Op& op, pooling::Kind kind) {
-  const auto has = [&](Fn fn) { return std::ranges::count(expr_of(op)->nodes, fn, &ExprNode::fn) > 0; };
-  if (kind == pooling::Kind::Max && (has(Fn::ReduceMin) || has(Fn::Div))) return pooling::Pass::Scale;
+  const auto has = [&](Fn fn) {
+    return std::ranges::count(expr_of(op)->nodes, fn, &ExprNode::fn) > 0;
+  };
+  if (kind == pooling::Kind::Max && (has(Fn::ReduceMin) || has(Fn::Div)))
+    return pooling::Pass::Scale;
   return op.origin.pass == Pass::Backward ? pooling::Pass::Backward : pooling::Pass::Forward;
 }
 
@@ -29,7 +32,8 @@ pooling::Pass pass_of(const Op& op, pooling::Kind kind) {
 std::optional<PoolSite> site_of(const Graph& graph, const Op& op) {
   const std::optional<pooling::Kind> kind = kind_of(op);
   const auto* compute = op.as<op::Compute>();
-  if (!kind || !expr_of(op) || compute->reduced.empty() || compute->reads[0].dims.size() < 3) return {};
+  if (!kind || !expr_of(op) || compute->reduced.empty() || compute->reads[0].dims.size() < 3)
+    return {};
   const Shape& extents = compute->extents;
   const Shape& input = graph.shape(op.inputs[0]);
   PoolSite site{{*kind, pass_of(op, *kind), graph.type(op.inputs[0])}, extents};
@@ -73,7 +77,8 @@ std::optional<PoolSite> site_of(const Graph& graph, const Op& op) {
 void fold(op::Compute& compute, int axis, int channel_axis, int64_t factor) {
   const int64_t channels = compute.extents[channel_axis];
   Access old = Access::identity(compute.extents.size());
-  old.digits = {{Index::of(channel_axis), channels, factor}, {Index::of(channel_axis), 1, channels}};
+  old.digits = {{Index::of(channel_axis), channels, factor},
+                {Index::of(channel_axis), 1, channels}};
   old.dims[axis] = Index::of(axis) * factor + Index::of(kMaxRank);
   old.dims[channel_axis] = Index::of(kMaxRank + 1);
   compute.extents[axis] /= factor;
@@ -118,7 +123,8 @@ void add_folded(Graph& graph, const Op& op, PoolSite site) {
     TensorId result = results[output];
     graph.tensors[result].name = graph.tensors[op.outputs[output]].name;
     for (size_t k = factors.size(); k-- > 0;) {
-      if (factors[k] > 1) result = unfold(builder, result, site.axes[k], site.channel_axis, factors[k]);
+      if (factors[k] > 1)
+        result = unfold(builder, result, site.axes[k], site.channel_axis, factors[k]);
     }
     graph.ops.push_back({op::Reshape{}, {result}, {op.outputs[output]}, op.origin});
   }

@@ -31,7 +31,9 @@ bool is_max_gradient(const Problem& problem) {
 }
 
 Loop loop_of(const Problem& problem) {
-  return is_max_gradient(problem) ? Loop{5, 5} : problem.kind == Kind::Max ? Loop{3, 4} : Loop{3, 5};
+  return is_max_gradient(problem)    ? Loop{5, 5}
+         : problem.kind == Kind::Max ? Loop{3, 4}
+                                     : Loop{3, 5};
 }
 
 int64_t kernel_positions(const Problem& problem) {
@@ -78,7 +80,8 @@ Shape fold_factors(const Problem& problem, const std::vector<size_t>& grouped) {
   if (problem.channels >= grain) return factors;
   std::vector<size_t> order(factors.size());
   std::iota(order.rbegin(), order.rend(), 0);
-  std::ranges::stable_partition(order, [&](size_t k) { return std::ranges::count(grouped, k) > 0; });
+  std::ranges::stable_partition(order,
+                                [&](size_t k) { return std::ranges::count(grouped, k) > 0; });
   int64_t missing = grain / std::gcd(grain, problem.channels);
   for (const size_t k : order) {
     const auto& [input, output, kernel, stride, dilation] =
@@ -122,12 +125,15 @@ double Planner::vertex_cycles(const Problem& problem, int64_t group,
   for (int64_t first = 0; first < outputs; first += share) {
     const int64_t count = std::min(share, outputs - first);
     const int64_t rows = (first + count - 1) / row - first / row + 1;
-    const int64_t per_position = rows * kPerKernelPosition + vectors * (each * count + start * rows);
-    slowest = std::max(slowest, static_cast<double>(rows * kPerRow) +
-                                    static_cast<double>(positions) * static_cast<double>(per_position));
+    const int64_t per_position =
+        rows * kPerKernelPosition + vectors * (each * count + start * rows);
+    slowest =
+        std::max(slowest, static_cast<double>(rows * kPerRow) +
+                              static_cast<double>(positions) * static_cast<double>(per_position));
   }
-  return known->second = static_cast<double>(tile.launch_cycles + kSupervisor) +
-                         static_cast<double>(tile.workers) * (kOnce + static_cast<double>(piece[0]) * slowest);
+  return known->second =
+             static_cast<double>(tile.launch_cycles + kSupervisor) +
+             static_cast<double>(tile.workers) * (kOnce + static_cast<double>(piece[0]) * slowest);
 }
 
 double Planner::cost(const Problem& problem, int64_t group, std::span<const int64_t> chunks) {
@@ -140,7 +146,8 @@ double Planner::cost(const Problem& problem, int64_t group, std::span<const int6
     }
   }
   double slowest = 0;
-  for (const Shape& piece : pieces) slowest = std::max(slowest, vertex_cycles(problem, group, piece));
+  for (const Shape& piece : pieces)
+    slowest = std::max(slowest, vertex_cycles(problem, group, piece));
   const auto bytes = static_cast<double>(input_bytes(problem, group, chunks));
   return slowest + bytes / static_cast<double>(machine_.exchange.bytes_per_cycle) +
          (group == problem.input_group ? 0 : kRegroupShare * bytes);
@@ -152,19 +159,23 @@ double Planner::lower_bound(const Problem& problem, int64_t group, std::span<con
   const int64_t outputs =
       product(chunks) * ceil_div(product(std::span(extents).subspan(chunks.size())), left);
   const int64_t positions = kernel_positions(problem);
-  return static_cast<double>(outputs) * static_cast<double>(positions * vectors_in(problem, group) * loop_of(problem).each) +
-         static_cast<double>(machine_.tile.workers * (kOnce + kPerRow + positions * kPerKernelPosition));
+  return static_cast<double>(outputs) *
+             static_cast<double>(positions * vectors_in(problem, group) * loop_of(problem).each) +
+         static_cast<double>(machine_.tile.workers *
+                             (kOnce + kPerRow + positions * kPerKernelPosition));
 }
 
 std::optional<Plan> Planner::cheapest(const Problem& problem, int64_t least_group) {
   const int64_t grain = grain_of(problem.type);
-  const int64_t most = std::min(kMostGrains * grain, round_up(std::max(problem.input_group, least_group), grain));
+  const int64_t most =
+      std::min(kMostGrains * grain, round_up(std::max(problem.input_group, least_group), grain));
   std::optional<Plan> best;
   for (int64_t group = round_up(least_group, grain); group <= most; group += grain) {
     CutProblem cuts{
         .limit = machine_.tiles,
         .cost = [&](std::span<const int64_t> chunks) { return cost(problem, group, chunks); },
-        .bound = [&](std::span<const int64_t> chunks, int64_t left) { return lower_bound(problem, group, chunks, left); }};
+        .bound = [&](std::span<const int64_t> chunks,
+                     int64_t left) { return lower_bound(problem, group, chunks, left); }};
     for (const int64_t extent : extents_of(problem, group)) {
       cuts.variables.push_back({extent, useful_chunks(extent, 1, machine_.tiles)});
     }
@@ -189,8 +200,10 @@ const Plan& Planner::plan(const Problem& problem) {
 std::string to_string(const Problem& problem, const Plan& plan) {
   Shape splits = extents_of(problem, plan.group);
   for (size_t k = 0; k < splits.size(); ++k) splits[k] = ceil_div(splits[k], plan.chunks[k]);
-  return fmt::format("{} channels a group; splits: {} of groups, {} of batch, {} of outputs; {:.0f} cycles",
-      plan.group, splits[0], splits[1], fmt::join(splits.begin() + 2, splits.end(), " x "), plan.cycles);
+  return fmt::format(
+      "{} channels a group; splits: {} of groups, {} of batch, {} of outputs; {:.0f} cycles",
+      plan.group, splits[0], splits[1], fmt::join(splits.begin() + 2, splits.end(), " x "),
+      plan.cycles);
 }
 
 }  // namespace quiltsim::pooling

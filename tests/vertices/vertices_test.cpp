@@ -50,7 +50,8 @@ TEST(MapVertex, RoundsEveryNodeToItsType) {
 }
 
 TEST(MapVertex, PoolsOverPadding) {
-  const Expr most{{{Fn::Load, kHalf, {0, -1, -1}}, {Fn::ReduceMax, kHalf, {0, -1, -1}}}, {{1, true}}};
+  const Expr most{{{Fn::Load, kHalf, {0, -1, -1}}, {Fn::ReduceMax, kHalf, {0, -1, -1}}},
+                  {{1, true}}};
   Operand window = at(kHalf, kFirst + kSecond + -1);
   window.access.guards = {{window.access.dims[0], 3}};
   window.access.fill = {.real = -7};
@@ -91,7 +92,8 @@ TEST(GatherVertex, GivesZeroForRowsOfOtherTiles) {
 }
 
 TEST(ScatterVertex, AddsRepeatedIndices) {
-  const Vertex vertex{{2, 4}, {at(kHalf, kSecond), at(DType::I32, kSecond)}, {at(kHalf, kFirst)}, 1};
+  const Vertex vertex{
+      {2, 4}, {at(kHalf, kSecond), at(DType::I32, kSecond)}, {at(kHalf, kFirst)}, 1};
   EXPECT_THAT(run({ScatterKernel{0, 4}, AxisSet::of(1)}, vertex,
                   {halves({1, 2, 4, 8}), indices({1, 0, -3, 3}), halves({9, 9})}),
               ElementsAre(5, 0));

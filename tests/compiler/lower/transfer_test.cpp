@@ -44,7 +44,8 @@ std::map<Place, Place> deliveries(const Transfer& transfer) {
       for (const int32_t replica : transfer.replica_offsets()) {
         for (Bytes byte = 0; byte < shape.bytes; byte += kElement) {
           const Place arrival{message.receiver + replica, (to + byte) / kElement};
-          EXPECT_TRUE(origins.emplace(arrival, Place{message.sender, (from + byte) / kElement}).second);
+          EXPECT_TRUE(
+              origins.emplace(arrival, Place{message.sender, (from + byte) / kElement}).second);
         }
       }
     } while (advance(turn, counts));
@@ -58,7 +59,8 @@ TEST(Transfer, DeliversExactlyTheDemandedElementsInWholeWords) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
-    Layout source{.type = DType::F16, .lane = static_cast<int>(up_to(kRank) - 1), .group = 2 * up_to(2)};
+    Layout source{
+        .type = DType::F16, .lane = static_cast<int>(up_to(kRank) - 1), .group = 2 * up_to(2)};
     Access access;
     Shape extents;
     for (int dim = 0, tiles = 1; dim < kRank; tiles *= static_cast<int>(source.cells(dim++))) {
@@ -89,7 +91,8 @@ TEST(Transfer, DeliversExactlyTheDemandedElementsInWholeWords) {
         const int64_t group = dim == source.lane ? source.group : 1;
         element.push_back(access.dims[dim].at(point));
         local.push_back((element[dim] / group - demands[dim].at(grid, cell).start) /
-                            demands[dim].step * group + element[dim] % group);
+                            demands[dim].step * group +
+                        element[dim] % group);
       }
       const Place arrival{grid.tile_of(cell), place_in(buffer, local).second};
       ASSERT_EQ(origins.at(arrival), place_in(source, element));
