@@ -16,6 +16,7 @@ option(CMAKE_DISABLE_PRECOMPILE_HEADERS "Do not precompile headers" ON)
 option(QUILTSIM_TESTS "Build the tests and benchmarks" ON)
 option(QUILTSIM_FUZZ "Build the fuzzers, which needs Clang" OFF)
 option(QUILTSIM_WERROR "Treat warnings as errors" OFF)
+set(QUILTSIM_HOT_SOURCES "" CACHE STRING "A pattern of sources that an unoptimised build optimises")
 
 include(GNUInstallDirs)
 include(cmake/Libraries.cmake)

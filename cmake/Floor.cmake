@@ -19,11 +19,14 @@ function(quiltsim_floor floor)
   # Parsing these is most of the work of an unoptimised build.
   target_precompile_headers(quiltsim_${floor} PRIVATE <algorithm> <cmath> <filesystem> <functional>
     <map> <numeric> <set> <fmt/format.h> ${ARGN})
-  # After a precompiled header, GCC 12 cannot compile vector intrinsics without optimising.
   foreach(source IN LISTS sources)
+    # After a precompiled header, GCC 12 cannot compile vector intrinsics without optimising.
     file(STRINGS ${source} intrinsics REGEX "^#include <(hwy|Eigen)/")
     if(intrinsics)
       set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+    endif()
+    if(QUILTSIM_HOT_SOURCES AND source MATCHES "/(${QUILTSIM_HOT_SOURCES})\\.cpp$")
+      set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O1)
     endif()
   endforeach()
 endfunction()
