@@ -115,7 +115,8 @@ class TrainingCompiler {
 
     expand_norms(training_.graph);
     const Repeats candidates = candidate_ops(training_, recompute);
-    for (int thrift = 0; thrift < kThriftLevels && !fits(best_); ++thrift) {
+    // The first level of thrift costs far fewer cycles for its bytes than recomputing does.
+    for (int thrift = 1; thrift < kThriftLevels && !fits(best_); ++thrift) {
       const GraphCosts costs = measure(training_.graph, machine_, at_thrift(thrift));
       const Model model(training_.graph, costs, candidates);
       search(model, costs.peak_bytes, at_thrift(thrift));

@@ -81,7 +81,7 @@ StepTimes::StepTimes(const Program& program, const Machine& machine, const Simul
     : computes_(program.compute_patterns.size()) {
   const Fidelity fidelity = options.fidelity;
   require(fidelity == Fidelity::Cycle || !options.bank_conflicts,
-          "--bank-conflicts needs --fidelity cycle");
+          "bank conflicts need the cycle-stepped model");
   using Key = std::vector<std::pair<TransferId, int32_t>>;
   std::map<Key, size_t> seen;
   std::vector<const ExchangeStep*> distinct;

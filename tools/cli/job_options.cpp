@@ -138,11 +138,11 @@ OptionGroup scaling_options(Job& job) {
 OptionGroup simulator_options(Job& job) {
   const auto set_fidelity = [&](Text word) {
     job.simulate.fidelity = static_cast<Fidelity>(parse_choice(word, {"fast", "cycle"}));
+    job.simulate.bank_conflicts = job.simulate.fidelity == Fidelity::Cycle;
   };
   return {"Simulator",
           {{"fidelity", "fast|cycle", "The timing model (default: fast)", set_fidelity},
-           switch_option("bank-conflicts", "With cycle: stall on shared SRAM banks (default: off)",
-                         job.simulate.bank_conflicts),
+
            {"check-memory", "", "Fail on reads of unwritten SRAM and on overlapping writes",
             [&](Text) { job.simulate.check_memory = true; }},
            {"plan-only", "", "Give the planner's estimate and the memory, without simulating",
