@@ -3,6 +3,7 @@
 set -euo pipefail
 quiltsim=$(realpath "$1")
 pattern=${2:-.}
+failed=0
 here=$(realpath "$(dirname "$0")")
 examples=$here/../examples
 scratch=$(mktemp -d)
@@ -12,8 +13,9 @@ cd "$scratch"
 # measure NAME ARGUMENT...
 measure() {
   [[ $1 =~ $pattern ]] || return 0
-  /usr/bin/time -o usage -f '%e %U %S %M' "$quiltsim" "${@:2}" >/dev/null
-  awk -v name="$1" '{printf "%-28s%8.2f%8.2f%8d\n", name, $1, $2 + $3, $4 / 1024}' usage
+  /usr/bin/time --quiet -o usage -f '%e %U %S %M %x' "$quiltsim" "${@:2}" >/dev/null || failed=1
+  awk -v name="$1" '{printf "%-28s%8.2f%8.2f%8d%s\n", name, $1, $2 + $3, $4 / 1024,
+    $5 ? "  ended with status " $5 : ""}' usage
 }
 
 resnet=("$examples/models/resnet50/model.onnx" --dim batch=1 --precision fp16)
@@ -43,3 +45,4 @@ measure '2,000 nodes' run 2000.onnx
 measure '20,000 nodes' run 20000.onnx
 measure 'sweep of 24 points' sweep "$here/../configs/studies/mesh_or_all_to_all.yaml" -o study
 measure 'calibrate' calibrate -o costs.yaml
+exit $failed
