@@ -2,6 +2,7 @@
 
 #include "compiler/graph/builder.h"
 #include "compiler/graph/expand.h"
+#include "compiler/passes/order_for_memory.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {
@@ -37,6 +38,8 @@ void prepare(Graph& graph, int64_t tiles, DType partials) {
   // Before element-wise fusion, which then attaches bias, activation and update to the sums.
   run(separate_sums, tiles, partials);
   run(fuse_elementwise, tiles);
+  // After fusion, which settles the tensors that exist.
+  run(order_for_memory);
   // Last, because fusion moves ops past the readers of a variable.
   run(bind_assignments);
 }

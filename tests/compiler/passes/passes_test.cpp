@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/passes/order_for_memory.h"
 #include "support/networks.h"
 
 namespace quiltsim {
@@ -34,6 +35,19 @@ TEST_F(Passes, DeadCodeGoes) {
   negate(negate(x));
   builder.output("y", negate(x));
   EXPECT_EQ(computes_after(remove_dead_code), 1);
+}
+
+TEST_F(Passes, EachBranchShrinksBeforeTheNextGrows) {
+  const TensorId x = input("x", {8, 1});
+  const TensorId left = negate(builder.map(Fn::Add, {x, input("a", {64})}));
+  const TensorId right = negate(builder.map(Fn::Mul, {x, input("b", {64})}));
+  const auto shrink = [&](TensorId wide) {
+    return negate(builder.reduce(Fn::ReduceMax, wide, AxisSet::of(1)));
+  };
+  const TensorId small = shrink(left);
+  builder.output("y", builder.map(Fn::Add, {small, shrink(right)}));
+  computes_after(order_for_memory);
+  EXPECT_LT(producers(graph)[small], producers(graph)[right]);
 }
 
 TEST_F(Passes, ASoftmaxBecomesComputes) {
