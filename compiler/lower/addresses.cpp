@@ -133,6 +133,24 @@ std::vector<Bytes> place_residents(Draft& draft, std::vector<Bytes> taken) {
   return skyline.heights();
 }
 
+/// Small ops all start at tile 0, whose SRAM a very long graph of them fills with descriptors.
+/// Gives each stretch of such ops a part of the chip of its own.
+void spread_small_ops(Draft& draft, int64_t tiles) {
+  constexpr int64_t kParts = 4;
+  const int64_t part = tiles / (2 * kParts) * 2;
+  std::vector<std::vector<BufferId>> families = families_of(draft);
+  std::erase_if(families, [&](const std::vector<BufferId>& family) {
+    return std::ranges::any_of(family, [&](BufferId id) {
+      const Buffer& buffer = draft.buffers[id];
+      return buffer.stored || buffer.first_tile != 0 || buffer.width == 0 || buffer.width > part;
+    });
+  });
+  for (int64_t k = 0; k < std::ssize(families); ++k) {
+    for (const BufferId id : families[k])
+      draft.buffers[id].first_tile = k * kParts / std::ssize(families) * part;
+  }
+}
+
 /// Steps that differ only in their addresses share their code.
 std::vector<Bytes> code_bytes(const Draft& draft, const std::vector<const draft::Step*>& steps,
                               const Machine& machine) {
@@ -224,6 +242,10 @@ AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine) {
     if (!step.code.valid()) steps.push_back(&step);
   }
   std::vector<Bytes> code = code_bytes(draft, steps, machine);
+  if (code[0] - code[compute_tiles / 2] > machine.tile.sram_bytes / 4) {
+    spread_small_ops(draft, compute_tiles);
+    code = code_bytes(draft, steps, machine);
+  }
   code.resize(compute_tiles);
   std::vector<Bytes> resident = place_residents(draft, std::move(code));
   resident.resize(machine.tiles);

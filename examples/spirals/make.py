@@ -1,5 +1,6 @@
 """Writes the untrained network and the points of three spiral arms that lie beside this file."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ POINTS = 512
 
 def network(random: np.random.Generator) -> onnx.ModelProto:
     nodes, weights, x = [], [], "points"
-    for layer, (fan_in, fan_out) in enumerate(zip(WIDTHS, WIDTHS[1:]), start=1):
+    for layer, (fan_in, fan_out) in enumerate(itertools.pairwise(WIDTHS), start=1):
         if layer > 1:
             nodes.append(helper.make_node("Relu", [x], [f"{x}.relu"], f"{x}.relu"))
             x += ".relu"

@@ -39,6 +39,25 @@ TEST_F(Backend, AProductTakesTheCyclesMeasuredOnABowTile) {
   }
 }
 
+TEST_F(Backend, OperandsLieInBanksThatNeverConflict) {
+  two_layers();
+  const Program program = checked();
+  const SimulateOptions stepped{.fidelity = Fidelity::Cycle, .bank_conflicts = true};
+  EXPECT_EQ(simulate(program, machine, stepped).timing.cycles,
+            simulate(program, machine, {}).timing.cycles);
+}
+
+TEST_F(Backend, ALongChainOfSmallOpsSpreadsItsDescriptors) {
+  // On one tile, the descriptors of 40 products and 40 softmaxes would not fit.
+  machine = machine_with({"tiles=1472", "tile.sram_bytes=64KiB", "tile.descriptor_bytes=1KiB"});
+  TensorId x = input("x", {8, 32});
+  for (int link = 0; link < 40; ++link) {
+    x = builder.softmax({AxisSet::of(1)}, builder.matmul(x, weight("w", {32, 32})));
+  }
+  builder.output("y", x);
+  EXPECT_LT(checked().chips[0].memory.code_bytes[0], 40 << 10);
+}
+
 TEST_F(Backend, AnAddTakesTheCyclesMeasuredOnABowTile) {
   // The measurements, less the 45 cycles of their counter.
   for (const auto& [size, measured] : {std::pair(10, 285.0), {1024, 1815.0}}) {
