@@ -72,7 +72,7 @@ struct CopyKernel {
   bool operator==(const CopyKernel&) const = default;
 };
 
-/// A contraction stages an operand one slab of its sum at a time, to keep the scratch small.
+/// A kernel stages an operand one slab of its sum at a time, to keep the scratch small.
 inline int64_t slab_count(Bytes staged, int64_t summed_points, const Machine& machine) {
   constexpr Bytes kSlabBytes = 16 << 10;
   return std::min(ceil_div(staged, kSlabBytes),
