@@ -11,6 +11,11 @@ namespace {
 /// How many of a receiver's messages are tried in search of a free sender.
 constexpr size_t kMostTries = 24;
 
+/// Two numbers that compare as a pair does, but without the branches, which are unpredictable here.
+using Wide = __uint128_t;
+Wide pack(int64_t high, int64_t low) { return Wide(high) << 64 | Wide(low); }
+int64_t high_of(Wide both) { return static_cast<int64_t>(both >> 64); }
+
 }  // namespace
 
 void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const Machine& machine) {
@@ -35,40 +40,42 @@ void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const
   // Each receiver starts at a different place in its list, so that they do not queue together.
   std::vector<size_t> next(starts.begin(), starts.end() - 1);
   std::vector<size_t> first_asked(machine.tiles);
-  using Entry = std::pair<int64_t, size_t>;
+  using Entry = Wide;  // The time at which a receiver is free, then its number.
   std::vector<Entry> entries;
   for (size_t receiver = 0; receiver < receivers; ++receiver) {
     const auto first = waiting.begin() + static_cast<std::ptrdiff_t>(starts[receiver]);
     const auto count = static_cast<std::ptrdiff_t>(starts[receiver + 1] - starts[receiver]);
     const auto turn = static_cast<std::ptrdiff_t>(first_asked[first->sender]++ << port_shift);
     std::rotate(first, first + turn % count, first + count);
-    entries.emplace_back(0, receiver);
+    entries.push_back(pack(0, static_cast<int64_t>(receiver)));
   }
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> idle({}, std::move(entries));
 
   std::vector<Message> ordered;
   ordered.reserve(waiting.size());
   while (!idle.empty()) {
-    const auto [now, receiver] = idle.top();
+    const int64_t now = high_of(idle.top());
+    const auto receiver = static_cast<size_t>(idle.top());
     idle.pop();
     // The sender that is free soonest; among free ones, the one with the most left to send.
-    const auto merit = [&, now = now](const Message& message) {
+    const auto merit = [&](const Message& message) {
       const int32_t port = message.sender >> port_shift;
-      return std::pair(std::max(now, sender_free[port]), -sender_load[port]);
+      return pack(std::max(now, sender_free[port]), INT64_MAX - sender_load[port]);
     };
     const size_t first = next[receiver]++;
     size_t best = first;
     auto best_merit = merit(waiting[first]);
     for (size_t k = first + 1; k < std::min(starts[receiver + 1], first + kMostTries); ++k) {
-      if (const auto other = merit(waiting[k]); other < best_merit)
-        std::tie(best, best_merit) = std::pair(k, other);
+      const Wide other = merit(waiting[k]);
+      best = other < best_merit ? k : best;
+      best_merit = std::min(best_merit, other);
     }
     std::swap(waiting[first], waiting[best]);
     const Message& message = ordered.emplace_back(waiting[first]);
-    const int64_t end = best_merit.first + lengths[message.shape];
+    const int64_t end = high_of(best_merit) + lengths[message.shape];
     sender_free[message.sender >> port_shift] = end;
     sender_load[message.sender >> port_shift] -= lengths[message.shape];
-    if (next[receiver] < starts[receiver + 1]) idle.emplace(end, receiver);
+    if (next[receiver] < starts[receiver + 1]) idle.push(pack(end, static_cast<int64_t>(receiver)));
   }
   waiting = std::move(ordered);
 }

@@ -1,5 +1,7 @@
 // Puts each form of a problem to the search: which chunks are allowed, and a bound on their cost.
 
+#include <tbb/parallel_for.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -228,10 +230,10 @@ std::vector<Candidate> search_candidates(const Problem& problem, std::vector<For
   std::ranges::stable_sort(
       forms, {}, [](const Form& form) { return std::ranges::count(form.kernel.staged, true); });
 
-  std::vector<std::pair<double, Candidate>> found;
-  SearchLimits limits{kCandidatesPerForm, kSlack};
-  for (Form& form : forms) {
-    Candidate candidate{std::make_shared<const Form>(std::move(form)),
+  std::vector<std::vector<std::pair<double, Candidate>>> found(forms.size());
+  double ceiling = std::numeric_limits<double>::infinity();
+  const auto search_form = [&](size_t index) {
+    Candidate candidate{std::make_shared<const Form>(std::move(forms[index])),
                         Grid(problem.compute.extents)};
     const std::vector<int> order = search_order(problem, *candidate.form);
     const Relaxation relaxation(problem, *candidate.form, sources, order, objective);
@@ -253,15 +255,24 @@ std::vector<Candidate> search_candidates(const Problem& problem, std::vector<For
       cut(chunks);
       return weigh(problem, candidate, sources, objective).total();
     };
-    for (const Cut& solution : search(cuts, limits)) {
+    for (const Cut& solution : search(cuts, {kCandidatesPerForm, kSlack, ceiling})) {
       cut(solution.chunks);
-      found.emplace_back(solution.cost, candidate);
-      limits.ceiling = std::min(limits.ceiling, solution.cost * kSlack);
+      found[index].emplace_back(solution.cost, candidate);
+    }
+  };
+  // Two forms at a time, and each pair's best lowers the ceiling for the rest.
+  for (size_t first = 0; first < forms.size(); first += 2) {
+    const size_t end = std::min(forms.size(), first + 2);
+    tbb::parallel_for(first, end, search_form);
+    for (size_t index = first; index < end; ++index) {
+      if (!found[index].empty()) ceiling = std::min(ceiling, found[index][0].first * kSlack);
     }
   }
   std::vector<Candidate> candidates;
-  for (auto& [cost, candidate] : found) {
-    if (cost <= limits.ceiling) candidates.push_back(std::move(candidate));
+  for (auto& of_form : found) {
+    for (auto& [cost, candidate] : of_form) {
+      if (cost <= ceiling) candidates.push_back(std::move(candidate));
+    }
   }
   return candidates;
 }

@@ -110,7 +110,11 @@ class TrainingCompiler {
     if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
     best_ = compile_with(fixed, at_thrift(0));
     if (fits(best_)) return std::move(best_);
-    if (peak_of(best_) - budget_ <= kSqueezable * budget_) offer(compile_with(fixed, options_));
+    if (peak_of(best_) - budget_ <= kSqueezable * budget_) {
+      CompileOptions leaner = options_;
+      leaner.thrift = 1;
+      offer(compile_with(fixed, leaner));
+    }
     if (fits(best_)) return std::move(best_);
 
     expand_norms(training_.graph);
