@@ -81,9 +81,16 @@ struct Timing {
   std::vector<Span> timeline;
 };
 
+/// A result that holds a NaN although the inputs and weights hold none, and the op that made it.
+struct NanOrigin {
+  StreamId result;
+  RowId row;
+};
+
 struct Values {
   StreamTensors stored;                     ///< In each stream's host type and shape.
   std::map<std::string, Tensor> variables;  ///< After the run, in their layouts' types and shapes.
+  std::optional<NanOrigin> first_nan;
 };
 
 struct Simulation {

@@ -124,6 +124,7 @@ struct OffChipCopy {
   /// For a ring: the elements are cut into as many runs as there are replicas, and replica r
   /// moves only run r - `round`, modulo that number.
   std::optional<int64_t> round;
+  RowId row;  ///< Takes the time for which the chip waits, if this copy is the last to land.
 
   Bytes bytes(int64_t replicas) const;
 };
@@ -179,6 +180,15 @@ using Function = std::vector<Step>;
 
 // ---- The outside
 
+/// Where the host gets the tensors that it feeds to a stream.
+enum class Supply : std::uint8_t {
+  User,
+  /// An int64 scalar that numbers the micro-batches of the run, over all steps and replicas.
+  BatchNumber,
+  /// A float scalar: the micro-batches of a step, over its labels that are not ignored.
+  LabelShare,
+};
+
 /// A sequence of tensors between the host and the chip.
 struct Stream {
   std::string name;
@@ -186,6 +196,8 @@ struct Stream {
   DType host_type = DType::F32;  ///< As the model declares it. The host converts.
   Shape shape;                   ///< May be empty or have rank 0, unlike a layout's.
   bool per_batch = true;         ///< Otherwise it carries one tensor a step, equal in all replicas.
+  std::optional<int64_t> batch_axis;  ///< Along which its batches are joined, if it has one.
+  Supply supply = Supply::User;
 };
 
 /// A tensor in a chip's remote memory. A store overwrites it.
@@ -284,7 +296,8 @@ struct MemoryUse {
   Bytes peak() const { return tile_bytes.empty() ? 0 : tile_bytes[fullest_tile]; }
 };
 
-struct FrozenTensor {
+/// Why a tensor is treated as it is.
+struct TensorNote {
   std::string name;
   std::string reason;
 };
@@ -294,11 +307,16 @@ struct TrainingFacts {
   int64_t steps = 0;  ///< Zero for inference.
   std::vector<std::string> trained;
   int64_t trained_elements = 0;
-  std::vector<FrozenTensor> frozen;
+  std::vector<TensorNote> frozen;
   double loss_scale = 1;
   /// Of whole tensors: what the forward pass keeps, and how much more it would without recomputing.
   Bytes stashed_bytes = 0;
-  Bytes saved_bytes = 0;
+  Bytes unstashed_bytes = 0;
+  /// How much recomputing lowers the fullest tile's peak. It may be negative, or not recorded.
+  std::optional<Bytes> saved_bytes;
+  std::vector<TensorNote> guesses;  ///< Tensors that the export has no record of.
+  std::string labels;   ///< The input that takes them, if there is one.
+  int64_t classes = 0;  ///< For cross-entropy.
 };
 
 // ---- The program

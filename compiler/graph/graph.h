@@ -3,8 +3,7 @@
 #include <optional>
 #include <variant>
 
-#include "target/access.h"
-#include "target/expression.h"
+#include "target/compute.h"
 #include "target/program.h"
 #include "target/tensor.h"
 
@@ -25,6 +24,8 @@ struct Input {
   std::string name;
   DType host_type = DType::F32;
   std::optional<Shape> shape;  ///< The host's, once passes may have changed the tensor's.
+  std::optional<int64_t> batch_axis;
+  Supply supply = Supply::User;
 };
 
 /// Gives its input to the host.
@@ -32,6 +33,7 @@ struct Output {
   std::string name;
   DType host_type = DType::F32;
   std::optional<Shape> shape;  ///< The host's, once passes may have changed the tensor's.
+  std::optional<int64_t> batch_axis;
 };
 
 /// A weight or constant, in SRAM from the start. An Assign makes it a variable.
@@ -60,31 +62,6 @@ struct Broadcast {};  ///< Repeats dimensions of extent 1. The rank stays.
 
 struct Concat {
   int axis = 0;
-};
-
-/// The bodies of a Compute, beside Expr. Each has one output.
-/// Sums the products of two reads.
-struct Product {};
-/// Reads (table, indices). `axis` is the only reduced axis; the index picks one point of it.
-struct Gather {
-  int axis = 0;
-};
-/// Reads (updates, indices), neither of which uses `axis`. Reduces the updates whose index equals
-/// the position along `axis`.
-struct Scatter {
-  int axis = 0;
-  Fn reduction = Fn::ReduceSum;
-};
-/// Each point takes the one read whose guards hold. Concat becomes this.
-struct Assemble {};
-
-/// An iteration space with an access map for each input. Outputs have the rank of the space, with
-/// extent 1 on the reduced axes (except an Expr's results that are not per row).
-struct Compute {
-  Shape extents;
-  AxisSet reduced;
-  std::vector<Access> reads;
-  std::variant<Expr, Product, Gather, Scatter, Assemble> body;
 };
 
 /// Inputs: x, then a scale and a bias of its rank that broadcast to it. Outputs: the result, and
@@ -202,6 +179,8 @@ struct Duty {
   int64_t phases = 0;
   int64_t io_tiles = 0;  ///< They follow the tiles that compute.
   Table<RemoteId, RemoteTensor> remotes;
+  int64_t stages = 1;
+  Table<LinkId, Link> links;
 };
 
 /// Ops run in the order of the list, and each tensor has at most one producer.

@@ -236,9 +236,9 @@ class Emitter {
     const auto* input = op.as<op::Input>();
     const auto* output = op.as<op::Output>();
     return id = program_.streams.add(
-               input ? Stream{input->name, Direction::Load, input->host_type, *input->shape}
+               input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true, input->batch_axis, input->supply}
                      : Stream{output->name, Direction::Store, output->host_type, *output->shape,
-                              is_looped(op.origin.section)});
+                              is_looped(op.origin.section), output->batch_axis});
   }
 
   OffChipCopy code_copy(BufferId id) {
@@ -288,8 +288,8 @@ class Emitter {
 
 int64_t batch_rows(const Program& program) {
   for (const Stream& stream : program.streams) {
-    if (stream.direction == Direction::Load && !stream.shape.empty())
-      return std::max<int64_t>(1, stream.shape[0]);
+    if (stream.direction == Direction::Load && stream.batch_axis)
+      return std::max<int64_t>(1, stream.shape[*stream.batch_axis]);
   }
   return 1;
 }

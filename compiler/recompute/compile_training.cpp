@@ -194,7 +194,7 @@ class TrainingCompiler {
                         .frozen = training_.frozen,
                         .loss_scale = training_.loss_scale,
                         .stashed_bytes = stashed_bytes(graph)};
-    facts.saved_bytes = stashed_bytes(training_.graph) - facts.stashed_bytes;
+    facts.unstashed_bytes = stashed_bytes(training_.graph) - facts.stashed_bytes;
     for (const Parameter& parameter : training_.parameters) {
       facts.trained.push_back(parameter.name);
       facts.trained_elements += element_count(graph.shape(parameter.weight));

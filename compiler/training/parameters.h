@@ -6,7 +6,7 @@ namespace quiltsim {
 
 struct ParameterChoice {
   std::vector<Parameter> trained;  ///< Without gradients.
-  std::vector<FrozenTensor> frozen;
+  std::vector<TensorNote> frozen;
 };
 
 /// Tells a forward graph's float initializers into weights and the constants that exporters store

@@ -61,7 +61,7 @@ struct TrainingGraph {
   Graph graph;
   std::vector<TensorId> objectives;  ///< The loss, or the outputs that have external gradients.
   std::vector<Parameter> parameters;
-  std::vector<FrozenTensor> frozen;
+  std::vector<TensorNote> frozen;
   std::string labels;   ///< The name of the input that takes them, if there is one.
   int64_t classes = 0;  ///< For cross-entropy: every label must be below this.
   double loss_scale = 1;

@@ -67,6 +67,10 @@ size_t Outside::next_turn(StreamId id, int64_t chip) {
 
 Tensor Outside::take_input(StreamId id, int64_t chip) {
   const Stream& stream = program_.streams[id];
+  if (stream.supply == Supply::BatchNumber) {
+    const auto number = static_cast<double>(next_turn(id, chip));
+    return Tensor::of_reals(DType::I64, {}, {number});
+  }
   const auto found = inputs_.find(id);
   require(found != inputs_.end() && !found->second.empty(), "input '{}' has no value", stream.name);
   const Tensor& tensor = found->second[next_turn(id, chip) % found->second.size()];

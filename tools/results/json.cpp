@@ -58,7 +58,7 @@ Json recompute_json(const Results& results) {
   return {{"ops", total.nodes.size()},
           {"segments", segments.size()},
           {"added_cycles", total.cycles},
-          {"saved_bytes", results.program.training.saved_bytes},
+          {"saved_bytes", results.program.training.unstashed_bytes},
           {"stashed_bytes", results.program.training.stashed_bytes},
           {"segment_list", list}};
 }

@@ -35,8 +35,8 @@ std::string describe_recompute(const Program& program, const std::optional<Timin
   const TrainingFacts& training = program.training;
   return fmt::format("{} ops in {} segments save {} of {} kept bytes, for {} cycles",
                      grouped(total.nodes.size()), grouped(segments.size()),
-                     grouped(training.saved_bytes),
-                     grouped(training.saved_bytes + training.stashed_bytes), grouped(total.cycles));
+                     grouped(training.unstashed_bytes),
+                     grouped(training.unstashed_bytes + training.stashed_bytes), grouped(total.cycles));
 }
 
 }  // namespace quiltsim
