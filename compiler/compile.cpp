@@ -125,6 +125,10 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
   if (options.baseline_pools) mark_baseline_pools(graph);
   prepare(graph, machine.tiles, options.partials);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
+  for (Graph& stage : chips.stages) {
+    stage.duty.stages = scale.stages;
+    stage.duty.links = chips.links;
+  }
   const Stages stages = StagePlanner(machine, options).plan(chips.stages);
   return emit(stages, std::move(chips.links), machine, options.costs);
 }

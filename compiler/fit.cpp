@@ -41,7 +41,7 @@ double even_share(const Graph& graph, const std::vector<TensorId>& tensors,
 /// budget equal to a reported peak is met by the same attempt.
 struct Magnitudes {
   Magnitudes(const Graph& graph, const Machine& machine) {
-    const MatrixMode& mode = machine.tile.matrix.fp16;
+    const MatrixMode& mode = machine.main_mode();
     const double products = static_cast<double>(mode.inputs * mode.outputs * machine.tiles) /
                             static_cast<double>(mode.cycles);
     for (const Op& op : graph.ops) {

@@ -7,21 +7,20 @@ namespace quiltsim {
 namespace {
 
 /// A position reads its inputs, and reads and writes its sums.
-Bytes position_bytes(MatrixTypes types, int64_t inputs, int64_t outputs) {
-  return inputs * size_of(types == MatrixTypes::FloatToFloat ? DType::F32 : DType::F16) +
-         2 * outputs * size_of(types == MatrixTypes::HalfToHalf ? DType::F16 : DType::F32);
+Bytes position_bytes(ProductTypes types, int64_t inputs, int64_t outputs) {
+  return inputs * size_of(types.operands) + 2 * outputs * size_of(types.sums);
 }
 
 Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
-  Activity trip = {
-      .loads = body.loads,
-      .stores = body.stores,
-      .vector_instructions = body.vector,
-      .slow_instructions = body.divide + body.exp + body.exp_fp16 + body.root + body.tanh,
-      .unit_positions = body.matrix || body.narrow ? 1 : 0};
+  Activity trip = {.control_instructions = body.scalar,
+                   .loads = body.loads,
+                   .stores = body.stores,
+                   .vector_instructions = body.vector,
+                   .slow_instructions = body.slow,
+                   .unit_positions = body.matrix || body.narrow ? 1 : 0};
   if (body.matrix) {
-    const MatrixMode& mode = machine.matrix_mode(*body.matrix);
-    const bool fp32 = *body.matrix == MatrixTypes::FloatToFloat;
+    const MatrixMode& mode = *machine.matrix_mode(*body.matrix);
+    const bool fp32 = body.matrix->operands == DType::F32;
     (fp32 ? trip.fp32_products : trip.fp16_products) = mode.inputs * mode.outputs;
     trip.unit_bytes = position_bytes(*body.matrix, mode.inputs, mode.outputs);
   }
@@ -69,12 +68,12 @@ void Activity::add(const Activity& other, int64_t times) {
 Activity activity_of(const Work& work, const Machine& machine) {
   Activity total = {.launches = work.launches};
   for (const Phase& phase : work.phases) {
-    Activity once = {.control_instructions = phase.supervisor_instructions,
+    Activity once = {.control_instructions = instructions_of(phase.entry),
                      .weight_bytes = phase.weight_bytes};
     const Activity trip = activity_of_trip(phase.body, machine);
-    for (const Share& share : phase.shares) {
-      Activity worker = {.control_instructions = share.setup};
-      worker.add({.control_instructions = share.row_setup}, share.rows);
+    for (const Share& share : deal(phase, machine.tile.workers)) {
+      Activity worker = {.control_instructions = phase.setup};
+      worker.add({.control_instructions = phase.row_setup}, share.rows);
       worker.add(trip, share.trips);
       once.add(worker, share.workers);
     }

@@ -9,7 +9,7 @@ namespace quiltsim {
 /// Events, summed over all tiles. They do not depend on the timing model.
 struct Activity {
   int64_t launches = 0;
-  int64_t control_instructions = 0;  ///< Supervisors' and workers'.
+  int64_t control_instructions = 0;  ///< Supervisors' and workers', with scalar arithmetic.
   int64_t loads = 0;
   int64_t stores = 0;
   int64_t vector_instructions = 0;

@@ -19,7 +19,8 @@ struct OffChipSite {
 };
 
 /// Replaces built-in components. They receive `b_transport` calls from threads, and may wait or
-/// add to the delay. They decide only time: the data in a payload means nothing.
+/// add to the delay. They decide only time: the data in a payload means nothing. An
+/// initiator's next transaction begins when its last one has ended.
 struct OffChipModels {
   /// Called during elaboration. Returns a module that it has bound, or null for the built-in one.
   std::function<std::unique_ptr<sc_core::sc_module>(const OffChipSite&)> attach;

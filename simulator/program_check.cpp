@@ -86,11 +86,13 @@ TransferReach check_transfer(const Transfer& transfer, int64_t tiles) {
     }
     reach.last_receiver = std::max<int64_t>(reach.last_receiver, message.receiver + offsets.back());
   }
+  require(!transfer.paired || transfer.suits_pairs(),
+          "a paired transfer must bring whole double words to whole pairs of tiles");
   return reach;
 }
 
-void check_pattern(const ComputePattern& pattern) {
-  for (const Vertex& vertex : pattern.vertices) check(pattern.kernel, vertex);
+void check_pattern(const Machine& machine, const ComputePattern& pattern) {
+  check(pattern, machine);
   for (const int32_t vertex : pattern.vertex_of_tile) {
     require_within("a tile's vertex", vertex, -1, std::ssize(pattern.vertices) - 1);
   }
@@ -103,12 +105,17 @@ class Checker {
 
   ProgramNeeds run() {
     check_sizes();
-    tbb::parallel_for_each(program_.compute_patterns, check_pattern);
+    tbb::parallel_for_each(program_.compute_patterns,
+                           std::bind_front(check_pattern, program_.machine));
     tbb::parallel_for(size_t{0}, reaches_.size(), [&](size_t k) {
       reaches_[TransferId(k)] = check_transfer(program_.transfers[TransferId(k)], tiles_);
     });
     for (const ComputePattern& pattern : program_.compute_patterns) check_tiles(pattern);
-    for (const Stream& stream : program_.streams) element_count(stream.shape);
+    for (const Stream& stream : program_.streams) {
+      element_count(stream.shape);
+      if (stream.batch_axis)
+        require_within("a batch axis", *stream.batch_axis, 0, std::ssize(stream.shape) - 1);
+    }
     check_outside();
     for (const Function& function : program_.functions) check_function(function);
     for (const ChipProgram& chip : program_.chips) check_chip(chip);
@@ -195,7 +202,7 @@ class Checker {
     require(std::ranges::adjacent_find(offsets) == offsets.end(), "two cells share a tile");
   }
 
-  void check_action(const ComputeStep& step) const {
+  void check_action(const ComputeStep& step) {
     require(program_.compute_patterns.contains(step.pattern), "a step names no compute pattern");
     for (const Vertex& vertex : program_.compute_patterns[step.pattern].vertices) {
       require(vertex.reads.size() + vertex.writes.size() == step.operands.size(),
@@ -203,6 +210,10 @@ class Checker {
     }
     for (const Address address : step.operands) {
       require_within("an address", address, -kMaxAddress, kMaxAddress);
+    }
+    if (const Bytes bytes = program_.compute_patterns[step.pattern].scratch_bytes) {
+      require(step.scratch.has_value(), "a step has no address for its scratch memory");
+      use_bytes(*step.scratch, {0, bytes - 1});
     }
   }
 
@@ -243,6 +254,7 @@ class Checker {
   void check_action(const OffChipStep& step) {
     for (const OffChipCopy& copy : step.copies) {
       check_layout(copy.layout, copy.address, copy.background);
+      require(!copy.row.valid() || program_.rows.contains(copy.row), "a copy names no row");
       std::visit([&](auto id) { check_endpoint(id, copy); }, copy.endpoint);
     }
   }

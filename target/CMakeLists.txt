@@ -1,6 +1,6 @@
 quiltsim_floor(target)
 target_link_libraries(quiltsim_target
-  PUBLIC fmt::fmt PRIVATE yaml-cpp $<BUILD_INTERFACE:Eigen3::Eigen>)
+  PUBLIC fmt::fmt PRIVATE yaml-cpp PkgConfig::xxhash $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # The bundled machines are compiled in, so that their names work from any folder.
 file(GLOB machine_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/machines/*.yaml)

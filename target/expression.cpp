@@ -4,13 +4,15 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "target/error.h"
 
 namespace quiltsim {
 namespace {
 
-// Functions that tiles have no instruction for are costed as short polynomials (assumed).
+constexpr bool kLibrary = true;
+
 constexpr FnInfo kInfo[] = {
     {"load", 0},
     {"constant", 0},
@@ -25,34 +27,34 @@ constexpr FnInfo kInfo[] = {
     {"sqrt", 1, 0, 1, Unit::Root},
     {"rsqrt", 1, 0, 1, Unit::Root},
     {"exp", 1, 0, 1, Unit::Exp},
-    {"expm1", 1, 4, 1, Unit::Exp},
-    {"log", 1, 0, 1, Unit::Root},
-    {"log1p", 1, 4, 1, Unit::Root},
+    {"expm1", 1, 4, 1, Unit::Exp, kLibrary},
+    {"log", 1, 0, 1, Unit::Log},
+    {"log1p", 1, 4, 1, Unit::Log, kLibrary},
     {"tanh", 1, 0, 1, Unit::Tanh},
-    {"sigmoid", 1, 0, 1, Unit::Tanh},
-    {"erf", 1, 12, 1, Unit::Exp},
-    {"sin", 1, 20},
-    {"cos", 1, 20},
-    {"tan", 1, 20, 1, Unit::Divide},
-    {"asin", 1, 20, 1, Unit::Root},
-    {"acos", 1, 20, 1, Unit::Root},
-    {"atan", 1, 20, 1, Unit::Divide},
-    {"sinh", 1, 3, 2, Unit::Exp},
-    {"cosh", 1, 3, 2, Unit::Exp},
-    {"asinh", 1, 4, 2, Unit::Root},
-    {"acosh", 1, 4, 2, Unit::Root},
-    {"atanh", 1, 4, 2, Unit::Root},
+    {"sigmoid", 1, 0, 1, Unit::Sigmoid},
+    {"erf", 1, 12, 1, Unit::Exp, kLibrary},
+    {"sin", 1, 20, 0, Unit::None, kLibrary},
+    {"cos", 1, 20, 0, Unit::None, kLibrary},
+    {"tan", 1, 20, 1, Unit::Divide, kLibrary},
+    {"asin", 1, 20, 1, Unit::Root, kLibrary},
+    {"acos", 1, 20, 1, Unit::Root, kLibrary},
+    {"atan", 1, 20, 1, Unit::Divide, kLibrary},
+    {"sinh", 1, 3, 2, Unit::Exp, kLibrary},
+    {"cosh", 1, 3, 2, Unit::Exp, kLibrary},
+    {"asinh", 1, 4, 2, Unit::Root, kLibrary},
+    {"acosh", 1, 4, 2, Unit::Root, kLibrary},
+    {"atanh", 1, 4, 2, Unit::Log, kLibrary},
     {"not", 1, 1},
     {"isnan", 1, 1},
     {"add", 2, 1},
     {"sub", 2, 1},
     {"mul", 2, 1},
     {"div", 2, 0, 1, Unit::Divide},
-    {"pow", 2, 4, 2, Unit::Root},
+    {"pow", 2, 4, 2, Unit::Log, kLibrary},
     {"min", 2, 1},
     {"max", 2, 1},
-    {"floormod", 2, 4, 1, Unit::Divide},
-    {"truncmod", 2, 3, 1, Unit::Divide},
+    {"floormod", 2, 4, 1, Unit::Divide, kLibrary},
+    {"truncmod", 2, 3, 1, Unit::Divide, kLibrary},
     {"and", 2, 1},
     {"or", 2, 1},
     {"xor", 2, 1},
@@ -61,7 +63,7 @@ constexpr FnInfo kInfo[] = {
     {"equal", 2, 1},
     {"less", 2, 1},
     {"lessequal", 2, 1},
-    {"random", 2, 8},
+    {"random", 2, 8, 0, Unit::None, kLibrary},
     {"select", 3, 2},
     {"sum", 1, 1},
     {"product", 1, 1},
@@ -141,6 +143,30 @@ std::vector<int> sweep_depths(const Expr& expr) {
     depths.push_back(depth + (is_reduction(node.fn) ? 1 : 0));
   }
   return depths;
+}
+
+int live_values(const Expr& expr, const std::vector<bool>& among) {
+  // A load happens just before its first use, and a constant is part of its instruction.
+  const auto count = static_cast<int>(expr.nodes.size());
+  std::vector<int> first(count, count), last(count, -1);
+  for (int k = 0; k < count; ++k) {
+    const ExprNode& node = expr.nodes[k];
+    if (!among.empty() && !among[k]) continue;
+    if (info(node.fn).arity > 0) first[k] = k;
+    for (int n = 0; n < info(node.fn).arity; ++n) {
+      if (expr.nodes[node.args[n]].fn == Fn::Constant) continue;
+      first[node.args[n]] = std::min(first[node.args[n]], k - 1);
+      last[node.args[n]] = k;
+    }
+  }
+  std::vector<int> changes(count + 1);
+  for (int k = 0; k < count; ++k) {
+    if (first[k] == count) continue;
+    ++changes[first[k]];
+    --changes[std::max(last[k], first[k] + 1)];
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
 }
 
 void check(const Expr& expr, const std::vector<DType>& read_types) {

@@ -66,9 +66,8 @@ enum class Fn : std::uint8_t {
   ReduceMax,
 };
 
-/// The part of a worker that executes an instruction.
-enum class Unit : std::uint8_t { Vector, Divide, Exp, Root, Tanh };
-inline constexpr int kUnits = 5;
+/// The slow instruction that a function needs.
+enum class Unit : std::uint8_t { None, Divide, Exp, Log, Root, Tanh, Sigmoid };
 
 struct FnInfo {
   std::string_view name;
@@ -76,7 +75,9 @@ struct FnInfo {
   /// A function takes `plain` ordinary vector instructions, and `special` on `unit`.
   int plain = 0;
   int special = 0;
-  Unit unit = Unit::Vector;
+  Unit unit = Unit::None;
+  /// Tiles have no instruction for it. `plain` is a short polynomial's; a machine gives its own.
+  bool in_library = false;
 };
 const FnInfo& info(Fn fn);
 inline constexpr int kFunctions = static_cast<int>(Fn::ReduceMax) + 1;
@@ -122,6 +123,10 @@ std::vector<bool> varying_nodes(const Expr& expr, const std::vector<bool>& varyi
 
 /// For each node, the number of sweeps over a row that must finish before it can be evaluated.
 std::vector<int> sweep_depths(const Expr& expr);
+
+/// The most values that need a register at once, if the nodes are evaluated in order.
+/// `among` selects some of the nodes.
+int live_values(const Expr& expr, const std::vector<bool>& among = {});
 
 /// Throws InputError unless the nodes are ordered and well typed for reads of these types.
 void check(const Expr& expr, const std::vector<DType>& read_types);

@@ -1,23 +1,36 @@
 #pragma once
 
-#include "target/types.h"
+#include "target/expression.h"
 
 namespace quiltsim {
 
+/// The types of a sum of products.
+struct ProductTypes {
+  DType operands = DType::F32;
+  DType sums = DType::F32;
+
+  bool operator==(const ProductTypes&) const = default;
+};
+
 /// One mode of the matrix unit. A pass holds `inputs` x `outputs` weights.
 struct MatrixMode {
+  std::string_view name;
+  ProductTypes types;
   int64_t inputs = 0;
   int64_t outputs = 0;
   Cycles cycles = 0;  ///< For each position that streams through a pass.
 
   double products_per_cycle() const { return static_cast<double>(inputs * outputs) / cycles; }
-  bool operator==(const MatrixMode&) const = default;
 };
 
-/// Operand type, then type of the partial sums.
-enum class MatrixTypes : std::uint8_t { HalfToFloat, HalfToHalf, FloatToFloat };
+/// The modes that a machine file describes, under `tile.matrix`.
+inline constexpr std::array kMatrixModes = {
+    MatrixMode{"fp16", {DType::F16, DType::F32}},
+    MatrixMode{"fp16_partials", {DType::F16, DType::F16}},
+    MatrixMode{"fp32", {DType::F32, DType::F32}},
+};
 
-enum class Topology : std::uint8_t { AllToAll, Mesh };
+struct Topology;
 
 /// Fields are named and nested as the keys of a machine file.
 struct Machine {
@@ -27,29 +40,43 @@ struct Machine {
     Bytes executable_bytes = 0;
     int64_t workers = 0;
     Bytes vector_bytes = 0;  ///< Also the width of a worker's loads and stores.
+    int64_t vector_registers = 0;
+    bool integer_vectors = false;  ///< Otherwise integers go one at a time.
     Cycles launch_cycles = 0;
     /// Slots for one 32-bit word of elements. Other instructions take one slot a vector.
     struct Slots {
-      int64_t divide = 0, exp = 0, exp_fp16 = 0, root = 0, tanh = 0;
+      int64_t divide = 0, exp = 0, root = 0, tanh = 0;
+      int64_t divide_fp16 = 0, exp_fp16 = 0, root_fp16 = 0, tanh_fp16 = 0, sigmoid_fp16 = 0;
+      int64_t integer_divide = 0, integer_remainder = 0;
+      int64_t fp64 = 0;  ///< What software takes for each slot of fp32 work on one element.
     } slots;
+    /// By Fn: the ordinary vector instructions of a function that is `in_library`.
+    std::array<int64_t, kFunctions> library{};
     struct Matrix {
-      MatrixMode fp16, fp16_partials, fp32;
+      std::array<MatrixMode, kMatrixModes.size()> modes = kMatrixModes;
       Bytes weight_bytes_per_cycle = 0;
     } matrix;
     /// The narrow-group unit: fp16, `groups` single-channel groups, `window` taps a pass.
     struct Narrow {
       int64_t groups = 0, window = 0;
       Cycles cycles = 0, fp16_partials_cycles = 0;
+
+      Cycles cycles_for(ProductTypes types) const {
+        return types.sums == DType::F16 ? fp16_partials_cycles : cycles;
+      }
     } narrow;
     Bytes descriptor_bytes = 0;  ///< For each vertex on a tile.
     Bytes kernel_bytes = 0;      ///< For each kernel that a tile uses.
   };
   struct Exchange {
-    Topology topology = Topology::AllToAll;
+    const Topology* topology = nullptr;
     Bytes bytes_per_cycle = 0;
     bool paired = false;            ///< Whether tiles 2k and 2k + 1 can pool their ports.
     Cycles run_cycles = 0;          ///< For each contiguous run, beyond its words.
-    Bytes run_code_bytes = 0;       ///< For each contiguous run, at each end.
+    Cycles instruction_cycles = 0;  ///< For each of a port's instructions, beside its words.
+    int64_t send_words = 0;         ///< The most that one instruction sends.
+    Bytes run_code_bytes = 0;       ///< For each of a port's instructions.
+    Bytes message_code_bytes = 0;   ///< What a receiver needs besides, to change its source.
     Cycles min_latency_cycles = 0;  ///< Between the nearest tiles.
     Cycles max_latency_cycles = 0;  ///< Between the farthest.
   };
@@ -73,6 +100,15 @@ struct Machine {
   } remote;
   struct Link : Port {
     double hop_seconds = 0;
+    int64_t count = 0;  ///< Between neighbouring chips, each with the port's rate.
+    int64_t count_in_card = 0;
+    int64_t chips_per_card = 0;
+
+    /// All the links from one chip to another, as one port.
+    Port between(int64_t from, int64_t to) const {
+      const int64_t links = from / chips_per_card == to / chips_per_card ? count_in_card : count;
+      return {bytes_per_second * static_cast<double>(links), latency_seconds};
+    }
   } link;
   struct Area {
     double sram_mm2_per_mib = 0, tile_mm2 = 0, worker_mm2 = 0, vector_mm2_per_byte = 0;
@@ -88,11 +124,15 @@ struct Machine {
     double clock_pj = 0, leakage_watts_per_mm2 = 0;
   } energy;
 
-  const MatrixMode& matrix_mode(MatrixTypes types) const {
-    return types == MatrixTypes::HalfToFloat  ? tile.matrix.fp16
-           : types == MatrixTypes::HalfToHalf ? tile.matrix.fp16_partials
-                                              : tile.matrix.fp32;
+  /// Null if the matrix unit cannot take these types.
+  const MatrixMode* matrix_mode(ProductTypes types) const {
+    for (const MatrixMode& mode : tile.matrix.modes) {
+      if (mode.types == types) return &mode;
+    }
+    return nullptr;
   }
+  /// The mode by which slabs are sized, and times are guessed before any planning.
+  const MatrixMode& main_mode() const { return tile.matrix.modes[0]; }
 };
 
 /// Exchanges move whole words of this size.

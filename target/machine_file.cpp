@@ -58,12 +58,10 @@ Machine read_machine(const YamlFile& file, int depth) {
   machine.name = path.stem().string();
   std::set<std::string> given;
   read_keys(file, file.root, "", machine, given);
-  for (const MachineSetting& setting : settings_of(machine)) {
-    require(base || setting.key == "name" || given.contains(setting.key),
-            "{}: '{}' is missing; give every key, or start with 'base: mk2'", file.name,
-            setting.key);
-  }
-  at(file.name, [&] { check(machine); });
+  at(file.name, [&] {
+    if (!base) complete_keys(machine, given);
+    check(machine);
+  });
   return machine;
 }
 

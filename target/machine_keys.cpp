@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "target/error.h"
+#include "target/fabric.h"
 #include "target/quantity.h"
 #include "target/spelling.h"
 
@@ -12,7 +13,6 @@ namespace quiltsim {
 namespace {
 
 constexpr int64_t kMaxTilesInAll = int64_t{1} << 20;
-constexpr std::string_view kTopologies[] = {"all-to-all", "mesh"};
 
 struct Range {
   Dimension dimension = Dimension::Count;
@@ -21,15 +21,39 @@ struct Range {
 };
 
 struct Key {
-  std::string_view name;
-  std::variant<int64_t*, double*, bool*, Topology*, std::string*> field;
+  std::string name;
+  std::variant<int64_t*, double*, bool*, const Topology**, std::string*> field;
   Range range;
+  /// What a file with no base means by leaving the key out: a value, or the key that it equals.
+  /// It keeps the machine of a file that was written before the key existed.
+  std::string otherwise;
 };
+
+constexpr Range kUnits = {Dimension::Count, 1, 1024};
+constexpr Range kDelay = {Dimension::Count, 0, 1e6};
+constexpr Range kRoutine = {Dimension::Count, 1, 1e6};
+
+void add_table_keys(std::vector<Key>& keys, Machine::Tile& tile) {
+  std::vector<Key> added;
+  for (int fn = 0; fn < kFunctions; ++fn) {
+    const FnInfo& function = info(static_cast<Fn>(fn));
+    if (!function.in_library) continue;
+    added.push_back({fmt::format("tile.library.{}", function.name), &tile.library[fn], kRoutine,
+                     std::to_string(function.plain)});
+  }
+  for (MatrixMode& mode : tile.matrix.modes) {
+    for (const auto& [name, field] : {std::pair{"inputs", &mode.inputs},
+                                      {"outputs", &mode.outputs},
+                                      {"cycles", &mode.cycles}}) {
+      added.push_back({fmt::format("tile.matrix.{}.{}", mode.name, name), field, kUnits});
+    }
+  }
+  keys.insert(std::ranges::find(keys, "tile.matrix.weight_bytes_per_cycle", &Key::name),
+              added.begin(), added.end());
+}
 
 /// The one list of keys: it drives reading, writing, overrides, JSON and error messages.
 std::vector<Key> keys_of(Machine& machine) {
-  constexpr Range kUnits = {Dimension::Count, 1, 1024};
-  constexpr Range kDelay = {Dimension::Count, 0, 1e6};
   constexpr Range kWidth = {Dimension::Size, 1, 4096};
   constexpr Range kOverhead = {Dimension::Size, 0, 0x1p20};
   constexpr Range kMemory = {Dimension::Size, 1024, 0x1p30};
@@ -41,7 +65,7 @@ std::vector<Key> keys_of(Machine& machine) {
   auto& tile = machine.tile;
   auto& matrix = tile.matrix;
   auto& exchange = machine.exchange;
-  return {
+  std::vector<Key> keys = {
       {"name", &machine.name},
       {"chips", &machine.chips, kUnits},
       {"tiles", &machine.tiles, {Dimension::Count, 1, 0x1p17}},
@@ -51,21 +75,22 @@ std::vector<Key> keys_of(Machine& machine) {
       {"tile.executable_bytes", &tile.executable_bytes, kMemory},
       {"tile.workers", &tile.workers, {Dimension::Count, 1, 64}},
       {"tile.vector_bytes", &tile.vector_bytes, {Dimension::Size, 4, 256}},
+      {"tile.vector_registers", &tile.vector_registers, {Dimension::Count, 3, 1024}, "1024"},
+      {"tile.integer_vectors", &tile.integer_vectors, {}, "true"},
       {"tile.launch_cycles", &tile.launch_cycles, kDelay},
       {"tile.slots.divide", &tile.slots.divide, kUnits},
       {"tile.slots.exp", &tile.slots.exp, kUnits},
       {"tile.slots.exp_fp16", &tile.slots.exp_fp16, kUnits},
       {"tile.slots.root", &tile.slots.root, kUnits},
       {"tile.slots.tanh", &tile.slots.tanh, kUnits},
-      {"tile.matrix.fp16.inputs", &matrix.fp16.inputs, kUnits},
-      {"tile.matrix.fp16.outputs", &matrix.fp16.outputs, kUnits},
-      {"tile.matrix.fp16.cycles", &matrix.fp16.cycles, kUnits},
-      {"tile.matrix.fp16_partials.inputs", &matrix.fp16_partials.inputs, kUnits},
-      {"tile.matrix.fp16_partials.outputs", &matrix.fp16_partials.outputs, kUnits},
-      {"tile.matrix.fp16_partials.cycles", &matrix.fp16_partials.cycles, kUnits},
-      {"tile.matrix.fp32.inputs", &matrix.fp32.inputs, kUnits},
-      {"tile.matrix.fp32.outputs", &matrix.fp32.outputs, kUnits},
-      {"tile.matrix.fp32.cycles", &matrix.fp32.cycles, kUnits},
+      {"tile.slots.divide_fp16", &tile.slots.divide_fp16, kUnits, "tile.slots.divide"},
+      {"tile.slots.root_fp16", &tile.slots.root_fp16, kUnits, "tile.slots.root"},
+      {"tile.slots.tanh_fp16", &tile.slots.tanh_fp16, kUnits, "tile.slots.tanh"},
+      {"tile.slots.sigmoid_fp16", &tile.slots.sigmoid_fp16, kUnits, "tile.slots.tanh"},
+      {"tile.slots.integer_divide", &tile.slots.integer_divide, kRoutine, "tile.slots.divide"},
+      {"tile.slots.integer_remainder", &tile.slots.integer_remainder, kRoutine,
+       "tile.slots.divide"},
+      {"tile.slots.fp64", &tile.slots.fp64, kUnits, "50"},
       {"tile.matrix.weight_bytes_per_cycle", &matrix.weight_bytes_per_cycle, kWidth},
       {"tile.narrow.groups", &tile.narrow.groups, kUnits},
       {"tile.narrow.window", &tile.narrow.window, kUnits},
@@ -77,7 +102,10 @@ std::vector<Key> keys_of(Machine& machine) {
       {"exchange.bytes_per_cycle", &exchange.bytes_per_cycle, kWidth},
       {"exchange.paired", &exchange.paired},
       {"exchange.run_cycles", &exchange.run_cycles, kDelay},
+      {"exchange.instruction_cycles", &exchange.instruction_cycles, kDelay, "0"},
+      {"exchange.send_words", &exchange.send_words, {Dimension::Count, 1, 0x1p30}, "1073741824"},
       {"exchange.run_code_bytes", &exchange.run_code_bytes, kOverhead},
+      {"exchange.message_code_bytes", &exchange.message_code_bytes, kOverhead, "0"},
       {"exchange.min_latency_cycles", &exchange.min_latency_cycles, kDelay},
       {"exchange.max_latency_cycles", &exchange.max_latency_cycles, kDelay},
       {"sync.cycles", &machine.sync.cycles, kDelay},
@@ -89,6 +117,9 @@ std::vector<Key> keys_of(Machine& machine) {
       {"link.bytes_per_second", &machine.link.bytes_per_second, kRate},
       {"link.latency_seconds", &machine.link.latency_seconds, kLatency},
       {"link.hop_seconds", &machine.link.hop_seconds, kLatency},
+      {"link.count", &machine.link.count, kUnits, "1"},
+      {"link.count_in_card", &machine.link.count_in_card, kUnits, "link.count"},
+      {"link.chips_per_card", &machine.link.chips_per_card, kUnits, "1"},
       {"area.sram_mm2_per_mib", &area.sram_mm2_per_mib, kCoefficient},
       {"area.tile_mm2", &area.tile_mm2, kCoefficient},
       {"area.worker_mm2", &area.worker_mm2, kCoefficient},
@@ -114,6 +145,8 @@ std::vector<Key> keys_of(Machine& machine) {
       {"energy.clock_pj", &energy.clock_pj, kCoefficient},
       {"energy.leakage_watts_per_mm2", &energy.leakage_watts_per_mm2, kCoefficient},
   };
+  add_table_keys(keys, tile);
+  return keys;
 }
 
 std::vector<std::string> key_names() {
@@ -142,17 +175,11 @@ std::string lower_case(std::string_view text) {
   return word;
 }
 
-Topology parse_topology(std::string_view text) {
-  const auto* found = std::ranges::find(kTopologies, lower_case(text));
-  require(found != std::end(kTopologies), "'{}' is not all-to-all or mesh", text);
-  return static_cast<Topology>(found - kTopologies);
-}
-
 void assign(const Key& key, std::string_view text) {
   std::visit(Overloaded{[&](int64_t* field) { *field = parse_whole_number(text, key.range); },
                         [&](double* field) { *field = parse_number(text, key.range); },
                         [&](bool* field) { *field = parse_switch(text); },
-                        [&](Topology* field) { *field = parse_topology(text); },
+                        [&](const Topology** field) { *field = &topology_named(lower_case(text)); },
                         [&](std::string* field) { *field = text; }},
              key.field);
 }
@@ -169,7 +196,7 @@ bool parse_switch(std::string_view text) {
 std::vector<MachineSetting> settings_of(const Machine& machine) {
   using Value = decltype(MachineSetting::value);
   const Overloaded read = {
-      [](Topology* field) -> Value { return std::string(kTopologies[static_cast<int>(*field)]); },
+      [](const Topology** field) -> Value { return std::string((*field)->name); },
       [](auto* field) -> Value { return *field; }};
   Machine copy = machine;
   std::vector<MachineSetting> settings;
@@ -193,6 +220,18 @@ void set_key(Machine& machine, std::string_view key, std::string_view text) {
     assign(*found, text);
   } catch (const InputError& error) {
     refuse("{}: {}", key, error.what());
+  }
+}
+
+void complete_keys(Machine& machine, const std::set<std::string>& given) {
+  const std::vector<Key> keys = keys_of(machine);
+  for (const Key& key : keys) {
+    if (key.name == "name" || given.contains(key.name)) continue;
+    require(!key.otherwise.empty(), "'{}' is missing; give every key, or start with 'base: mk2'",
+            key.name);
+    const auto equal = std::ranges::find(keys, key.otherwise, &Key::name);
+    assign(key,
+           equal == keys.end() ? key.otherwise : std::to_string(*std::get<int64_t*>(equal->field)));
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <variant>
 
 #include "target/machine.h"
@@ -20,6 +21,10 @@ std::string value_text(const MachineSetting& setting);
 
 /// Throws InputError for an unknown key, naming the nearest, and for a value outside its range.
 void set_key(Machine& machine, std::string_view key, std::string_view text);
+
+/// Gives each key that a file with no base leaves out the value that keeps an older file's machine
+/// the same. Throws InputError for a key that has none.
+void complete_keys(Machine& machine, const std::set<std::string>& given);
 
 /// Reads true, yes or on, and their opposites. Throws InputError.
 bool parse_switch(std::string_view text);

@@ -1,5 +1,7 @@
 #include "target/program.h"
 
+#include <algorithm>
+
 namespace quiltsim {
 namespace {
 
@@ -26,6 +28,33 @@ int64_t MessageShape::destination_runs() const {
   return count_runs(*this, &Loop::destination_stride);
 }
 
+int64_t MessageShape::send_instructions(const Machine::Exchange& exchange) const {
+  const int64_t runs = source_runs();
+  return runs * ceil_div(total_bytes() / runs, exchange.send_words * kWordBytes);
+}
+
+std::vector<int32_t> Transfer::receivers_of(const Message& message) const {
+  std::vector<int32_t> receivers = replica_offsets();
+  for (int32_t& receiver : receivers) receiver += message.receiver;
+  return receivers;
+}
+
+bool Transfer::suits_pairs() const {
+  constexpr Bytes kDoubleWord = 2 * kWordBytes;
+  const std::vector<int32_t> offsets = replica_offsets();
+  for (size_t k = 0; k < offsets.size(); k += 2) {
+    if (offsets[k] % 2 != 0 || k + 1 == offsets.size() || offsets[k + 1] != offsets[k] + 1) {
+      return false;
+    }
+  }
+  const auto whole = [](const MessageShape& shape) { return shape.bytes % kDoubleWord == 0; };
+  const auto aligned = [](const Message& message) {
+    return message.receiver % 2 == 0 &&
+           (message.source_offset | message.destination_offset) % kDoubleWord == 0;
+  };
+  return std::ranges::all_of(shapes, whole) && std::ranges::all_of(messages, aligned);
+}
+
 std::vector<int32_t> Transfer::replica_offsets() const {
   std::vector<int32_t> offsets = {0};
   for (const auto& [count, stride] : replicas) {
@@ -50,6 +79,7 @@ std::vector<Address*> addresses_of(Step& step) {
   std::vector<Address*> addresses;
   if (auto* compute = std::get_if<ComputeStep>(&step.action)) {
     for (Address& operand : compute->operands) addresses.push_back(&operand);
+    if (compute->scratch) addresses.push_back(&*compute->scratch);
   } else if (auto* exchange = std::get_if<ExchangeStep>(&step.action)) {
     for (Move& move : exchange->moves)
       addresses.insert(addresses.end(), {&move.source, &move.destination});
@@ -60,10 +90,10 @@ std::vector<Address*> addresses_of(Step& step) {
   return addresses;
 }
 
-Step rotated(Step step, std::optional<int64_t> turn) {
+Step rotated(Step step, std::optional<int64_t> count) {
   const std::vector<Address*> addresses = addresses_of(step);
-  for (const auto& [address, stride, count] : step.rotations) {
-    *addresses[address] += turn.value_or(count - 1) % count * stride;
+  for (const auto& [address, stride, slots] : step.rotations) {
+    *addresses[address] += count.value_or(slots - 1) % slots * stride;
   }
   return step;
 }

@@ -26,6 +26,7 @@ struct ComputePattern {
   Kernel kernel;
   std::vector<Vertex> vertices;         ///< The distinct ones.
   std::vector<int32_t> vertex_of_tile;  ///< From tile 0; -1 or absent where a tile is idle.
+  Bytes scratch_bytes = 0;              ///< For staged reads, and for sums that await rounding.
 };
 
 /// A strided copy: `bytes` that are contiguous at both ends, inside loops (outermost first).
@@ -44,6 +45,8 @@ struct MessageShape {
   /// The contiguous runs that each port sees.
   int64_t source_runs() const;
   int64_t destination_runs() const;
+  /// A sender needs an instruction for each run, or for each part of a long one.
+  int64_t send_instructions(const Machine::Exchange& exchange) const;
   bool operator==(const MessageShape&) const = default;
 };
 
@@ -72,6 +75,9 @@ struct Transfer {
   std::vector<Message> messages;
 
   std::vector<int32_t> replica_offsets() const;
+  std::vector<int32_t> receivers_of(const Message& message) const;
+  /// Whether the messages are what `paired` says.
+  bool suits_pairs() const;
 };
 
 // ---- Steps
@@ -80,6 +86,7 @@ struct Transfer {
 struct ComputeStep {
   ComputePatternId pattern;
   std::vector<Address> operands;  ///< Reads, then writes.
+  std::optional<Address> scratch;
 };
 
 struct Move {
@@ -156,8 +163,8 @@ struct Region {
 /// Makes an address go round the slots of a stash: the step's execution k adds
 /// (k mod `count`) * `stride` to it.
 struct Rotation {
-  int32_t address =
-      0;  ///< Its number among the step's operands, moves' ends or copies, then regions.
+  int32_t address = 0;  ///< Its number among the step's operands and scratch, moves' ends or
+                        ///< copies, then regions.
   Bytes stride = 0;
   int64_t count = 1;
 };
@@ -172,8 +179,9 @@ struct Step {
 
 /// The addresses that a step holds, as Rotation numbers them.
 std::vector<Address*> addresses_of(Step& step);
-/// The step with the addresses of its execution `turn`; with none, the highest that it takes.
-Step rotated(Step step, std::optional<int64_t> turn = {});
+/// The step with the addresses of its execution number `count`; with none, the highest that it
+/// takes.
+Step rotated(Step step, std::optional<int64_t> count = {});
 
 /// Calls only functions with a lower id.
 using Function = std::vector<Step>;
@@ -315,8 +323,8 @@ struct TrainingFacts {
   /// How much recomputing lowers the fullest tile's peak. It may be negative, or not recorded.
   std::optional<Bytes> saved_bytes;
   std::vector<TensorNote> guesses;  ///< Tensors that the export has no record of.
-  std::string labels;   ///< The input that takes them, if there is one.
-  int64_t classes = 0;  ///< For cross-entropy.
+  std::string labels;               ///< The input that takes them, if there is one.
+  int64_t classes = 0;              ///< For cross-entropy.
 };
 
 // ---- The program

@@ -2,6 +2,7 @@
 
 #include <program.pb.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <bit>
 #include <cstring>
@@ -10,11 +11,12 @@
 
 #include "target/atomic_file.h"
 #include "target/machine_file.h"
-#include "target/members.h"
+#include "target/program_fields.h"
+#include "target/program_migration.h"
 #include "target/proto_field.h"
 
 // A file holds kMagic, the large arrays in the order that the description mentions them, the
-// description (program.proto), and a Trailer.
+// description (program.proto), a checksum of all that, and a Trailer. Format 2 has no checksum.
 
 namespace quiltsim {
 namespace {
@@ -22,7 +24,8 @@ namespace {
 using Proto = ProtoField::Proto;
 
 constexpr std::string_view kMagic = "\x89quiltsim program\r\n";
-constexpr int64_t kFormatVersion = 2;
+constexpr int64_t kFormatVersion = 3;
+constexpr int64_t kOldestFormat = 2;
 constexpr Bytes kMaxDescriptionBytes = Bytes{1} << 28;
 static_assert(std::endian::native == std::endian::little && sizeof(Message) == 20);
 
@@ -32,55 +35,63 @@ struct Trailer {
   int64_t version = kFormatVersion;
 };
 
-struct StoredTensor {
-  DType type = DType::F32;
-  Shape shape;
-  std::string absence;
+class Checksum {
+ public:
+  Checksum() { XXH3_64bits_reset(state_.get()); }
+  void add(std::span<const std::byte> bytes) {
+    XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
+  }
+  std::uint64_t value() const { return XXH3_64bits_digest(state_.get()); }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
+                                                                  XXH3_freeState};
 };
+
+/// Protobuf has no lists of lists, so a function's steps are the one field of a message.
+constexpr const char* kInnerList = "steps";
 
 template <typename T>
 concept List = requires(T list) { list.resize(0); } && !std::is_same_v<T, std::string>;
 template <typename T>
 concept Identifier = requires(T id) { id.valid(), id.value; };
 
-/// Visits each member of a struct with the message's field in the same position.
-template <typename Struct, typename Visit>
-void for_each_member(Struct& object, Proto& message, Visit visit) {
-  const auto members = members_of(object);
-  ensure(message.GetDescriptor()->field_count() == std::tuple_size_v<decltype(members)>,
-         "{} in program.proto does not match its struct", message.GetDescriptor()->name());
-  [[maybe_unused]] int position = 0;
-  std::apply([&](auto&... member) { (visit(member, ProtoField(message, position++)), ...); },
-             members);
-}
-
 class Writer {
  public:
   explicit Writer(const std::filesystem::path& path) : file_(path) {}
 
   void write(const Program& program) {
-    file_.write(kMagic);
+    put_bytes(std::as_bytes(std::span(kMagic)));
     google::protobuf::Arena arena;
     auto& description = *google::protobuf::Arena::CreateMessage<stored::Program>(&arena);
     put_members(program, description);
     trailer_.description_bytes = description.ByteSizeLong();
     require(trailer_.description_bytes <= kMaxDescriptionBytes,
             "the program's description is above the limit of 256 MiB");
-    file_.write(description.SerializeAsString());
+    const std::string text = description.SerializeAsString();
+    put_bytes(std::as_bytes(std::span(text)));
+    const std::uint64_t checksum = checksum_.value();
+    file_.write(std::as_bytes(std::span(&checksum, 1)));
     file_.write(std::as_bytes(std::span(&trailer_, 1)));
     file_.commit();
   }
 
  private:
-  void put_array(std::span<const std::byte> bytes) {
+  void put_bytes(std::span<const std::byte> bytes) {
     file_.write(bytes);
+    checksum_.add(bytes);
+  }
+
+  void put_array(std::span<const std::byte> bytes) {
+    put_bytes(bytes);
     trailer_.array_bytes += std::ssize(bytes);
   }
 
   template <typename Struct>
   void put_members(const Struct& object, Proto& message) {
-    for_each_member(object, message,
-                    [this](auto& member, ProtoField to) { this->put(member, to); });
+    for_each_field(object, [&](const char* name, const auto& member) {
+      this->put(member, ProtoField(message, name));
+    });
   }
 
   template <typename T>
@@ -93,8 +104,7 @@ class Writer {
       to.put_integer(value.value);
     } else if constexpr (std::ranges::range<T>) {
       for (const typename T::value_type& item : value) {
-        // Protobuf has no lists of lists, so an inner list is the one field of a message.
-        put(item, List<typename T::value_type> ? ProtoField(to.put_message(), 0) : to);
+        put(item, List<typename T::value_type> ? ProtoField(to.put_message(), kInnerList) : to);
       }
     } else {
       put_members(value, to.put_message());
@@ -103,6 +113,7 @@ class Writer {
   void put(bool value, ProtoField to) { to.put_flag(value); }
   void put(double value, ProtoField to) { to.put_real(value); }
   void put(const std::string& value, ProtoField to) { to.put_text(value); }
+  void put(DType type, ProtoField to) { to.put_code(static_cast<int32_t>(type)); }
   void put(Fn fn, ProtoField to) { to.put_text(std::string(info(fn).name)); }
   void put(const Machine& machine, ProtoField to) { to.put_text(to_yaml(machine)); }
 
@@ -113,8 +124,9 @@ class Writer {
 
   template <typename... Cases>
   void put(const std::variant<Cases...>& value, ProtoField to) {
-    const ProtoField chosen(to.put_message(), value.index());
-    std::visit([&](const auto& held) { put(held, chosen); }, value);
+    std::visit([&]<typename Case>(
+                   const Case& held) { put(held, ProtoField(to.put_message(), kCaseName<Case>)); },
+               value);
   }
 
   void put(const std::vector<Message>& messages, ProtoField to) {
@@ -145,6 +157,7 @@ class Writer {
   }
 
   AtomicFile file_;
+  Checksum checksum_;
   Trailer trailer_;
 };
 
@@ -177,12 +190,14 @@ class Reader {
     const Bytes end = static_cast<Bytes>(std::filesystem::file_size(path) - sizeof(Trailer));
     file_->read(end, std::as_writable_bytes(std::span(&trailer_, 1)));
     const auto& [arrays, description, version] = trailer_;
+    const Bytes checksum_bytes = version > kOldestFormat ? sizeof(std::uint64_t) : 0;
     require(description >= 0 && description <= kMaxDescriptionBytes && arrays >= 0 &&
-                arrays == end - next_array_ - description,
+                arrays == end - checksum_bytes - next_array_ - description,
             "the program file is cut short or damaged");
-    require(version == kFormatVersion,
-            "the program has format {}, but this quiltsim reads format {}; compile it again",
-            version, kFormatVersion);
+    require(version >= kOldestFormat && version <= kFormatVersion,
+            "the program has format {}, but this quiltsim reads formats {} to {}; compile it again",
+            version, kOldestFormat, kFormatVersion);
+    if (checksum_bytes > 0) verify_checksum(end - checksum_bytes);
     arrays_end_ = next_array_ + arrays;
   }
 
@@ -192,13 +207,29 @@ class Reader {
     google::protobuf::Arena arena;
     auto& description = *google::protobuf::Arena::CreateMessage<stored::Program>(&arena);
     require(description.ParseFromArray(bytes.data(), bytes.size()), "the program file is damaged");
+    if (trailer_.version == 2) migrate_format_2(description);
     Program program;
     get_members(program, description);
+    if (trailer_.version == 2) migrate_format_2(program);
     require(next_array_ == arrays_end_, "the program file has arrays that nothing uses");
     return program;
   }
 
  private:
+  void verify_checksum(Bytes end) const {
+    constexpr Bytes kBlockBytes = 1 << 20;
+    Checksum checksum;
+    std::vector<std::byte> block;
+    for (Bytes offset = 0; offset < end; offset += kBlockBytes) {
+      block.resize(std::min(kBlockBytes, end - offset));
+      file_->read(offset, block);
+      checksum.add(block);
+    }
+    std::uint64_t stored = 0;
+    file_->read(end, std::as_writable_bytes(std::span(&stored, 1)));
+    require(stored == checksum.value(), "the program file is damaged: its checksum is wrong");
+  }
+
   /// Returns the offset of the next array. Arrays cannot overlap, so the file's size bounds them.
   Bytes take_array(int64_t count, Bytes item_bytes) {
     require(count >= 0 && count <= (arrays_end_ - next_array_) / item_bytes,
@@ -210,8 +241,9 @@ class Reader {
   void get_members(Struct& object, Proto& message) {
     require(message.GetReflection()->GetUnknownFields(message).empty(),
             "the program uses features that this quiltsim lacks; compile it again");
-    for_each_member(object, message,
-                    [this](auto& member, ProtoField from) { this->get(member, from); });
+    for_each_field(object, [&](const char* name, auto& member) {
+      this->get(member, ProtoField(message, name));
+    });
   }
 
   template <typename T>
@@ -242,9 +274,15 @@ class Reader {
     require(std::ssize(list) == from.size(), "{} has the wrong length", from.name());
     for (int k = 0; k < from.size(); ++k) {
       Item item{};
-      get(item, List<Item> ? ProtoField(from.element(k).message(), 0) : from.element(k));
+      get(item, List<Item> ? ProtoField(from.element(k).message(), kInnerList) : from.element(k));
       list.begin()[k] = std::move(item);
     }
+  }
+
+  void get(DType& type, ProtoField from) {
+    require(from.code() >= 0 && from.code() < std::ssize(kNumberTypes), "{} is no number type",
+            from.name());
+    type = static_cast<DType>(from.code());
   }
 
   void get(Fn& fn, ProtoField from) {
@@ -261,15 +299,14 @@ class Reader {
     if (from.present()) get(value.emplace(), from);
   }
 
-  template <size_t kCase = 0, typename... Cases>
+  template <typename... Cases>
   void get(std::variant<Cases...>& value, ProtoField from) {
-    if constexpr (kCase == sizeof...(Cases)) {
-      refuse("{} is of an unknown kind", from.name());
-    } else if (const ProtoField chosen(from.message(), kCase); chosen.present()) {
-      get(value.template emplace<kCase>(), chosen);
-    } else {
-      get<kCase + 1>(value, from);
-    }
+    const auto take = [&]<typename Case>(std::type_identity<Case>) {
+      const ProtoField field(from.message(), kCaseName<Case>);
+      if (field.present()) get(value.template emplace<Case>(), field);
+      return field.present();
+    };
+    require((take(std::type_identity<Cases>{}) || ...), "{} is of an unknown kind", from.name());
   }
 
   void get(std::vector<Message>& messages, ProtoField from) {

@@ -13,15 +13,20 @@ class ProtoField {
  public:
   using Proto = google::protobuf::Message;
 
-  ProtoField(Proto& message, int position, int element = 0)
+  ProtoField(Proto& message, const std::string& name)
       : message_(&message),
         access_(message.GetReflection()),
-        field_(message.GetDescriptor()->field(position)),
-        element_(element) {}
+        field_(message.GetDescriptor()->FindFieldByName(name)) {
+    ensure(field_ != nullptr, "{} has no field '{}'", message.GetDescriptor()->name(), name);
+  }
 
   bool present() const { return access_->HasField(*message_, field_); }
   int size() const { return access_->FieldSize(*message_, field_); }
-  ProtoField element(int index) const { return {*message_, field_->index(), index}; }
+  ProtoField element(int index) const {
+    ProtoField one = *this;
+    one.element_ = index;
+    return one;
+  }
 
 #define QUILTSIM_ACCESSORS(Type, name, Name)                                    \
   Type name() const {                                                           \
@@ -33,6 +38,7 @@ class ProtoField {
                : access_->Set##Name(message_, field_, value);                   \
   }
   QUILTSIM_ACCESSORS(int64_t, integer, Int64)
+  QUILTSIM_ACCESSORS(int32_t, code, Int32)
   QUILTSIM_ACCESSORS(double, real, Double)
   QUILTSIM_ACCESSORS(bool, flag, Bool)
   QUILTSIM_ACCESSORS(int, choice, EnumValue)
@@ -57,7 +63,7 @@ class ProtoField {
   Proto* message_;
   const google::protobuf::Reflection* access_;
   const google::protobuf::FieldDescriptor* field_;
-  int element_;
+  int element_ = 0;
 };
 
 }  // namespace quiltsim

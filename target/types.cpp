@@ -6,13 +6,6 @@
 
 namespace quiltsim {
 
-std::string_view name_of(DType type) {
-  constexpr std::string_view kNames[] = {"fp16",   "fp32",  "fp64",  "bf16",   "bool",
-                                         "int8",   "uint8", "int16", "uint16", "int32",
-                                         "uint32", "int64", "uint64"};
-  return kNames[static_cast<int>(type)];
-}
-
 int64_t element_count(const Shape& shape) {
   require(shape.size() <= kMaxRank, "rank {} is above the limit of {}", shape.size(), kMaxRank);
   // Zero extents are skipped in the bound, so that strides of an empty tensor cannot overflow.

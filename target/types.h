@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,15 +50,39 @@ struct Overloaded : Cases... {
 template <typename... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-/// F64 and BF16 exist only on the host; tiles hold them as F32.
+/// Program files store these numbers, so a new type goes at the end.
 enum class DType : std::uint8_t { F16, F32, F64, BF16, Bool, I8, U8, I16, U16, I32, U32, I64, U64 };
 
-constexpr bool is_float(DType type) { return type <= DType::BF16; }
-constexpr Bytes size_of(DType type) {
-  constexpr Bytes kSizes[] = {2, 4, 8, 2, 1, 1, 1, 2, 2, 4, 4, 8, 8};
-  return kSizes[static_cast<int>(type)];
-}
-std::string_view name_of(DType type);
+/// One element of any type: floats use `real`, integers and booleans use `integer`.
+struct Scalar {
+  double real = 0;
+  int64_t integer = 0;
+
+  /// Compares bits, so that NaN equals itself and the two zeros differ.
+  bool operator==(const Scalar& other) const;
+};
+
+/// All that is particular to a number type. `number_types.cpp` has the table.
+struct NumberType {
+  std::string_view name;
+  int onnx_code = 0;
+  std::string_view numpy_code;  ///< Empty if NumPy has no such type.
+  DType held_as = DType::F32;   ///< On a tile.
+  DType summed_in = DType::F32;
+  int bits = 0;
+  bool is_float = false;
+  double largest = 0;                   ///< Finite.
+  Scalar (*nearest)(double) = nullptr;  ///< Floats round to nearest even, and integers saturate.
+  Scalar (*load)(const std::byte*) = nullptr;
+  void (*store)(std::byte*, Scalar) = nullptr;  ///< Integers wrap.
+};
+/// In the order of DType.
+extern const std::span<const NumberType> kNumberTypes;
+
+inline const NumberType& traits(DType type) { return kNumberTypes[static_cast<size_t>(type)]; }
+inline bool is_float(DType type) { return traits(type).is_float; }
+inline Bytes size_of(DType type) { return traits(type).bits / 8; }
+inline std::string_view name_of(DType type) { return traits(type).name; }
 
 using Shape = std::vector<int64_t>;
 

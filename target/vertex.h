@@ -1,7 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <variant>
+#include <optional>
 
 #include "target/access.h"
 #include "target/expression.h"
@@ -21,73 +20,22 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
-/// Element-wise work, reductions, pooling, norms and softmax: an expression on the vector unit.
-struct MapKernel {
-  Expr expr;
-  AxisSet row_axes;  ///< The axes besides the lanes that one inner loop can run over.
-
-  bool operator==(const MapKernel&) const = default;
-};
-
-enum class ContractMethod : std::uint8_t {
-  Matrix,    ///< The matrix unit, with `depth_axis` across its inputs.
-  Unfolded,  ///< The matrix unit, after copying all summed axes into one.
-  Narrow,    ///< The narrow-group unit, with `depth_axis` as its window.
-  /// As Matrix, but each pass streams the whole padded box as one row, halo and all. The sums at
-  /// halo positions are dropped afterwards.
-  Swept,
-};
-
-/// A sum of products of two reads: one streams through the unit, the other is held as weights.
-struct ContractKernel {
-  ContractMethod method = ContractMethod::Matrix;
-  MatrixTypes types = MatrixTypes::FloatToFloat;
-  int streamed = 0;
-  int depth_axis = 0;
-  AxisSet row_axes;  ///< The streamed positions that follow each other at one stride.
-
-  bool operator==(const ContractKernel&) const = default;
-};
-
-/// Reads (table, indices). Each index selects along `axis`, which is reduced; an index outside
-/// this tile's part of the table gives zero.
-struct GatherKernel {
-  int axis = 0;
-  int64_t size = 0;  ///< Of the whole axis. Negative indices count from its end.
-
-  bool operator==(const GatherKernel&) const = default;
-};
-
-/// Reads (updates, indices), and combines each update into the position of `axis` that it names.
-struct ScatterKernel {
-  int axis = 0;
-  int64_t size = 0;
-  Fn reduction = Fn::ReduceSum;
-
-  bool operator==(const ScatterKernel&) const = default;
-};
-
-/// Copies each read to the points where its guards hold.
-struct CopyKernel {
-  bool operator==(const CopyKernel&) const = default;
-};
-
-/// A kernel stages an operand one slab of its sum at a time, to keep the scratch small.
-inline int64_t slab_count(Bytes staged, int64_t summed_points, const Machine& machine) {
-  constexpr Bytes kSlabBytes = 16 << 10;
-  return std::min(ceil_div(staged, kSlabBytes),
-                  ceil_div(summed_points, machine.tile.matrix.fp16.inputs));
-}
-
-/// What all vertices of a compute step have in common.
+/// What all vertices of a compute step have in common. Each family uses the fields that it needs.
 struct Kernel {
-  std::variant<MapKernel, ContractKernel, GatherKernel, ScatterKernel, CopyKernel> body;
+  std::string family;  ///< One of those in vertices/family.cpp.
   AxisSet reduced;
   int lane_axis = 0;  ///< The axis along which vectors lie.
   /// For each read, whether the vertex first rearranges it into scratch memory.
   std::vector<bool> staged;
+  AxisSet row_axes;  ///< The axes that one inner loop runs over, at one stride in each operand.
 
-  bool operator==(const Kernel&) const = default;
+  Expr expr;
+  std::optional<ProductTypes> types;  ///< If products go through the matrix or the narrow unit.
+  std::optional<int> streamed;        ///< The read that goes through; the other is held as weights.
+  /// The summed axis across the unit's inputs, or the axis along which a lookup's indices select.
+  int depth_axis = 0;
+  int64_t table_size = 0;        ///< A lookup's whole axis. Negative indices count from its end.
+  Fn reduction = Fn::ReduceSum;  ///< How a scatter combines its updates.
 };
 
 /// One call of a kernel, on one tile's box of the iteration space.
@@ -100,5 +48,12 @@ struct Vertex {
 
   bool operator==(const Vertex&) const = default;
 };
+
+/// Throws InputError unless every axis and variable exists, and no index can overflow.
+void check_indices(const Kernel& kernel, const Vertex& vertex);
+
+/// The most of `kernel.row_axes`, from the innermost, that one loop can really run over. A vertex
+/// that is smaller than the others may run through the unused part of its cell.
+AxisSet possible_row_axes(const Kernel& kernel, std::span<const Vertex> vertices);
 
 }  // namespace quiltsim

@@ -55,10 +55,27 @@ bool is_regular(const Access& access, int axis) {
 }  // namespace
 
 void Elements::fill(Scalar value) const {
-  if (is_float(type)) {
+  if (in_floats(type)) {
     std::fill_n(reals(), count, static_cast<float>(value.real));
   } else {
-    std::fill_n(integers(), count, value.integer);
+    std::fill_n(integers(), count,
+                is_float(type) ? std::bit_cast<int64_t>(value.real) : value.integer);
+  }
+}
+
+void Elements::round() const {
+  if (type == DType::F16) return simd::round_to_halves(reals(), count);
+  if (stored_as_working_type(type) || !is_float(type)) return;
+  for (size_t i = 0; i < count; ++i) set(i, scalar_of(type, reals()[i]));
+}
+
+void Workspace::pass_through_scratch(void* data, size_t count) const {
+  ensure(!scratch_.empty(), "a vertex has no scratch memory");
+  auto* const bytes = static_cast<std::byte*>(data);
+  for (size_t done = 0; done < count; done += scratch_.size()) {
+    const size_t slab = std::min(scratch_.size(), count - done);
+    std::memcpy(scratch_.data(), bytes + done, slab);
+    std::memcpy(bytes + done, scratch_.data(), slab);
   }
 }
 
@@ -72,7 +89,7 @@ void* Workspace::bytes(size_t count) {
 }
 
 Elements Workspace::values(DType type, size_t count) {
-  return {type, count, bytes(count * (is_float(type) ? sizeof(float) : sizeof(int64_t)))};
+  return {type, count, bytes(count * (in_floats(type) ? sizeof(float) : sizeof(int64_t)))};
 }
 
 AxisOrder order_of(AxisSet axes, int last) {
@@ -202,11 +219,12 @@ void DenseView::scatter(const Word* dense, std::byte* operand) const {
   }
 }
 
-Elements DenseView::load(const std::byte* operand, Workspace& workspace) const {
+Elements DenseView::load(const std::byte* operand, Workspace& workspace, bool staged) const {
   const Elements values = workspace.values(type_, count_);
   const Bytes size = size_of(type_);
   void* raw = stored_as_working_type(type_) ? values.data : workspace.bytes(count_ * size);
   with_word(size, [&]<typename Word>(Word) { gather(operand, static_cast<Word*>(raw)); });
+  if (staged) workspace.pass_through_scratch(raw, count_ * size);
   if (type_ == DType::F16) {
     simd::widen_halves(static_cast<std::uint16_t*>(raw), values.reals(), count_);
   } else if (raw != values.data) {
@@ -217,9 +235,7 @@ Elements DenseView::load(const std::byte* operand, Workspace& workspace) const {
   return values;
 }
 
-void DenseView::overlay(const std::byte* operand, const Elements& values,
-                        Workspace& workspace) const {
-  const Elements loaded = load(operand, workspace);
+void DenseView::overlay(const Elements& loaded, const Elements& values) const {
   size_t first = 0;
   for (const Run& run : runs_) {
     for (size_t i = first; run.present && i < first + run.length; ++i) values.set(i, loaded.at(i));

@@ -1,10 +1,17 @@
 #pragma once
 
+#include <bit>
+
 #include "vertices/vertices.h"
 
 namespace quiltsim {
 
-/// Elements in the host's working types: float for floats, int64 for the rest.
+/// Whether the host works on a type as floats.
+inline bool in_floats(DType type) {
+  return is_float(type) && size_of(type) <= Bytes{sizeof(float)};
+}
+
+/// Elements in the host's working types: float where that holds them, and otherwise 64 bits.
 struct Elements {
   DType type = DType::F32;
   size_t count = 0;
@@ -13,25 +20,34 @@ struct Elements {
   float* reals() const { return static_cast<float*>(data); }
   int64_t* integers() const { return static_cast<int64_t*>(data); }
   Scalar at(size_t i) const {
-    return is_float(type) ? Scalar{.real = reals()[i]} : Scalar{.integer = integers()[i]};
+    if (!is_float(type)) return {.integer = integers()[i]};
+    return {.real = in_floats(type) ? reals()[i] : std::bit_cast<double>(integers()[i])};
   }
   void set(size_t i, Scalar value) const {
-    if (is_float(type)) {
+    if (in_floats(type)) {
       reals()[i] = static_cast<float>(value.real);
     } else {
-      integers()[i] = value.integer;
+      integers()[i] = is_float(type) ? std::bit_cast<int64_t>(value.real) : value.integer;
     }
   }
+  /// Rounds floats that were computed as fp32 to their own type.
+  void round() const;
   void fill(Scalar value) const;
 };
 
-/// Host memory for one vertex call. Each thread reuses its blocks from call to call.
+/// The tile's scratch memory and the host's, for one vertex call. Each thread reuses its blocks
+/// from call to call.
 class Workspace {
  public:
+  explicit Workspace(std::span<std::byte> scratch) : scratch_(scratch) {}
+
+  /// Writes the bytes to the tile's scratch memory one slab at a time, and reads each back.
+  void pass_through_scratch(void* data, size_t count) const;
   void* bytes(size_t count);
   Elements values(DType type, size_t count);
 
  private:
+  std::span<std::byte> scratch_;
   size_t used_ = 0;
 };
 
@@ -50,9 +66,9 @@ class DenseView {
   DenseView(const Operand& operand, const Shape& extents, const AxisOrder& order);
 
   size_t count() const { return count_; }
-  Elements load(const std::byte* operand, Workspace& workspace) const;
-  /// Overwrites `values` only where the guards hold.
-  void overlay(const std::byte* operand, const Elements& values, Workspace& workspace) const;
+  Elements load(const std::byte* operand, Workspace& workspace, bool staged = false) const;
+  /// Overwrites `values` with what was loaded, only where the guards hold.
+  void overlay(const Elements& loaded, const Elements& values) const;
   void store(const Elements& values, std::byte* operand, Workspace& workspace) const;
 
   std::vector<ByteRun> footprint() const;
@@ -89,7 +105,14 @@ class DenseCode : public VertexCode {
   }
   ByteRun bounds(size_t operand) const override { return views[operand].bounds(); }
 
+  std::vector<bool> staged;
+
  protected:
+  Elements read(size_t k, const std::byte* sram, std::span<const Address> operands,
+                Workspace& workspace) const {
+    return views[k].load(sram + operands[k], workspace, staged[k]);
+  }
+
   std::vector<DenseView> views;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 
@@ -9,12 +8,19 @@
 
 namespace quiltsim {
 
-/// What a vertex executes on a tile with these workers, vectors and matrix shapes.
-Work describe_work(const Kernel& kernel, const Vertex& vertex, const Machine& machine);
+/// Throws InputError unless every vertex is well formed, and is one that its kernel can run on this
+/// machine. The other functions here assume that.
+void check(const ComputePattern& pattern, const Machine& machine);
 
-/// Throws InputError unless the vertex is well formed for its kernel. The other functions here
-/// assume that it is.
-void check(const Kernel& kernel, const Vertex& vertex);
+/// What a vertex executes on a tile with these workers, vectors and matrix shapes.
+Work describe_work(const Kernel& kernel, const Vertex& vertex, const Machine& machine,
+                   Bytes scratch_limit = kMaxElements);
+
+/// The reads that a vertex loads in the same instruction that stores its output.
+std::vector<size_t> reads_beside_stores(const Kernel& kernel);
+
+/// Equal for kernels that share their code on a tile.
+std::string routine_name(const Kernel& kernel, DType result);
 
 /// Contiguous bytes, relative to an operand's address.
 struct ByteRun {
@@ -30,7 +36,8 @@ class VertexCode {
 
   /// Runs on one tile. `operands` holds the reads' addresses, then the writes'. Throws InputError
   /// for an index out of range.
-  virtual void run(std::byte* sram, std::span<const Address> operands) const = 0;
+  virtual void run(std::byte* sram, std::span<const Address> operands,
+                   std::span<std::byte> scratch) const = 0;
 
   /// Exactly the bytes that `run` touches through an operand, in the order of `operands`.
   virtual std::vector<ByteRun> footprint(size_t operand) const = 0;

@@ -1,48 +1,87 @@
 #pragma once
 
-#include <array>
-#include <optional>
-
 #include "target/vertex.h"
 
 namespace quiltsim {
 
-/// The instructions of one trip round an inner loop. A bundle pairs one load or store with one
-/// arithmetic instruction; the matrix and narrow units fetch and store their own operands.
+/// A number for each axis. The planner handles millions, so they stay off the heap.
+using PerAxis = std::array<int64_t, kMaxRank>;
+
+/// How the supervisor begins a phase.
+enum class Entry : std::uint8_t {
+  None,
+  VectorCall,
+  CopyCall,
+  LaterSweep,  ///< Starts the workers again within a call.
+  PlainCall,   ///< A contraction that streams one row of positions.
+  WideCall,    ///< One that follows a list of rows.
+  PlainPass,
+  WidePass,
+};
+
+/// With the launch, the first two give the 270 clocks measured for a vector call and the 288 for a
+/// copy. The rest are those of the vendor's kernels (graphcore/poplibs at 8dcde1ec).
+constexpr int64_t instructions_of(Entry entry) {
+  constexpr int64_t kInstructions[] = {0, 43, 61, 13, 50, 190, 6 + 15, 14 + 30};
+  return kInstructions[static_cast<int>(entry)];
+}
+
+// A worker's control instructions, from the same kernels.
+inline constexpr int64_t kCallSetup = 13;
+inline constexpr int64_t kLaterSetup = 6;
+inline constexpr int64_t kRowSetup = 4;
+inline constexpr int64_t kPassSetup = 17;
+inline constexpr int64_t kRowPieceSetup = 16;
+
+/// The instructions of one trip round an inner loop. A bundle pairs one load, store or scalar
+/// instruction with one vector instruction; the matrix and narrow units fetch their own operands.
 struct LoopBody {
   int64_t loads = 0;
   int64_t stores = 0;
-  int64_t vector = 0;  ///< Whole-vector arithmetic.
-  /// Slow instructions, each on one 32-bit word.
-  int64_t divide = 0, exp = 0, exp_fp16 = 0, root = 0, tanh = 0;
-  std::optional<MatrixTypes> matrix;  ///< One position through the matrix unit.
-  std::optional<MatrixTypes> narrow;  ///< One position through the narrow-group unit.
+  int64_t vector = 0;
+  int64_t scalar = 0;
+  int64_t slow = 0;                    ///< Such as divide and exp, each on one 32-bit word.
+  int64_t slow_slots = 0;              ///< How long those hold the pipeline, in all.
+  std::optional<ProductTypes> matrix;  ///< One position through the matrix unit.
+  std::optional<ProductTypes> narrow;  ///< One position through the narrow-group unit.
+
+  void add(const LoopBody& other, int64_t times);
 };
 
-/// What `workers` workers each do in one phase: `setup` control instructions, then `rows` inner
-/// loops, each entered with `row_setup` more, which make `trips` trips in all.
-struct Share {
-  int64_t workers = 0;
+/// The supervisor enters and loads the weights. Then each worker runs `setup` control instructions
+/// and its share of `rows` inner loops, each entered with `row_setup` more, which make `trips`
+/// trips in all. The supervisor waits for the last of them. All of that happens `repeats` times.
+struct Phase {
+  int64_t repeats = 1;
+  Entry entry = Entry::None;
+  Bytes weight_bytes = 0;
+  LoopBody body;
   int64_t setup = 0;
   int64_t rows = 0;
   int64_t row_setup = 0;
   int64_t trips = 0;
+  /// If set, it stands for `rows`: each worker takes an equal stretch of the trips, and enters
+  /// every row that its stretch touches.
+  int64_t row_length = 0;
+  bool stages = false;  ///< It only rearranges a read.
 };
 
-/// The supervisor issues its instructions and loads the weights, then starts the workers and waits
-/// for the last of them. All of that happens `repeats` times.
-struct Phase {
-  int64_t repeats = 1;
-  int64_t supervisor_instructions = 0;
-  Bytes weight_bytes = 0;
-  LoopBody body;
-  std::vector<Share> shares;
-};
-
-/// A vertex's work in instructions. It holds no clock counts: tile models derive those.
+/// A vertex's work in instructions. It holds no clock counts: the planner prices it, and the
+/// simulator's tile models time it.
 struct Work {
   int64_t launches = 1;  ///< A staging copy is a call of its own.
   std::vector<Phase> phases;
+  Bytes scratch_bytes = 0;
 };
+
+/// What `workers` workers each do in one phase.
+struct Share {
+  int64_t workers = 0;
+  int64_t rows = 0;
+  int64_t trips = 0;
+};
+
+/// Deals a phase's trips and rows to the workers.
+std::vector<Share> deal(const Phase& phase, int64_t workers);
 
 }  // namespace quiltsim

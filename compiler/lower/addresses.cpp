@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/memory/allocate.h"
+#include "vertices/vertices.h"
 
 namespace quiltsim {
 namespace {
@@ -42,24 +43,12 @@ struct Temporaries {
   bool streams_resident = false;  ///< A resident must be in other banks than some temporary.
 };
 
-/// The reads that a vertex loads in the same instruction that stores its output. One instruction
-/// cannot use a bank twice.
-std::vector<BufferId> streamed_reads(const draft::Compute& compute) {
-  const Kernel& kernel = compute.routine->pattern.kernel;
-  const auto* contraction = std::get_if<ContractKernel>(&kernel.body);
-  std::vector<BufferId> reads;
-  for (size_t k = 0; k < compute.reads; ++k) {
-    const bool streams =
-        contraction ? k == contraction->streamed : std::holds_alternative<CopyKernel>(kernel.body);
-    if (streams && !kernel.staged[k]) reads.push_back(compute.operands[k]);
-  }
-  return reads;
-}
-
+/// One instruction cannot use a bank twice.
 void keep_apart(const draft::Compute& compute, const Table<BufferId, int32_t>& block_of,
                 Temporaries& temporaries) {
   const int32_t output = block_of[compute.operands.back()];
-  for (const BufferId read : streamed_reads(compute)) {
+  for (const size_t k : reads_beside_stores(compute.routine->pattern.kernel)) {
+    const BufferId read = compute.operands[k];
     if (output < 0 || block_of[read] < 0) {
       temporaries.streams_resident = true;
       continue;

@@ -161,7 +161,8 @@ class Drafter {
         }
         step.operands.push_back(buffer);
       }
-      if (routine.staging_bytes > 0) step.staging = temporary(routine.staging_bytes, position);
+      if (const Bytes bytes = routine.pattern.scratch_bytes)
+        step.scratch = temporary(bytes, position);
       if (!exchange.moves.empty()) add_step(std::move(exchange), position);
       add_step(std::move(step), position);
     }
@@ -210,7 +211,7 @@ void for_each_buffer(const draft::Step& step, const std::function<void(BufferId,
                  [&](const draft::Compute& compute) {
                    for (size_t k = 0; k < compute.operands.size(); ++k)
                      visit(compute.operands[k], k >= compute.reads);
-                   if (compute.staging.valid()) visit(compute.staging, true);
+                   if (compute.scratch.valid()) visit(compute.scratch, true);
                  },
                  [&](const draft::Exchange& exchange) {
                    for (const draft::Move& move : exchange.moves) {

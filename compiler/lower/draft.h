@@ -29,7 +29,7 @@ struct Compute {
   const Routine* routine = nullptr;
   std::vector<BufferId> operands;  ///< Reads, then writes.
   size_t reads = 0;
-  BufferId staging;
+  BufferId scratch;
 };
 
 struct Move {

@@ -94,18 +94,18 @@ class Emitter {
         graph_(schedule_.graph),
         first_remote_(std::ssize(program_.remotes)) {}
 
-  void add_chip(const AddressMap& map, const std::vector<Features>& features) {
+  void add_chip(const AddressMap& map, const std::vector<StepEstimate>& estimates) {
     for (const RemoteTensor& remote : graph_.duty.remotes) add_remote(remote);
     MemoryUse use = map.use;
     std::array<Function, kSections> bodies;
     for (size_t k = 0; k < draft_.steps.size(); ++k) {
       const draft::Step& step = draft_.steps[k];
-      Step result = convert(step, map.fresh[k]);
+      Step result = convert(step, map.fresh[k], estimates[k].last);
       use.timeline[k].row = result.row;
       // A step that would only carry empty tensors is left out.
       const auto* off_chip = std::get_if<OffChipStep>(&result.action);
       if (off_chip && off_chip->copies.empty()) continue;
-      shared_.features[result.row].add(features[k], executions(step.section));
+      shared_.features[result.row].add(estimates[k].features, executions(step.section));
       bodies[static_cast<size_t>(step.section)].push_back(std::move(result));
     }
     program_.chips.push_back({Looper(program_, std::move(bodies)).main(graph_), residents(),
@@ -122,11 +122,12 @@ class Emitter {
     return program_.remotes.add(std::move(remote));
   }
 
-  Step convert(const draft::Step& step, const std::vector<BufferId>& fresh) {
+  Step convert(const draft::Step& step, const std::vector<BufferId>& fresh,
+               const draft::Copy* last) {
     addressed_.clear();
     Step result =
         std::visit([&](const auto& action) { return Step{convert(action)}; }, step.action);
-    result.row = row_of(step);
+    result.row = last ? row_of(*last->op) : row_of(step);
     for (const BufferId id : fresh) {
       const Buffer& buffer = draft_.buffers[id];
       result.fresh.push_back(
@@ -145,8 +146,7 @@ class Emitter {
     return draft_.buffers[buffer].address;
   }
 
-  RowId row_of(const draft::Step& step) {
-    const Op& op = graph_.ops[step.op];
+  RowId row_of(const Op& op) {
     const Origin origin = op.as<op::Compute>() ? op.origin : Origin{traffic_name(op), "transfer"};
     RowId& id = shared_.rows[{origin.name, origin.pass, origin.segment, origin.kind == "transfer"}];
     if (!id.valid()) {
@@ -156,6 +156,11 @@ class Emitter {
                               .segment = origin.segment});
       shared_.features.emplace_back();
     }
+    return id;
+  }
+
+  RowId row_of(const draft::Step& step) {
+    const RowId id = row_of(graph_.ops[step.op]);
     if (schedule_.plans[step.op] && described_.emplace(step.op).second)
       describe(program_.rows[id], step.op);
     return id;
@@ -203,6 +208,7 @@ class Emitter {
     }
     ComputeStep step{id};
     for (const BufferId operand : compute.operands) step.operands.push_back(address_of(operand));
+    if (compute.scratch.valid()) step.scratch = address_of(compute.scratch);
     return step;
   }
 
@@ -236,7 +242,8 @@ class Emitter {
     const auto* input = op.as<op::Input>();
     const auto* output = op.as<op::Output>();
     return id = program_.streams.add(
-               input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true, input->batch_axis, input->supply}
+               input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true,
+                              input->batch_axis, input->supply}
                      : Stream{output->name, Direction::Store, output->host_type, *output->shape,
                               is_looped(op.origin.section), output->batch_axis});
   }
@@ -254,14 +261,18 @@ class Emitter {
     OffChipStep step;
     for (const draft::Copy& copy : off_chip.copies) {
       if (copy.op->as<op::LoadCode>()) {
-        step.copies.push_back(code_copy(copy.buffer));
+        step.copies.emplace_back(code_copy(copy.buffer)).row = row_of(*copy.op);
         continue;
       }
       const Endpoint endpoint = endpoint_of(*copy.op);
       if (!copy.buffer.valid()) continue;
-      step.copies.push_back({endpoint, copy.direction,
+      step.copies.push_back({endpoint,
+                             copy.direction,
                              layout_of(copy.tensor(), draft_.buffers[copy.buffer]),
-                             address_of(copy.buffer), copy.background});
+                             address_of(copy.buffer),
+                             copy.background,
+                             {},
+                             row_of(*copy.op)});
       // What the previous replica sends has a number that is one lower.
       if (const auto* ring = copy.op->as<op::RingRound>())
         step.copies.back().round = ring->round + (copy.direction == Direction::Load ? 1 : 0);

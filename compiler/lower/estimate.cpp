@@ -1,6 +1,7 @@
 #include "compiler/lower/estimate.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "compiler/lower/overlap.h"
 #include "compiler/plan/exchange_cost.h"
@@ -8,76 +9,107 @@
 namespace quiltsim {
 namespace {
 
-const Machine::Port& speed_of(Port port, const Machine& machine) {
-  const Machine::Port* speeds[] = {&machine.host, &machine.remote, &machine.link};
-  return *speeds[static_cast<int>(port)];
+/// The slowest of the replicas' links sets the pace for all of them.
+double link_rate(const Op& op, const Duty& duty, const Machine& machine) {
+  const auto* ring = op.as<op::RingRound>();
+  const auto* load = op.as<op::Load>();
+  const Link& link =
+      duty.links[ring ? ring->link : std::get<LinkId>(load ? load->from : op.as<op::Store>()->to)];
+  double slowest = std::numeric_limits<double>::infinity();
+  for (int64_t replica = 0; replica < std::min(duty.replicas, machine.link.chips_per_card);
+       ++replica) {
+    const int64_t other = ring ? (replica + 1) % duty.replicas : replica;
+    slowest = std::min(slowest, machine.link
+                                    .between(replica * duty.stages + link.sender,
+                                             other * duty.stages + link.receiver)
+                                    .bytes_per_second);
+  }
+  return slowest;
 }
 
-/// The bytes of some copies of one step, by port.
-class Burden {
+/// What some copies of one step ask of each port.
+class PortLoads {
  public:
-  void add(const draft::Copy& copy, const Draft* draft, const Schedule& schedule) {
+  /// Without a draft, code takes no time.
+  PortLoads(const Draft* draft, const Schedule& schedule, const Machine& machine)
+      : draft_(draft), schedule_(schedule), machine_(machine) {}
+
+  void add(const draft::Copy& copy) {
     if (!copy.buffer.valid()) return;
-    Bytes& bytes = bytes_[static_cast<int>(copy.port())];
-    if (!copy.tensor().valid()) {
-      if (draft) bytes += draft->buffers[copy.buffer].bytes * draft->buffers[copy.buffer].width;
-      return;
-    }
-    const Bytes whole = schedule.placements[copy.tensor()]->layout.padded_bytes();
-    if (!copy.op->as<op::RingRound>()) {
-      bytes += whole;
-    } else if (copy.direction == Direction::Store) {  // The load uses another link.
-      bytes += ceil_div(whole, schedule.graph.duty.replicas);
-    }
+    const Port port = copy.port();
+    const Bytes bytes = bytes_of(copy);
+    const double rate = port == Port::Link ? link_rate(*copy.op, schedule_.graph.duty, machine_)
+                                           : speed_of(port).bytes_per_second;
+    Load& load = loads_[static_cast<int>(port)];
+    load = {load.bytes + bytes, load.seconds + static_cast<double>(bytes) / rate, &copy};
   }
 
-  Bytes bytes(Port port) const { return bytes_[static_cast<int>(port)]; }
+  Bytes bytes(Port port) const { return loads_[static_cast<int>(port)].bytes; }
 
-  Features features(Port port, const Machine& machine) const {
+  Features features(Port port) const {
     Features features;
     if (bytes(port) == 0) return features;
-    const auto& [bytes_per_second, latency_seconds] = speed_of(port, machine);
-    features[Feature::OffChipLatency] = latency_seconds * machine.clock_hz;
-    features[Feature::OffChipBytes] =
-        static_cast<double>(bytes(port)) / bytes_per_second * machine.clock_hz;
+    features[Feature::OffChipLatency] = speed_of(port).latency_seconds * machine_.clock_hz;
+    features[Feature::OffChipBytes] = loads_[static_cast<int>(port)].seconds * machine_.clock_hz;
     return features;
   }
 
   /// Ports work side by side.
-  Features slowest(const Machine& machine) const {
-    return std::ranges::max({features(Port::Host, machine), features(Port::Remote, machine),
-                             features(Port::Link, machine)},
-                            {}, [](const Features& each) {
-                              return each[Feature::OffChipLatency] + each[Feature::OffChipBytes];
-                            });
+  StepEstimate slowest() const {
+    const Port port = std::ranges::max({Port::Host, Port::Remote, Port::Link}, {}, [&](Port each) {
+      const Features time = features(each);
+      return time[Feature::OffChipLatency] + time[Feature::OffChipBytes];
+    });
+    return {features(port), loads_[static_cast<int>(port)].last};
   }
 
  private:
-  std::array<Bytes, 3> bytes_{};
+  struct Load {
+    Bytes bytes = 0;
+    double seconds = 0;
+    const draft::Copy* last = nullptr;
+  };
+
+  const Machine::Port& speed_of(Port port) const {
+    const Machine::Port* speeds[] = {&machine_.host, &machine_.remote, &machine_.link};
+    return *speeds[static_cast<int>(port)];
+  }
+
+  Bytes bytes_of(const draft::Copy& copy) const {
+    if (!copy.tensor().valid()) {
+      return draft_ ? draft_->buffers[copy.buffer].bytes * draft_->buffers[copy.buffer].width : 0;
+    }
+    const Bytes whole = schedule_.placements[copy.tensor()]->layout.padded_bytes();
+    if (!copy.op->as<op::RingRound>()) return whole;
+    // The load uses another link.
+    return copy.direction == Direction::Store ? ceil_div(whole, schedule_.graph.duty.replicas) : 0;
+  }
+
+  const Draft* draft_;
+  const Schedule& schedule_;
+  const Machine& machine_;
+  std::array<Load, 3> loads_{};
 };
 
-Features features_of(const draft::Step& step, const Draft* draft, const Schedule& schedule,
-                     const Machine& machine) {
-  return std::visit(Overloaded{
-                        [](const draft::Compute& compute) { return compute.routine->features; },
-                        [&](const draft::Exchange& exchange) {
-                          Features features = exchange_step_features(machine);
-                          for (const draft::Move& move : exchange.moves)
-                            features.add(move.route->features);
-                          return features;
-                        },
-                        [&](const draft::OffChip& off_chip) {
-                          Burden burden;
-                          for (const draft::Copy& copy : off_chip.copies) {
-                            if (!copy.background) burden.add(copy, draft, schedule);
-                          }
-                          Features features = burden.slowest(machine);
-                          features[Feature::Sync] = static_cast<double>(machine.sync.cycles);
-                          return features;
-                        },
-                        [](const draft::Await&) { return Features(); },
-                    },
-                    step.action);
+StepEstimate estimate_step(const draft::Step& step, const Draft* draft, const Schedule& schedule,
+                           const Machine& machine) {
+  if (const auto* compute = std::get_if<draft::Compute>(&step.action)) {
+    return {compute->routine->features};
+  }
+  if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
+    Features features = exchange_step_features(machine);
+    for (const draft::Move& move : exchange->moves) features.add(move.route->features);
+    return {features};
+  }
+  const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
+  if (!off_chip) return {};
+  PortLoads loads(draft, schedule, machine);
+  for (const draft::Copy& copy : off_chip->copies) {
+    if (!copy.background) loads.add(copy);
+  }
+  StepEstimate estimate = loads.slowest();
+  estimate.features[Feature::Sync] = static_cast<double>(machine.sync.cycles);
+  return estimate;
 }
 
 /// Adds up a chip's steps. The remote port's backlog is what makes an await cost anything.
@@ -88,13 +120,15 @@ class StageAdder {
       : draft_(draft), schedule_(schedule), machine_(machine), model_(model) {}
 
   void add(const draft::Step& step) {
-    Features features = features_of(step, &draft_, schedule_, machine_);
+    auto [features, last] = estimate_step(step, &draft_, schedule_, machine_);
     double ready = now_;
     if (const auto* off_chip = std::get_if<draft::OffChip>(&step.action)) {
       ready = add_copies(off_chip->copies, step.section);
     } else if (const auto* await = std::get_if<draft::Await>(&step.action)) {
-      for (const draft::Copy& copy : await->copies)
+      for (const draft::Copy& copy : await->copies) {
+        if (landings_[copy.background->ticket] > ready) last = &copy;
         ready = std::max(ready, landings_[copy.background->ticket]);
+      }
     }
     features[Feature::OffChipBytes] += ready - now_;
     const double cycles = model_.cycles(features);
@@ -102,22 +136,22 @@ class StageAdder {
     if (step.section == Section::Update) result.update += cycles;
     if (is_looped(step.section))
       (is_forward(step.section) ? result.forward : result.backward) += cycles;
-    result.steps.push_back(features);
+    result.steps.push_back({features, last});
   }
 
   StageEstimate result;
 
  private:
-  double cycles(const Burden& burden, Port port) const {
-    return model_.cycles(burden.features(port, machine_));
+  double cycles(const PortLoads& loads, Port port) const {
+    return model_.cycles(loads.features(port));
   }
 
   /// Returns when the copies that the chip waits for can begin.
   double add_copies(const std::vector<draft::Copy>& copies, Section section) {
-    Burden waited, hidden, possible;
+    PortLoads waited(&draft_, schedule_, machine_), hidden = waited, possible = waited;
     for (const draft::Copy& copy : copies) {
-      (copy.background ? hidden : waited).add(copy, &draft_, schedule_);
-      if (can_overlap(copy, schedule_.graph)) possible.add(copy, &draft_, schedule_);
+      (copy.background ? hidden : waited).add(copy);
+      if (can_overlap(copy, schedule_.graph)) possible.add(copy);
     }
     note_possible(possible, section);
     note_host(copies, section);
@@ -135,9 +169,9 @@ class StageAdder {
 
   void note_host(const std::vector<draft::Copy>& copies, Section section) {
     for (const draft::Copy& copy : copies) {
-      Burden one;
-      one.add(copy, &draft_, schedule_);
-      Features features = one.features(Port::Host, machine_);
+      PortLoads one(&draft_, schedule_, machine_);
+      one.add(copy);
+      Features features = one.features(Port::Host);
       features[Feature::OffChipLatency] = 0;
       const double busy = model_.cycles(features);
       if (section == Section::Update) result.update_output += busy;
@@ -147,20 +181,20 @@ class StageAdder {
   }
 
   /// The background copies of one step all go the same way.
-  void note_hidden(const Burden& hidden, Direction direction, Section section) {
+  void note_hidden(const PortLoads& hidden, Direction direction, Section section) {
     double& host = direction == Direction::Load ? result.hidden_input : result.hidden_output;
     host = std::max(host, cycles(hidden, Port::Host));
     if (section == Section::Send) result.hidden_onward += cycles(hidden, Port::Link);
     if (section == Section::SendGradients) result.hidden_back += cycles(hidden, Port::Link);
   }
 
-  void note_possible(const Burden& burden, Section section) {
-    const Bytes standing = burden.bytes(Port::Host) + burden.bytes(Port::Link);
+  void note_possible(const PortLoads& loads, Section section) {
+    const Bytes standing = loads.bytes(Port::Host) + loads.bytes(Port::Link);
     result.standing_bytes += standing;
-    result.largest_phase = std::max(result.largest_phase, burden.bytes(Port::Remote));
+    result.largest_phase = std::max(result.largest_phase, loads.bytes(Port::Remote));
     if (!is_looped(section)) return;
-    result.overlappable_bytes += standing + burden.bytes(Port::Remote);
-    result.overlappable_cycles += model_.cycles(burden.slowest(machine_));
+    result.overlappable_bytes += standing + loads.bytes(Port::Remote);
+    result.overlappable_cycles += model_.cycles(loads.slowest().features);
   }
 
   const Draft& draft_;
@@ -211,10 +245,52 @@ double paced_by(std::span<const StageEstimate> stages, size_t slowest, double tu
   return before + own + (lead == turns - 1 ? std::max(first, last) : first + last);
 }
 
+/// One micro-batch's time from the first stage to the last, and back.
+double way_through(std::span<const StageEstimate> stages) {
+  double way = 0;
+  for (const StageEstimate& stage : stages) way += passage(stage);
+  return way;
+}
+
+/// All the micro-batches of one step: as the slowest stage allows, or the slowest round trip.
+double micro_batch_loop(std::span<const StageEstimate> stages, double micro_batches) {
+  double loop = 0;
+  for (size_t k = 0; k < stages.size(); ++k)
+    loop = std::max(loop, paced_by(stages, k, micro_batches));
+  if (std::ranges::max(stages, {}, &StageEstimate::backward).backward == 0) return loop;
+  return std::max(loop, way_through(stages) + (micro_batches - 1) * slowest_round_trip(stages));
+}
+
+/// A later stage updates its weights while the earlier ones finish their backward passes.
+double exposed_update(std::span<const StageEstimate> stages, double replicas) {
+  double exposed = 0, head_start = 0;
+  for (const StageEstimate& stage : stages) {
+    exposed = std::max(exposed, stage.update + (replicas - 1) * stage.update_output - head_start);
+    head_start += stage.backward;
+  }
+  return exposed;
+}
+
+/// What one micro-batch asks of the host link, over all stages.
+struct HostUse {
+  double input = 0, output = 0;
+  double first_input = 0, last_output = 0;  ///< The background copies that nothing can hide.
+};
+
+HostUse host_use(std::span<const StageEstimate> stages) {
+  HostUse use;
+  for (const StageEstimate& stage : stages) {
+    use = {use.input + stage.input, use.output + stage.output,
+           std::max(use.first_input, stage.hidden_input),
+           std::max(use.last_output, stage.hidden_output)};
+  }
+  return use;
+}
+
 }  // namespace
 
 Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine) {
-  return features_of(step, nullptr, schedule, machine);
+  return estimate_step(step, nullptr, schedule, machine).features;
 }
 
 StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const Machine& machine,
@@ -225,33 +301,27 @@ StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const
 }
 
 double estimate_run(std::span<const StageEstimate> stages, const Graph& graph) {
-  const auto turns = static_cast<double>(graph.duty.micro_batches);
-  const auto replicas = static_cast<double>(graph.duty.replicas);
   const auto steps = static_cast<double>(graph.steps);
-  double loop = 0, update = 0, head_start = 0, way = 0;
-  double input = 0, output = 0, first_input = 0, last_output = 0;
-  for (size_t k = 0; k < stages.size(); ++k) {
-    const StageEstimate& stage = stages[k];
-    loop = std::max(loop, paced_by(stages, k, turns));
-    // A later stage updates its weights while the earlier ones finish their backward passes.
-    update = std::max(update, stage.update + (replicas - 1) * stage.update_output - head_start);
-    head_start += stage.backward;
-    way += passage(stage);
-    input += stage.input;
-    output += stage.output;
-    first_input = std::max(first_input, stage.hidden_input);
-    last_output = std::max(last_output, stage.hidden_output);
-  }
-  const double hidden_host = std::max(first_input, last_output);
-  if (head_start > 0) loop = std::max(loop, way + (turns - 1) * slowest_round_trip(stages));
-  // All chips share the host link. It delays the last replica, and may set the pace.
-  const double queue = (replicas - 1) * std::max(input, output);
-  const double paced_by_chips = steps * std::max(loop + update, turns * hidden_host) + first_input +
-                                last_output + (hidden_host > 0 ? 1 : steps) * queue;
-  const double drain = hidden_host > 0 ? way : std::max(0.0, way - input - output);
-  const double paced_by_host = steps * turns * replicas * (input + output) +
-                               (hidden_host > 0 ? 1 : steps) * (drain + update);
-  return std::max(paced_by_chips, paced_by_host);
+  const auto micro_batches = static_cast<double>(graph.duty.micro_batches);
+  const auto replicas = static_cast<double>(graph.duty.replicas);
+  const HostUse host = host_use(stages);
+  const double way = way_through(stages);
+  const double update = exposed_update(stages, replicas);
+  // Background copies carry on from step to step, so the pipe fills and drains only once.
+  const double hidden = std::max(host.first_input, host.last_output);
+  const double fillings = hidden > 0 ? 1 : steps;
+
+  // If the chips set the pace, the shared host link only delays the last replica.
+  const double step =
+      std::max(micro_batch_loop(stages, micro_batches) + update, micro_batches * hidden);
+  const double queue = (replicas - 1) * std::max(host.input, host.output);
+  const double paced_by_chips =
+      steps * step + host.first_input + host.last_output + fillings * queue;
+
+  // If the host link does, it is busy throughout, and then the last micro-batch drains.
+  const double busy = steps * micro_batches * replicas * (host.input + host.output);
+  const double drain = hidden > 0 ? way : std::max(0.0, way - host.input - host.output);
+  return std::max(paced_by_chips, busy + fillings * (drain + update));
 }
 
 }  // namespace quiltsim

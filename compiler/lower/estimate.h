@@ -7,10 +7,16 @@ namespace quiltsim {
 /// The planner's estimate of one step, if its ports are free and nothing is awaited.
 Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine);
 
+struct StepEstimate {
+  Features features;
+  /// For an off-chip step or an await: the copy that should land last, and so takes the time.
+  const draft::Copy* last = nullptr;
+};
+
 /// What the planner expects of one chip, if no other chip keeps it waiting. Apart from `steps`,
 /// `update` and `largest_phase`, figures are for one micro-batch.
 struct StageEstimate {
-  std::vector<Features> steps;
+  std::vector<StepEstimate> steps;
   /// The cycles of the sections.
   double forward = 0, backward = 0, update = 0;
   /// The cycles for which the chip waits at a link.

@@ -27,8 +27,6 @@ Route io_route(const Layout& layout, int64_t io_tiles, Direction direction,
   std::ranges::sort(tiles);
 
   Route route{.transfer = {.shapes = {{.bytes = layout.cell_bytes()}}}};
-  std::vector<Bytes> own_code(tiles.back() + 1),
-      io_code(std::min<int64_t>(io_tiles, tiles.back() + 1));
   std::vector<int64_t> messages(io_tiles);
   for (const int32_t tile : tiles) {
     const auto [io_tile, offset] = folded(layout, io_tiles, tile);
@@ -36,12 +34,11 @@ Route io_route(const Layout& layout, int64_t io_tiles, Direction direction,
     const auto place = static_cast<int32_t>(offset);
     route.transfer.messages.push_back(direction == Direction::Load ? Message{far, tile, place, 0}
                                                                    : Message{tile, far, 0, place});
-    own_code[tile] = machine.exchange.run_code_bytes;
-    io_code[io_tile] += machine.exchange.run_code_bytes;
     ++messages[io_tile];
   }
-  route.sender_code = direction == Direction::Load ? io_code : own_code;
-  route.receiver_code = direction == Direction::Load ? own_code : io_code;
+  const int64_t own = tiles.back() + 1, io = std::min(io_tiles, own);
+  count_code(route, direction == Direction::Load ? io : own,
+             direction == Direction::Load ? own : io, machine);
   const auto busiest = static_cast<double>(std::ranges::max(messages));
   route.features[Feature::MessageWords] =
       busiest *

@@ -25,11 +25,7 @@ Operand address(Access access, const Layout& buffer, const Shape& starts, const 
   return {buffer.type, std::move(access), buffer.group, strides[buffer.lane]};
 }
 
-int lookup_axis(const Kernel& kernel) {
-  if (const auto* gather = std::get_if<GatherKernel>(&kernel.body)) return gather->axis;
-  const auto* scatter = std::get_if<ScatterKernel>(&kernel.body);
-  return scatter ? scatter->axis : -1;
-}
+int lookup_axis(const Kernel& kernel) { return kernel.table_size > 0 ? kernel.depth_axis : -1; }
 
 class PatternBuilder {
  public:
@@ -132,11 +128,7 @@ ComputePattern build_pattern(const Plan& plan, const Turn& turn,
                              const std::vector<std::vector<Demand>>& demands) {
   const Grid& grid = plan.grid();
   ComputePattern pattern{plan.form().kernel};
-  std::visit(
-      [&](auto& body) {
-        if constexpr (requires { body.row_axes; }) body.row_axes = plan.weighing.row_axes;
-      },
-      pattern.kernel.body);
+  pattern.kernel.row_axes = plan.weighing.row_axes;
 
   const PatternBuilder builder(plan, turn, demands);
   std::vector<std::vector<int32_t>> classes;
@@ -165,6 +157,7 @@ ComputePattern build_pattern(const Plan& plan, const Turn& turn,
     }
     pattern.vertex_of_tile[grid.tile_of(cell)] = vertex;
   } while (next_cell(cell, grid, grid.all()));
+  pattern.kernel.row_axes = possible_row_axes(pattern.kernel, pattern.vertices);
   return pattern;
 }
 

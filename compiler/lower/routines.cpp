@@ -8,7 +8,8 @@
 #include "compiler/lower/pattern.h"
 #include "compiler/lower/transfer.h"
 #include "compiler/plan/exchange_cost.h"
-#include "compiler/plan/vertex_cost.h"
+#include "compiler/plan/work_cost.h"
+#include "vertices/vertices.h"
 
 namespace quiltsim {
 namespace {
@@ -25,12 +26,51 @@ std::string route_key(const Plan& plan, size_t read, const Turn& turn) {
                      plan.form().needs_padding(read));
 }
 
+Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands,
+                  const Machine& machine) {
+  const Layout& source = plan.reads[read]->layout;
+  const Grid& grid = plan.grid();
+  const Traffic traffic = traffic_of(demands, source, grid);
+  const bool paired = plan.weighing.paired.has(read) && traffic.double_words;
+  Route route{build_transfer(demands, source, grid, paired, machine),
+              buffer_layout(demands, source.type, {source.lane, source.group})};
+  add_port_features(route.features, traffic, paired, machine);
+  count_code(route, source.end_tile(), grid.cell_count(grid.all()), machine);
+  return route;
+}
+
+/// Sizes the scratch memory by the first vertex, whose box is the largest, and prices the slowest.
+/// That can be a smaller one, if its workers' stretches straddle more rows.
+void price_vertices(Routine& routine, const Machine& machine, const CostModel& model) {
+  ComputePattern& pattern = routine.pattern;
+  Bytes limit = kMaxElements;
+  for (const Vertex& vertex : pattern.vertices) {
+    const Work work = describe_work(pattern.kernel, vertex, machine, limit);
+    limit = pattern.scratch_bytes = std::max(pattern.scratch_bytes, work.scratch_bytes);
+    const Features features = features_of(work, machine);
+    if (model.cycles(features) > model.cycles(routine.features)) routine.features = features;
+  }
+}
+
+std::vector<Turn> turns_of(const Plan& plan) {
+  std::vector<Turn> turns = {plan.weighing.turn};
+  for (Turn turn = turns[0];
+       turn.axis >= 0 && (turn.begin += turn.size) < plan.grid().chunks[turn.axis];) {
+    turns.push_back(turn);
+  }
+  return turns;
+}
+
+}  // namespace
+
 void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine) {
   const Transfer& transfer = route.transfer;
+  const Machine::Exchange& exchange = machine.exchange;
   std::vector<std::pair<Bytes, Bytes>> code;
   for (const MessageShape& shape : transfer.shapes) {
-    code.emplace_back(shape.source_runs() * machine.exchange.run_code_bytes,
-                      shape.destination_runs() * machine.exchange.run_code_bytes);
+    code.emplace_back(
+        shape.send_instructions(exchange) * exchange.run_code_bytes,
+        shape.destination_runs() * exchange.run_code_bytes + exchange.message_code_bytes);
   }
   route.sender_code.resize(senders);
   std::vector<Bytes> of_sets(receivers);
@@ -46,45 +86,6 @@ void count_code(Route& route, int64_t senders, int64_t receivers, const Machine&
   }
 }
 
-Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands,
-                  const Machine& machine) {
-  const Layout& source = plan.reads[read]->layout;
-  const Grid& grid = plan.grid();
-  const Traffic traffic = traffic_of(demands, source, grid);
-  const bool paired = plan.weighing.paired.has(read) && traffic.double_words;
-  Route route{build_transfer(demands, source, grid, paired, machine),
-              buffer_layout(demands, source.type, {source.lane, source.group})};
-  add_port_features(route.features, traffic, paired, machine);
-  count_code(route, source.end_tile(), grid.cell_count(grid.all()), machine);
-  return route;
-}
-
-std::string kernel_name(const Plan& plan) {
-  const Kernel& kernel = plan.form().kernel;
-  const DType type = plan.problem->outputs[0];
-  if (const auto* contraction = plan.form().contraction()) {
-    return fmt::format("contraction {} {}", static_cast<int>(contraction->types),
-                       contraction->method == ContractMethod::Narrow);
-  }
-  const auto* map = std::get_if<MapKernel>(&kernel.body);
-  if (!map) return fmt::format("{} {}", kernel.body.index(), size_of(type));
-  // Constants are arguments, not code.
-  Expr expr = map->expr;
-  for (ExprNode& node : expr.nodes) node.constant = {};
-  return to_string(expr);
-}
-
-std::vector<Turn> turns_of(const Plan& plan) {
-  std::vector<Turn> turns = {plan.weighing.turn};
-  for (Turn turn = turns[0];
-       turn.axis >= 0 && (turn.begin += turn.size) < plan.grid().chunks[turn.axis];) {
-    turns.push_back(turn);
-  }
-  return turns;
-}
-
-}  // namespace
-
 void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
                      const CostModel& model) {
   std::vector<std::pair<const Plan*, std::vector<Routine>*>> missing;
@@ -95,7 +96,7 @@ void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
   const auto lower = [&](const Plan& plan, const Turn& turn) {
     const Problem& problem = *plan.problem;
     Routine routine{.routes = std::vector<const Route*>(plan.reads.size()),
-                    .kernel_name = kernel_name(plan)};
+                    .kernel_name = routine_name(plan.form().kernel, problem.outputs[0])};
     std::vector<std::vector<Demand>> demands(plan.reads.size());
     for (int k = 0; k < std::ssize(plan.reads); ++k) {
       if (plan.weighing.in_place.has(k)) continue;
@@ -110,11 +111,7 @@ void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
       routine.routes[k] = &route;
     }
     routine.pattern = build_pattern(plan, turn, demands);
-    Grid part = plan.grid();
-    if (turn.axis >= 0) part.chunks[turn.axis] = cell_range(part, turn, turn.axis, 0).size();
-    const VertexCost cost = vertex_cost(problem, plan.form(), part, machine, model);
-    routine.features = cost.features;
-    routine.staging_bytes = cost.staging_bytes;
+    price_vertices(routine, machine, model);
     return routine;
   };
   tbb::parallel_for_each(missing, [&](const auto& job) {

@@ -16,12 +16,14 @@ struct Route {
   std::vector<Bytes> receiver_code;
 };
 
+/// Fills in a route's code from its messages.
+void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine);
+
 /// One turn of a plan: its exchange and its vertices.
 struct Routine {
   std::vector<const Route*> routes;  ///< For each read; null if it lies in place.
   ComputePattern pattern;
-  Features features;  ///< Of the vertices.
-  Bytes staging_bytes = 0;
+  Features features;        ///< Of the vertices.
   std::string kernel_name;  ///< Equal for kernels that share their code.
 };
 

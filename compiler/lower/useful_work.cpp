@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/plan/lanes.h"
+#include "vertices/lanes.h"
 
 namespace quiltsim {
 namespace {
@@ -42,19 +42,14 @@ double useful_flops(const Problem& problem) {
 }
 
 double peak_flops_per_cycle(const Problem& problem, const Machine& machine) {
-  const DType type = problem.inputs[0].type;
-  const bool half_sums = problem.sum_type() == DType::F16;
-  const MatrixMode& mode = machine.matrix_mode(type == DType::F32 ? MatrixTypes::FloatToFloat
-                                               : half_sums        ? MatrixTypes::HalfToHalf
-                                                                  : MatrixTypes::HalfToFloat);
-  const auto& narrow = machine.tile.narrow;
-  double products =
-      std::max(static_cast<double>(mode.inputs * mode.outputs) / static_cast<double>(mode.cycles),
-               static_cast<double>(vector_lanes(type, machine)));
-  if (type == DType::F16) {
-    products = std::max(
-        products, static_cast<double>(narrow.groups * narrow.window) /
-                      static_cast<double>(half_sums ? narrow.fp16_partials_cycles : narrow.cycles));
+  const ProductTypes types = problem.product_types();
+  auto products = static_cast<double>(vector_lanes(types.operands, machine));
+  if (const MatrixMode* mode = machine.matrix_mode(types)) {
+    products = std::max(products, mode->products_per_cycle());
+  }
+  if (const auto& narrow = machine.tile.narrow; types.operands == DType::F16) {
+    products = std::max(products, static_cast<double>(narrow.groups * narrow.window) /
+                                      static_cast<double>(narrow.cycles_for(types)));
   }
   return 2 * products * static_cast<double>(machine.tiles);
 }

@@ -9,7 +9,7 @@
 #include "compiler/plan/placement.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/search.h"
-#include "compiler/plan/vertex_cost.h"
+#include "compiler/plan/work_cost.h"
 
 namespace quiltsim {
 namespace {
@@ -60,24 +60,19 @@ class Relaxation {
     const Features& price = objective.model.coefficients;
     const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
     step_ = objective.model.cycles(exchange_step_features(machine));
-    fixed_ = static_cast<double>(machine.tile.launch_cycles) * price[Feature::Launch] *
-             static_cast<double>(1 + std::ranges::count(form.kernel.staged, true));
     pairing_ = can_pair(machine) ? 0.5 : 0;
-    grains_.fill(1);
-    if (const ContractKernel* kernel = form.contraction()) {
-      bound_contraction(problem, form, *kernel, objective);
-    } else if (!form.loops.empty()) {
-      const MapLoops& loops = form.loops[0].instructions;
-      grains_[form.kernel.lane_axis] = loops.lanes;
-      for (const MapLoops::Sweep& sweep : loops.sweeps) {
-        per_trip_ +=
-            trip_slots({.stores = sweep.body.stores, .vector = sweep.body.vector}, machine);
-      }
-      per_trip_ *= price[Feature::LoopSlots];
+    const WorkFloor floor = form.loops[0].work->floor();
+    fixed_ =
+        static_cast<double>(floor.launches * machine.tile.launch_cycles) * price[Feature::Launch];
+    grains_ = floor.grains;
+    for (const auto& [phase, share, axes, in_grains] : floor.terms) {
+      Features features;
+      add_features(features, phase, machine);
+      work_.push_back({share * objective.model.cycles(features), axes, in_grains});
     }
     for (size_t k = 0; k < sources.size(); ++k) {
       const Access& access = problem.compute.reads[k];
-      const TensorInfo& tensor = problem.inputs[k];
+      const TensorType& tensor = problem.inputs[k];
       const auto size = static_cast<double>(size_of(tensor.type));
       Read read{.all = form.read_axes[k], .movable = sources[k].kind == Source::Kind::Unplaced};
       for (const Index& index : access.dims) {
@@ -93,9 +88,6 @@ class Relaxation {
       const double present = static_cast<double>(element_count(tensor.shape)) /
                              static_cast<double>(volume(extents_, read.distinct));
       read.moving = std::min(1.0, present) * size / rate * price[Feature::MessageWords];
-      if (form.kernel.staged[k])
-        read.staging = 2 * size / static_cast<double>(machine.tile.vector_bytes) *
-                       price[Feature::StagingSlots];
       reads_.push_back(read);
     }
     for (const DType type : problem.outputs) {
@@ -128,11 +120,12 @@ class Relaxation {
       }
       return fixed * std::max(1.0, free);
     };
-    double cycles = fixed_ + per_trip_ * least(grains, all);
-    if (per_pass_ > 0) cycles += per_pass_ * least(grains, all - positions_);
+    double cycles = fixed_;
+    for (const auto& [each, axes, in_grains] : work_) {
+      cycles += each * least(in_grains ? grains : points, axes);
+    }
     double moving = 0, heaviest = 0;
     for (const Read& read : reads_) {
-      if (read.staging > 0) cycles += read.staging * least(points, read.all);
       if (read.movable && (cut - read.all).empty()) continue;
       const double time = read.moving * least(points, read.distinct);
       moving += time;
@@ -152,54 +145,24 @@ class Relaxation {
   struct Read {
     AxisSet all;
     bool movable = false;
-    AxisSet distinct;                ///< One axis for each dimension: windows overlap.
-    double moving = 0, staging = 0;  ///< Cycles for each element.
+    AxisSet distinct;   ///< One axis for each dimension: windows overlap.
+    double moving = 0;  ///< Cycles for each element.
   };
-
-  void bound_contraction(const Problem& problem, const Form& form, const ContractKernel& kernel,
-                         const Objective& objective) {
-    const Machine& machine = objective.machine;
-    const Features& price = objective.model.coefficients;
-    const MatrixMode& mode = machine.matrix_mode(kernel.types);
-    const auto& narrow = machine.tile.narrow;
-    const bool is_narrow = kernel.method == ContractMethod::Narrow;
-    const int64_t inputs = is_narrow ? narrow.window : mode.inputs;
-    const int64_t outputs = is_narrow ? narrow.groups : mode.outputs;
-    // A pass that draws on several axes fills up whatever their chunks are.
-    double passes = 1;
-    if (kernel.method == ContractMethod::Unfolded) {
-      passes /= static_cast<double>(inputs);
-    } else {
-      grains_[kernel.depth_axis] = inputs;
-    }
-    if (!is_narrow && form.kernel.staged[1 - kernel.streamed]) {
-      passes /= static_cast<double>(outputs);
-    } else {
-      grains_[form.kernel.lane_axis] = outputs;
-    }
-    for (const auto& [axes, share] : form.tap_shares) passes *= share;
-    positions_ = form.positions;
-    const Cycles each =
-        is_narrow ? std::min(narrow.cycles, narrow.fp16_partials_cycles) : mode.cycles;
-    per_trip_ = passes * static_cast<double>(each) * price[Feature::MatrixCycles];
-    per_pass_ =
-        passes *
-        (price[Feature::PlainPass] +
-         price[Feature::PassSetup] * kPassSetup * static_cast<double>(machine.tile.workers) +
-         price[Feature::WeightLoad] *
-             static_cast<double>(inputs * outputs * size_of(problem.inputs[0].type)) /
-             static_cast<double>(machine.tile.matrix.weight_bytes_per_cycle));
-  }
+  struct PricedTerm {
+    double cycles = 0;
+    AxisSet axes;
+    bool in_grains = true;
+  };
 
   const std::vector<int>& order_;
   const Shape& extents_;
-  AxisSet reduced_, positions_;
+  AxisSet reduced_;
   Pressure pressure_;
   bool shares_;
   PerAxis grains_;
   std::vector<Read> reads_;
-  double fixed_ = 0, step_ = 0, pairing_ = 0, per_trip_ = 0, per_pass_ = 0, combining_ = 0,
-         result_size_ = 0;
+  std::vector<PricedTerm> work_;
+  double fixed_ = 0, step_ = 0, pairing_ = 0, combining_ = 0, result_size_ = 0;
 };
 
 /// The sums and the held outputs come first: once they are cut, the bound is nearly the cost.
@@ -207,7 +170,7 @@ std::vector<int> search_order(const Problem& problem, const Form& form) {
   std::vector<int> order;
   AxisSet left = problem.long_axes();
   for (const AxisSet axes : {problem.compute.reduced, AxisSet::of(form.kernel.lane_axis),
-                             form.outputs, form.groups, left}) {
+                             form.leading_axes[0], form.leading_axes[1], left}) {
     for (int axis = 0; axis < problem.axes(); ++axis) {
       if ((axes & left).has(axis)) order.push_back(axis);
     }

@@ -64,7 +64,7 @@ class Chooser {
 
  private:
   const Placement* default_placement(TensorId tensor) {
-    return planner_.intern({default_layout(graph_.tensors[tensor], planner_.machine())});
+    return planner_.intern({default_layout(type_of(graph_, tensor), planner_.machine())});
   }
 
   const Placement* placement(const Path& path, TensorId tensor) const {
@@ -183,7 +183,7 @@ class Chooser {
     if (role == Role::SharesOrRounds) {
       Problem whole = problem;
       whole.outputs = {DType::F16};
-      whole.rounds = true;
+      whole.wide_sums = DType::F32;
       rounding = planner_.add(std::move(whole));
     }
     problem.may_share = role == Role::Shares || role == Role::SharesOrRounds;

@@ -9,7 +9,7 @@
 namespace quiltsim {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kFormat = 2;
 constexpr double kLargestCoefficient = 1e6;
 
 std::map<std::string, std::string> timing_keys(const Machine& machine) {
@@ -39,6 +39,15 @@ CostModel coefficients_in(const YAML::Node& map) {
   return costs;
 }
 
+/// The bundled machines of its time had other values for these keys. Features are scaled by the
+/// machine's keys, so the coefficients still hold.
+void migrate_format_1(CostFile& file) {
+  for (const char* key :
+       {"exchange.run_cycles", "host.bytes_per_second", "remote.capacity_bytes"}) {
+    file.machine.erase(key);
+  }
+}
+
 }  // namespace
 
 CostFile read_costs(const std::filesystem::path& path) {
@@ -47,10 +56,14 @@ CostFile read_costs(const std::filesystem::path& path) {
   try {
     require(root["format"] && root["coefficients"] && root["machine"],
             "a cost file has the keys format, coefficients and machine");
-    require(root["format"].as<int>() == kFormat, "this release reads cost files of format {}",
+    const int format = root["format"].as<int>();
+    require(format >= 1 && format <= kFormat, "this release reads cost files of formats 1 to {}",
             kFormat);
-    return {file.name, coefficients_in(root["coefficients"]),
-            root["machine"].as<std::map<std::string, std::string>>()};
+    CostFile costs = {file.name, coefficients_in(root["coefficients"]),
+                      root["machine"].as<std::map<std::string, std::string>>()};
+    require(costs.machine.contains("tiles"), "it does not describe its machine");
+    if (format == 1) migrate_format_1(costs);
+    return costs;
   } catch (const InputError& error) {
     refuse("{}: {}. 'quiltsim calibrate' writes a new one", file.name, error.what());
   } catch (const YAML::Exception&) {
@@ -73,7 +86,8 @@ std::string costs_to_yaml(const CostModel& costs, const Machine& machine) {
 void require_made_for(const CostFile& file, const Machine& machine) {
   for (const auto& [key, value] : timing_keys(machine)) {
     const auto found = file.machine.find(key);
-    const std::string theirs = found == file.machine.end() ? "absent" : found->second;
+    // A key that is younger than the file says nothing against it.
+    const std::string& theirs = found == file.machine.end() ? value : found->second;
     require(theirs == value,
             "{} was made for another machine: {} is {} there, and {} here. Run 'quiltsim "
             "calibrate' with this --machine and --set",

@@ -9,30 +9,30 @@ struct Coefficient {
 };
 
 constexpr Coefficient kDefaults[] = {
-    {"sync", 1},              // Cycles.
-    {"latency", 0.9},         // Cycles between the farthest tiles.
-    {"message_words", 1},     // Cycles at the busiest port.
-    {"message_runs", 1},      // Cycles at the busiest port.
-    {"contention", 1},        // Cycles that ports wait for each other.
-    {"mesh_links", 1},        // Cycles by which a mesh's busiest link outlasts the ports.
-    {"launch", 1},            // Cycles.
-    {"vector_call", 43},      // Calls.
-    {"copy_call", 61},        // Calls.
-    {"later_sweep", 13},      // Sweeps after a call's first.
-    {"worker_setup", 1},      // Cycles.
-    {"loop_slots", 1},        // Cycles.
-    {"row_slots", 1},         // Cycles.
-    {"staging_slots", 1},     // Cycles.
-    {"plain_call", 50},       // Contractions over one row of positions.
-    {"wide_call", 190},       // Contractions over several.
-    {"plain_pass", 21},       // Passes.
-    {"wide_pass", 44},        // Passes.
-    {"weight_load", 1},       // Cycles.
-    {"pass_setup", 1},        // Cycles.
-    {"row_piece", 16},        // Rows that the slowest worker enters, times the workers.
-    {"matrix_cycles", 1},     // Cycles.
-    {"off_chip_latency", 1},  // Cycles.
-    {"off_chip_bytes", 1},    // Cycles.
+    {"sync", 1},           // Cycles.
+    {"latency", 0.9},      // Cycles between the farthest tiles.
+    {"message_words", 1},  // Cycles at the busiest port.
+    {"message_runs", 1},   // Cycles at the busiest port.
+    {"contention", 1},     // Cycles that ports wait for each other.
+    {"mesh_links", 1},     // Cycles by which a network's busiest link outlasts the ports.
+    {"launch", 1},         // Cycles.
+    {"vector_call", instructions_of(Entry::VectorCall)},  // Calls.
+    {"copy_call", instructions_of(Entry::CopyCall)},      // Calls.
+    {"later_sweep", instructions_of(Entry::LaterSweep)},  // Sweeps after a call's first.
+    {"worker_setup", 1},                                  // Cycles.
+    {"loop_slots", 1},                                    // Cycles.
+    {"row_slots", 1},                                     // Cycles.
+    {"staging_slots", 1},                                 // Cycles.
+    {"plain_call", instructions_of(Entry::PlainCall)},    // Contractions over one row of positions.
+    {"wide_call", instructions_of(Entry::WideCall)},      // Contractions over several.
+    {"plain_pass", instructions_of(Entry::PlainPass)},    // Passes.
+    {"wide_pass", instructions_of(Entry::WidePass)},      // Passes.
+    {"weight_load", 1},                                   // Cycles.
+    {"pass_setup", 1},                                    // Cycles.
+    {"row_piece", kRowPieceSetup},  // Rows that the slowest worker enters, times the workers.
+    {"matrix_cycles", 1},           // Cycles.
+    {"off_chip_latency", 1},        // Cycles.
+    {"off_chip_bytes", 1},          // Cycles.
 };
 static_assert(std::size(kDefaults) == kFeatures);
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "target/program.h"
+#include "vertices/work.h"
 
 namespace quiltsim {
 
@@ -38,6 +39,14 @@ enum class Feature : std::uint8_t {
 inline constexpr size_t kFeatures = static_cast<size_t>(Feature::OffChipBytes) + 1;
 
 std::string_view name_of(Feature feature);
+
+/// The feature that counts an entry, other than None.
+inline Feature feature_of(Entry entry) {
+  using enum Feature;
+  constexpr Feature kFeatureOf[] = {VectorCall, CopyCall,  LaterSweep, PlainCall,
+                                    WideCall,   PlainPass, WidePass};
+  return kFeatureOf[static_cast<int>(entry) - 1];
+}
 
 struct Features {
   std::array<double, kFeatures> values{};

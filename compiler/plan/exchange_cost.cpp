@@ -152,7 +152,7 @@ double reach_between(const std::vector<Demand>& demands, const Layout& source, c
   return std::min(1.0, reach + std::abs(static_cast<double>(source.cell_count()) - tiles) / tiles);
 }
 
-/// A column of a mesh has every `width`th tile, so it meets only some cells of each axis.
+/// A column of the floor has every `width`th tile, so it meets only some cells of each axis.
 double boxes_in_column(const Traffic& traffic, int64_t width) {
   if (!traffic.numbered) return traffic.receivers;
   const Grid& grid = *traffic.numbered;
@@ -165,26 +165,40 @@ double boxes_in_column(const Traffic& traffic, int64_t width) {
   return boxes;
 }
 
-/// Data runs along its sender's row, then along each receiver's column. The middle link of a column
-/// carries a quarter of what its distinct receivers take, and that of a row a quarter of what its
-/// tiles send; or half, if that is multicast to both sides. Links keep the program's order, so
-/// waits in rows and in columns add up. The search does not yet know where tiles lie, and finds
-/// better plans with the larger of the two.
-double busiest_mesh_link(const Traffic& traffic, double received, double sent,
-                         const Machine& machine) {
-  const double width = std::ceil(std::sqrt(static_cast<double>(machine.tiles)));
+/// The share of a line's traffic that crosses its middle in one direction. Half of all messages
+/// start on the near side. Each then crosses unless all of its `copies` stay on that side, which is
+/// as likely as not for one copy, and tends to never for many.
+double crossing_share(double copies) {
+  constexpr double kNearSide = 0.5;
+  return kNearSide * (1 - kNearSide / copies);
+}
+
+/// The cycles for which the middle links of a row and of a column are busy. Data runs along its
+/// sender's row, then along each receiver's column.
+struct LinkLoads {
+  double row = 0, column = 0;
+};
+
+LinkLoads link_loads(const Traffic& traffic, double received, double sent, const Machine& machine) {
+  const auto width = static_cast<double>(floor_width(machine));
+  const double links = machine.exchange.topology->links_across;
   const double involved = traffic.reach * traffic.tiles;
   const double rows = involved / width;
   const double boxes = std::max(1.0, traffic.reach * traffic.receivers);
-  const double in_column =
-      std::min({boxes, rows, boxes_in_column(traffic, static_cast<int64_t>(width))});
-  const double down = received * in_column * (0.5 - 0.25 * in_column / rows);
+  const double in_column = std::min({boxes, rows, boxes_in_column(traffic, floor_width(machine))});
   const double copies = traffic.tiles / traffic.receivers;
-  const double crossing = 0.5 - 0.25 / copies;
-  if (!traffic.numbered)
-    return std::max(down, received / copies * std::min(width, involved) * crossing);
-  return down + std::max(sent, received / copies) * std::min({width, involved, traffic.senders}) *
-                    crossing;
+  const double senders = std::min({width, involved, traffic.numbered ? traffic.senders : width});
+  const double each_sends = std::max(traffic.numbered ? sent : 0, received / copies);
+  return {each_sends * senders * crossing_share(copies) / links,
+          received * in_column * crossing_share(rows / in_column) / links};
+}
+
+/// Links keep the program's order, so a message's waits in its row and in its column add up. Until
+/// the tiles are numbered it is unknown which messages meet, and only the larger load is certain.
+double network_cycles(const Traffic& traffic, double received, double sent,
+                      const Machine& machine) {
+  const auto [row, column] = link_loads(traffic, received, sent, machine);
+  return traffic.numbered ? row + column : std::max(row, column);
 }
 
 struct PortLoad {
@@ -198,13 +212,17 @@ std::pair<PortLoad, PortLoad> port_loads(const Traffic& traffic, bool paired,
                                          const Machine& machine) {
   const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
   const auto run = static_cast<double>(machine.exchange.run_cycles);
-  return {{traffic.received_bytes / (paired ? 2 * rate : rate), run * traffic.received_runs},
-          {traffic.sent_bytes / rate, run * traffic.sent_runs * (paired ? 2 : 1)}};
+  const auto instruction = static_cast<double>(machine.exchange.instruction_cycles);
+  const auto load = [&](double words, double runs) {
+    return PortLoad{std::max(words, instruction * runs), run * runs};
+  };
+  return {load(traffic.received_bytes / (paired ? 2 * rate : rate), traffic.received_runs),
+          load(traffic.sent_bytes / rate, traffic.sent_runs * (paired ? 2 : 1))};
 }
 
 }  // namespace
 
-Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
+Traffic rough_traffic(const Access& access, const TensorType& tensor, Lanes lanes, const Grid& grid,
                       const Layout* source, Bytes least_cell_bytes, const Machine& machine) {
   Flows flows;
   const auto rank = static_cast<int>(tensor.shape.size());
@@ -268,10 +286,9 @@ void add_port_features(Features& features, const Traffic& traffic, bool paired,
   const auto [lighter, busier] = std::ranges::minmax(receiver, sender, {}, &PortLoad::total);
   features[Feature::MessageWords] += busier.words;
   features[Feature::MessageRuns] += busier.runs;
-  if (machine.exchange.topology == Topology::Mesh) {
-    features[Feature::MeshLinks] +=
-        std::max(0.0, busiest_mesh_link(traffic, receiver.total(), sender.total(), machine) -
-                          busier.total());
+  if (machine.exchange.topology->network) {
+    features[Feature::MeshLinks] += std::max(
+        0.0, network_cycles(traffic, receiver.total(), sender.total(), machine) - busier.total());
   }
   if (traffic.messages > 1 && traffic.receivers > 1 && busier.total() > 0) {
     const double balance = lighter.total() / busier.total();

@@ -1,12 +1,15 @@
 #pragma once
 
-#include "compiler/graph/graph.h"
 #include "compiler/plan/costs.h"
 #include "compiler/plan/grid.h"
+#include "target/fabric.h"
+#include "vertices/problem.h"
 
 namespace quiltsim {
 
-/// What the busiest receiver and sender handle along one dimension of a tensor.
+/// What the busiest receiver and sender handle along one dimension of a tensor. Say that 12 rows
+/// lie on three tiles in chunks of 4, and two tiles read rows 0-5 and 6-11. Each receives 6 rows in
+/// 2 pieces, and the middle sender sends 4 rows in 2 pieces.
 struct Flow {
   double received = 1;  ///< Positions; along the lane dimension, groups.
   double received_pieces = 1;
@@ -31,15 +34,11 @@ struct Traffic {
 };
 
 /// From arithmetic on the chunk sizes. Without a source, assumes one that is evenly spread.
-Traffic rough_traffic(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
+Traffic rough_traffic(const Access& access, const TensorType& tensor, Lanes lanes, const Grid& grid,
                       const Layout* source, Bytes least_cell_bytes, const Machine& machine);
 
 /// From the cut points of each dimension.
 Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, const Grid& grid);
-
-inline bool can_pair(const Machine& machine) {
-  return machine.exchange.paired && machine.exchange.topology == Topology::AllToAll;
-}
 
 /// The time at the ports and links, without the sync and the latency.
 void add_port_features(Features& features, const Traffic& traffic, bool paired,

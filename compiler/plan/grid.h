@@ -4,13 +4,11 @@
 #include <array>
 #include <numeric>
 
-#include "compiler/plan/lanes.h"
 #include "target/layout.h"
+#include "vertices/lanes.h"
+#include "vertices/work.h"
 
 namespace quiltsim {
-
-/// A number for each axis. The search handles millions, so they stay off the heap.
-using PerAxis = std::array<int64_t, kMaxRank>;
 
 /// An iteration space cut into equal chunks. Cell c is on tile sum(c[a] * tile_strides[a]).
 struct Grid {

@@ -35,7 +35,7 @@ std::vector<int64_t> chunks_within(int64_t block, int64_t units, int64_t tiles) 
 
 }  // namespace
 
-bool can_place_in_cells(const Access& access, const TensorInfo& tensor, Lanes lanes,
+bool can_place_in_cells(const Access& access, const TensorType& tensor, Lanes lanes,
                         const Grid& grid, const Machine& machine) {
   const AxisSet cut = grid.cut_axes();
   AxisSet matched;
@@ -60,7 +60,7 @@ bool can_place_in_cells(const Access& access, const TensorInfo& tensor, Lanes la
   return matched == cut;
 }
 
-Layout place_in_cells(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
+Layout place_in_cells(const Access& access, const TensorType& tensor, Lanes lanes, const Grid& grid,
                       const Machine& machine) {
   Layout layout{tensor.type, tensor.shape, tensor.shape, Shape(tensor.shape.size()), 0, lanes.dim};
   for (size_t dim = 0; dim < tensor.shape.size(); ++dim) {
@@ -85,7 +85,7 @@ Shape read_blocks(const Access& access, const Shape& shape, Lanes lanes, const G
   return blocks;
 }
 
-Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
+Layout spread(const TensorType& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
               const Machine& machine) {
   const auto rank = static_cast<int>(tensor.shape.size());
   std::vector<int> order = {lanes.dim};  // As in memory.
@@ -101,8 +101,10 @@ Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, Bytes 
     problem.variables.push_back({units, chunks_within(block_units.back(), units, machine.tiles)});
   }
   const auto group_bytes = static_cast<double>(lanes.group * size_of(tensor.type));
-  const auto run_bytes =
-      static_cast<double>(machine.exchange.run_cycles * machine.exchange.bytes_per_cycle);
+  // A run takes time at a port, or at least an instruction at each end.
+  const Machine::Exchange& exchange = machine.exchange;
+  const auto run_bytes = static_cast<double>(
+      std::max(exchange.run_cycles * exchange.bytes_per_cycle, 2 * exchange.run_code_bytes));
   problem.bound = [&](std::span<const int64_t> chunks, int64_t left) {
     double points = 1, runs = 1, rest = 1, cells = 1;
     for (size_t k = 0; k < chunks.size(); ++k) {
@@ -135,7 +137,7 @@ Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, Bytes 
   return layout;
 }
 
-Layout default_layout(const TensorInfo& tensor, const Machine& machine) {
+Layout default_layout(const TensorType& tensor, const Machine& machine) {
   auto dim = static_cast<int>(tensor.shape.size()) - 1;
   const int64_t vector = vector_lanes(tensor.type, machine);
   while (dim > 0 && tensor.shape[dim] < vector) --dim;

@@ -1,25 +1,26 @@
 #pragma once
 
-#include "compiler/plan/form.h"
 #include "compiler/plan/grid.h"
+#include "compiler/plan/problem.h"
+#include "vertices/form.h"
 
 namespace quiltsim {
 
 /// Whether each cell reads a block of its own, so that the tensor can be stored cell by cell.
-bool can_place_in_cells(const Access& access, const TensorInfo& tensor, Lanes lanes,
+bool can_place_in_cells(const Access& access, const TensorType& tensor, Lanes lanes,
                         const Grid& grid, const Machine& machine);
-Layout place_in_cells(const Access& access, const TensorInfo& tensor, Lanes lanes, const Grid& grid,
+Layout place_in_cells(const Access& access, const TensorType& tensor, Lanes lanes, const Grid& grid,
                       const Machine& machine);
 
 /// The extent of the blocks that cells read along each dimension; the whole where they overlap.
 Shape read_blocks(const Access& access, const Shape& shape, Lanes lanes, const Grid& grid);
 
 /// Spreads a tensor evenly over the chip, in cells that divide `blocks`.
-Layout spread(const TensorInfo& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
+Layout spread(const TensorType& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
               const Machine& machine);
 
 /// For a tensor that no op has an opinion on.
-Layout default_layout(const TensorInfo& tensor, const Machine& machine);
+Layout default_layout(const TensorType& tensor, const Machine& machine);
 
 /// Whether the cut along the lanes leaves whole words of every output in each cell.
 bool can_write(const Problem& problem, const Form& form, const Grid& grid, const Machine& machine);

@@ -3,8 +3,9 @@
 #include <span>
 
 #include "compiler/plan/costs.h"
-#include "compiler/plan/form.h"
 #include "compiler/plan/grid.h"
+#include "compiler/plan/problem.h"
+#include "vertices/form.h"
 
 namespace quiltsim {
 

@@ -68,7 +68,7 @@ const Placement* Planner::intern(Placement placement) {
   return &placements_.try_emplace(std::move(key), std::move(placement)).first->second;
 }
 
-const Placement* Planner::spread_for(const TensorInfo& tensor, Lanes lanes, const Shape& blocks,
+const Placement* Planner::spread_for(const TensorType& tensor, Lanes lanes, const Shape& blocks,
                                      Bytes least_cell_bytes) {
   const Placement*& known =
       spreads_[joined({static_cast<int64_t>(tensor.type), lanes.dim, lanes.group, least_cell_bytes},
@@ -99,10 +99,9 @@ void Planner::prefetch(std::span<const Request> requests) {
     const Request& request = *job.first;
     const Problem& problem = this->problem(request.problem);
     const std::vector<Lanes> lanes = lanes_of(request);
-    std::vector<Form> forms =
-        request.lane_axis < 0
-            ? forms_of(problem, lanes, machine_)
-            : std::vector{vector_form(problem, lanes, request.lane_axis, machine_)};
+    Offer offer{problem, lanes, machine_};
+    if (request.lane_axis >= 0) offer.lane_axis = request.lane_axis;
+    std::vector<Form> forms = forms_of(offer);
     *job.second = search_candidates(problem, std::move(forms), lanes, objective(request.pressure));
   });
 }
@@ -111,7 +110,7 @@ std::shared_ptr<const Form> Planner::form(const Request& request, int lane_axis)
   auto& form = forms_[{search_key(request), lane_axis}];
   if (!form) {
     form = std::make_shared<const Form>(
-        vector_form(problem(request.problem), lanes_of(request), lane_axis, machine_));
+        forms_of({problem(request.problem), lanes_of(request), machine_, false, lane_axis}).at(0));
   }
   return form;
 }
@@ -119,7 +118,7 @@ std::shared_ptr<const Form> Planner::form(const Request& request, int lane_axis)
 std::vector<Candidate> Planner::pinned(const Request& request) {
   const Problem& problem = this->problem(request.problem);
   const Pin& pin = *request.pin;
-  std::vector<Form> forms = all_forms(problem, lanes_of(request), machine_);
+  std::vector<Form> forms = forms_of({problem, lanes_of(request), machine_, true});
   std::vector<std::string> names;
   for (const Form& form : forms) names.push_back(to_string(form));
   const auto found = std::ranges::find(names, pin.form);
@@ -200,7 +199,7 @@ Plan Planner::complete(const Request& request, Candidate candidate, const Weighi
   plan.weighing.in_place = {};
   for (int k = 0; k < std::ssize(plan.reads); ++k) {
     const Access& access = problem.compute.reads[k];
-    const TensorInfo& tensor = problem.inputs[k];
+    const TensorType& tensor = problem.inputs[k];
     const Lanes lanes = plan.form().reads[k];
     if (!plan.reads[k]) {
       plan.reads[k] =

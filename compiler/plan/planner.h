@@ -60,7 +60,7 @@ class Planner {
   std::vector<Candidate> candidates(const Request& request);
   std::shared_ptr<const Form> form(const Request& request, int lane_axis);
   Plan complete(const Request& request, Candidate candidate, const Weighing& weighing);
-  const Placement* spread_for(const TensorInfo& tensor, Lanes lanes, const Shape& blocks,
+  const Placement* spread_for(const TensorType& tensor, Lanes lanes, const Shape& blocks,
                               Bytes least_cell_bytes);
   std::vector<Candidate> pinned(const Request& request);
 

@@ -4,20 +4,6 @@
 
 namespace quiltsim {
 
-Fn Problem::reduction(size_t output) const {
-  if (expr()) return expr()->nodes[expr()->results[output].node].fn;
-  const auto* scatter = std::get_if<op::Scatter>(&compute.body);
-  return scatter ? scatter->reduction : Fn::ReduceSum;
-}
-
-AxisSet Problem::long_axes() const {
-  AxisSet axes;
-  for (int axis = 0; axis < this->axes(); ++axis) {
-    if (compute.extents[axis] > 1) axes.add(axis);
-  }
-  return axes;
-}
-
 Problem problem_of(const Graph& graph, const Op& op) {
   require(op.inputs.size() <= kMostReads, "{} reads over {} tensors at once", op.origin.name,
           kMostReads);
@@ -60,8 +46,8 @@ Problem absorb_partials(Problem problem, const std::vector<const Placement*>& so
 
 std::string signature(const Problem& problem) {
   std::string text = fmt::format("{} {} {} {}", to_string(problem.compute), problem.rank,
-                                 problem.may_share, problem.rounds);
-  for (const TensorInfo& input : problem.inputs) {
+                                 problem.may_share, problem.wide_sums.has_value());
+  for (const TensorType& input : problem.inputs) {
     text += fmt::format(" {}{}", name_of(input.type), to_string(input.shape));
   }
   for (const DType output : problem.outputs) text += fmt::format(" >{}", name_of(output));

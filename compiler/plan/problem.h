@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/graph/graph.h"
+#include "vertices/problem.h"
 
 namespace quiltsim {
 
@@ -14,27 +15,9 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
-inline constexpr size_t kMostReads = 32;
-
-/// One compute step to be planned, free of tensor ids, so that equal layers share one.
-struct Problem {
-  op::Compute compute;
-  std::vector<TensorInfo> inputs;
-  std::vector<DType> outputs;
-  int rank = 0;            ///< Of the outputs. Later axes run over partial results.
-  bool may_share = false;  ///< Whether reduced axes may be cut, leaving partial results.
-
-  bool rounds = false;  ///< A product that sums in fp32, and itself rounds the sums to fp16.
-
-  DType sum_type() const { return rounds ? DType::F32 : outputs[0]; }
-  int axes() const { return static_cast<int>(compute.extents.size()); }
-  const Expr* expr() const { return std::get_if<Expr>(&compute.body); }
-  bool per_row(size_t output) const { return !expr() || expr()->results[output].per_row; }
-  /// What combines the partial results of an output.
-  Fn reduction(size_t output) const;
-  /// The axes with more than one point.
-  AxisSet long_axes() const;
-};
+inline TensorType type_of(const Graph& graph, TensorId tensor) {
+  return {graph.type(tensor), graph.shape(tensor)};
+}
 
 Problem problem_of(const Graph& graph, const Op& op);
 

@@ -4,7 +4,7 @@
 #include "compiler/plan/exchange_cost.h"
 #include "compiler/plan/placement.h"
 #include "compiler/plan/plan.h"
-#include "compiler/plan/vertex_cost.h"
+#include "compiler/plan/work_cost.h"
 
 namespace quiltsim {
 namespace {
@@ -70,14 +70,11 @@ bool is_tap(const Problem& problem, const Grid& grid, int axis) {
 /// that is long enough keeps the runs of messages whole.
 Turn serial_split(const Problem& problem, const Form& form, const Grid& grid, Bytes operand_bytes,
                   Bytes room, const Machine& machine) {
-  const ContractKernel* kernel = form.contraction();
-  if (!kernel || kernel->method == ContractMethod::Narrow ||
-      kernel->method == ContractMethod::Swept || operand_bytes <= room || room <= 0)
-    return {};
+  if (!form.accumulates || operand_bytes <= room || room <= 0) return {};
   Turn turn;
   int64_t most = 1;
   for (int axis = 0; axis < grid.axes; ++axis) {
-    const int64_t grain = axis == kernel->depth_axis ? full_group(DType::F16, machine) : 1;
+    const int64_t grain = axis == form.kernel.depth_axis ? full_group(DType::F16, machine) : 1;
     const int64_t grains = ceil_div(grid.chunks[axis], grain);
     if (!form.kernel.reduced.has(axis) || grains <= most || is_tap(problem, grid, axis)) continue;
     most = grains;
@@ -117,20 +114,19 @@ class Scales {
     for (int k = 0; k < std::ssize(sources); ++k) add_read(k, sources[k]);
     choose_pairs();
 
-    VertexCost vertex = vertex_cost(problem_, form_, grid_, machine, objective_.model);
+    VertexCost vertex = vertex_cost(form_, {grid_.chunks}, machine, objective_.model);
     const Bytes results = result_bytes_of(problem_, form_, grid_, machine);
     const Bytes partials = problem_.may_share ? results : 0;
-    Bytes operands = buffer_bytes_ + vertex.staging_bytes;
+    Bytes operands = buffer_bytes_ + vertex.scratch_bytes;
     double turns = 1;
-    if (!problem_.rounds)
-      result_.turn = serial_split(problem_, form_, grid_, operands,
-                                  objective_.pressure.temporary_limit - partials, machine);
+    result_.turn = serial_split(problem_, form_, grid_, operands,
+                                objective_.pressure.temporary_limit - partials, machine);
     if (const auto [axis, begin, size] = result_.turn; axis >= 0) {
-      Grid part = grid_;
-      part.chunks[axis] = size;
+      Box part{grid_.chunks};
+      part.extents[axis] = size;
       turns = static_cast<double>(ceil_div(grid_.chunks[axis], size));
       operands = operands * size / grid_.chunks[axis];
-      vertex = vertex_cost(problem_, form_, part, machine, objective_.model);
+      vertex = vertex_cost(form_, part, machine, objective_.model);
     }
     result_.features.add(vertex.features, turns);
     if (move_count_ > 0) result_.features.add(exchange_step_features(machine), turns);
@@ -170,7 +166,7 @@ class Scales {
   void add_read(int k, const Source& source) {
     const Machine& machine = objective_.machine;
     const Access& access = problem_.compute.reads[k];
-    const TensorInfo& tensor = problem_.inputs[k];
+    const TensorType& tensor = problem_.inputs[k];
     if (source.kind == Source::Kind::Unplaced && !form_.needs_padding(k) &&
         can_place_in_cells(access, tensor, least_lanes(k), grid_, machine)) {
       result_.in_place.add(k);
@@ -198,16 +194,16 @@ class Scales {
     // Senders hold as much code as receivers do, over the chip.
     code_bytes_ +=
         move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
-        (1 + move.traffic.receivers / static_cast<double>(grid_.cell_count(grid_.all())));
+            (1 + move.traffic.receivers / static_cast<double>(grid_.cell_count(grid_.all()))) +
+        move.traffic.messages * static_cast<double>(machine.exchange.message_code_bytes);
   }
 
   /// Only the matrix unit needs more than a vector in one place.
   Lanes least_lanes(int read) const {
     const Lanes lanes = form_.reads[read];
-    const bool passes =
-        form_.contraction() && form_.contraction()->method != ContractMethod::Narrow;
-    return passes ? lanes
-                  : Lanes{lanes.dim, vector_lanes(problem_.inputs[read].type, objective_.machine)};
+    return form_.needs_groups
+               ? lanes
+               : Lanes{lanes.dim, vector_lanes(problem_.inputs[read].type, objective_.machine)};
   }
 
   void choose_pairs() {

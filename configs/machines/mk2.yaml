@@ -2,8 +2,9 @@
 #   V   Graphcore's datasheets and announcements
 #   PL  github.com/graphcore/poplibs at 8dcde1ec
 #   TS  github.com/graphcore-research/tessellate-ipu at 3ab241f3 (saved hardware runs)
-#   ST  github.com/osmarks/ipu-stack at ce7c7e94
+#   ST  github.com/osmarks/ipu-stack at ce7c7e94, db0a0c98 and 0783a207
 #   EL  github.com/platformxlab/elk at 8c6e814e
+#   BM  github.com/bytedance/ByteMLPerf at 80b7ce9f
 #   CI  arXiv:1912.03413, known second-hand; measured on Mk1
 name: mk2
 chips: 1                        # assumed: one chip unless asked
@@ -16,6 +17,8 @@ tile:
   executable_bytes: 208 KiB     # published (ST)
   workers: 6                    # published (V)
   vector_bytes: 8               # published (PL)
+  vector_registers: 8           # assumed
+  integer_vectors: false        # published (PL)
   launch_cycles: 125            # derived: a measured product (TS) less its kernel's own cost (PL)
   slots:
     divide: 3                   # published, second-hand
@@ -23,6 +26,32 @@ tile:
     exp_fp16: 2                 # published, second-hand
     root: 5                     # published, second-hand
     tanh: 5                     # published, second-hand
+    divide_fp16: 10             # derived: 5.25 clocks an element (PL), less its loads
+    root_fp16: 13               # derived: 6.75 clocks an element (PL), likewise
+    tanh_fp16: 2                # derived: 1 clock an element (PL)
+    sigmoid_fp16: 3             # derived: 1.5 clocks an element (PL)
+    integer_divide: 271         # derived: 277 clocks an element, less the other 6 of an add (PL)
+    integer_remainder: 286      # derived: 292 clocks, likewise (PL)
+    fp64: 50                    # assumed: tiles have no fp64 instructions
+  library:
+    sin: 4600                   # derived: 2,300 clocks for each of a vector's two fp32s (PL)
+    pow: 604                    # derived: 312 clocks for each, less its slow instructions (PL)
+    cos: 4600                   # assumed equal to sin, as are the next four
+    tan: 4600
+    asin: 4600
+    acos: 4600
+    atan: 4600
+    erf: 12                     # assumed: a short polynomial, as are the rest
+    expm1: 4
+    log1p: 4
+    sinh: 3
+    cosh: 3
+    asinh: 4
+    acosh: 4
+    atanh: 4
+    floormod: 4
+    truncmod: 3
+    random: 8
   matrix:
     fp16: {inputs: 16, outputs: 8, cycles: 4}            # published (PL)
     fp16_partials: {inputs: 16, outputs: 16, cycles: 4}  # published (PL)
@@ -40,8 +69,11 @@ exchange:
   topology: all-to-all          # published (V)
   bytes_per_cycle: 4            # published (ST)
   paired: true                  # published (PL, ST)
-  run_cycles: 2                 # assumed
-  run_code_bytes: 4             # assumed
+  run_cycles: 0                 # published: messages arrive with no gap (ST)
+  instruction_cycles: 1         # published (ST)
+  send_words: 64                # published (ST)
+  run_code_bytes: 4             # published (ST)
+  message_code_bytes: 4         # published: changing source and address takes 8 bytes (ST)
   min_latency_cycles: 59        # assumed equal to Mk1's nearest pair (CI)
   max_latency_cycles: 157       # assumed equal to Mk1's farthest pair, 98 ns at 1.6 GHz (CI)
 
@@ -49,7 +81,7 @@ sync:
   cycles: 118                   # assumed: the constant in EL, which is not a measurement
 
 host:
-  bytes_per_second: 5.5 GB/s    # published (V)
+  bytes_per_second: 5.5 GB/s    # assumed: a vendor's working figure for an IPU-Machine's gateway
   latency_seconds: 8.81 us      # assumed equal to Mk1's (CI)
 
 remote:
@@ -61,6 +93,9 @@ link:
   bytes_per_second: 108.8 Gibit/s  # derived: 128 Gibit/s at 85% efficiency (PL)
   latency_seconds: 0.52 us      # assumed equal to Mk1's direct link (CI)
   hop_seconds: 0.16 us          # assumed equal to Mk1's (CI)
+  count: 2                      # published (PL)
+  count_in_card: 4              # published (PL)
+  chips_per_card: 2             # published (PL)
 
 # No area or energy of a part is published, so every value below is assumed. Together they are
 # scaled to two published totals (V): a die of 823 mm², and the C600 card's 185 W, which they give

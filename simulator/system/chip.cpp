@@ -96,12 +96,13 @@ void Chip::perform(const ExchangeStep& step, RowId row) {
 
 void Chip::perform(const OffChipStep& step, RowId row) {
   barrier(row);
-  std::vector<FlightPtr> awaited;
+  std::vector<Started> awaited;
   const int64_t before = run_.timing.off_chip_transfers;
   for (const OffChipCopy& copy : step.copies) {
     if (copy.background && !tickets_.admits(*copy.background)) continue;
-    FlightPtr flight = network_.start(copy, index_, landed_);
-    copy.background ? tickets_.start(*copy.background, flight) : awaited.push_back(flight);
+    const Started started = {network_.start(copy, index_, landed_),
+                             copy.row.valid() ? copy.row : row};
+    copy.background ? tickets_.start(*copy.background, started) : awaited.push_back(started);
     ++run_.timing.off_chip_transfers;
   }
   if (run_.timing.off_chip_transfers > before) ++run_.timing.off_chip_steps;
@@ -113,18 +114,19 @@ void Chip::perform(const AwaitStep& step, RowId row) {
   await(tickets_.redeem(step), row);
 }
 
-void Chip::await(const std::vector<FlightPtr>& flights, RowId row) {
+void Chip::await(const std::vector<Started>& copies, RowId row) {
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the clock moves while we wait.
   const sc_core::sc_time start = sc_core::sc_time_stamp();
   sc_core::sc_time met = start, end = start;
   Port slowest = Port::Host;
-  for (const FlightPtr& flight : flights) {
+  for (const auto& [flight, its_row] : copies) {
     while (!flight->end) {
       sc_core::wait(landed_);
       if (abandoned_) throw InvalidProgram("a copy never lands");
     }
     met = std::max(met, flight->start);
-    if (*flight->end > end) std::tie(end, slowest) = std::pair(*flight->end, flight->port);
+    if (*flight->end > end)
+      std::tie(end, slowest, row) = std::tuple(*flight->end, flight->port, its_row);
   }
   const Cycles idle = clock_.covering(met - start);
   front_ += idle;

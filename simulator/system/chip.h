@@ -44,6 +44,11 @@ class Chip : public sc_core::sc_module {
     std::vector<Cycles> fronts;  ///< From its start.
     int64_t repeats = 0;
   };
+  /// A copy under way, and the row that takes the time if the chip waits for it.
+  struct Started {
+    FlightPtr flight;
+    RowId row;
+  };
   using StageKey = std::tuple<const Cycles*, size_t, TimeKind>;
 
   void sequence();
@@ -60,7 +65,7 @@ class Chip : public sc_core::sc_module {
   void barrier(RowId row);
   void hold_tiles(Cycles cycles, TimeKind kind, RowId row);
   void move_front(Cycles front, TimeKind kind, RowId row);
-  void await(const std::vector<FlightPtr>& flights, RowId row);
+  void await(const std::vector<Started>& copies, RowId row);
 
   const int64_t index_;
   const Run& run_;
@@ -70,7 +75,7 @@ class Chip : public sc_core::sc_module {
   SyncNetwork sync_;
   std::deque<Tile> tiles_;
   std::map<std::vector<StageKey>, Outcome> outcomes_;
-  Tickets<FlightPtr> tickets_;
+  Tickets<Started> tickets_;
   sc_core::sc_event landed_;
   Cycles front_ = 0;
   Cycles busy_ = 0;

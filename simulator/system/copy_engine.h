@@ -24,6 +24,17 @@ struct Flight {
 };
 using FlightPtr = std::shared_ptr<Flight>;
 
+/// When a transaction's copy was issued. A target that overlaps latencies counts from then, and not
+/// from the end of the transaction before. Other targets may ignore it.
+struct IssueTime : tlm::tlm_extension<IssueTime> {
+  tlm_extension_base* clone() const override { return new IssueTime(*this); }
+  void copy_from(const tlm_extension_base& other) override {
+    time = static_cast<const IssueTime&>(other).time;
+  }
+
+  sc_core::sc_time time;
+};
+
 /// Issues copies in order through one socket. It has its own thread, so that a target that waits
 /// does not stop the chip.
 class CopyEngine : public sc_core::sc_module {
@@ -66,25 +77,32 @@ class CopyEngine : public sc_core::sc_module {
     }
   }
 
+  /// Each transaction begins when the one before has ended, as its annotated delay says.
   sc_core::sc_time transport(const Flight& flight) {
-    sc_core::sc_time end;
+    tlm::tlm_generic_payload payload;
+    auto* const issued = new IssueTime;  // The payload deletes it.
+    payload.set_extension(issued);
+    issued->time = flight.start + flight.detour;
     for (Bytes offset = 0; offset < flight.bytes; offset += kTransactionBytes) {
-      tlm::tlm_generic_payload payload;
+      payload.set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
+      payload.set_dmi_allowed(false);
       payload.set_command(flight.command);
       payload.set_address(flight.address + offset);
       payload.set_data_ptr(scratch_);
       payload.set_data_length(std::min(flight.bytes - offset, kTransactionBytes));
       payload.set_streaming_width(payload.get_data_length());
-      sc_core::sc_time delay = flight.detour;
+      sc_core::sc_time delay =
+          std::max({free_, issued->time, sc_core::sc_time_stamp()}) - sc_core::sc_time_stamp();
       socket->b_transport(payload, delay);
       require(payload.is_response_ok(), "{} was answered {}", name(),
               payload.get_response_string());
-      end = std::max(end, sc_core::sc_time_stamp() + delay);
+      free_ = sc_core::sc_time_stamp() + delay;
     }
-    return end;
+    return free_;
   }
 
   unsigned char* scratch_;
+  sc_core::sc_time free_;
   std::deque<FlightPtr> queue_;
   sc_core::sc_event queued_;
   std::exception_ptr failure_;

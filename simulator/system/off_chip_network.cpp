@@ -17,17 +17,18 @@ OffChipNetwork::OffChipNetwork(const Program& program, const Machine& machine,
     remote_addresses_.push_back(tops[remote.stage]);
     tops[remote.stage] += round_up(remote.bytes(), kWordBytes);
   }
-  connect(Port::Host, "host", Way::Host, 0, program.chip_count());
+  connect(Port::Host, machine.host, "host", Way::Host, 0, program.chip_count());
   for (int64_t chip = 0; chip < program.chip_count(); ++chip) {
     if (!program.remotes.empty())
-      connect(Port::Remote, fmt::format("remote{}", chip), Way::Remote, chip, 1);
+      connect(Port::Remote, machine.remote, fmt::format("remote{}", chip), Way::Remote, chip, 1);
     for (LinkId link(0); program.links.contains(link); ++link.value) {
       const Way way = way_of(link);
       if (program.links[link].sender != chip % std::ssize(program.chips) ||
           engines_.contains({chip, way}))
         continue;
       const char* side = way == Way::Ring ? "ring" : way == Way::Next ? "next" : "previous";
-      connect(Port::Link, fmt::format("link{}_{}", chip, side), way, chip, 1);
+      connect(Port::Link, machine.link.between(chip, program.receiver_of(link, chip)),
+              fmt::format("link{}_{}", chip, side), way, chip, 1);
     }
   }
 }
@@ -37,8 +38,8 @@ OffChipNetwork::Way OffChipNetwork::way_of(LinkId link) const {
   return receiver == sender ? Way::Ring : receiver > sender ? Way::Next : Way::Previous;
 }
 
-void OffChipNetwork::connect(Port port, const std::string& name, Way way, int64_t first_chip,
-                             int64_t chips) {
+void OffChipNetwork::connect(Port port, const Machine::Port& speed, const std::string& name,
+                             Way way, int64_t first_chip, int64_t chips) {
   std::vector<tlm::tlm_initiator_socket<>*> initiators;
   for (int64_t chip = first_chip; chip < first_chip + chips; ++chip) {
     const std::string engine = fmt::format("chip{}_to_{}", chip, name);
@@ -49,8 +50,7 @@ void OffChipNetwork::connect(Port port, const std::string& name, Way way, int64_
     targets_.push_back(std::move(own));
     return;
   }
-  const Machine::Port* speeds[] = {&machine_.host, &machine_.remote, &machine_.link};
-  auto target = std::make_unique<OffChipPort>(name.c_str(), *speeds[static_cast<int>(port)]);
+  auto target = std::make_unique<OffChipPort>(name.c_str(), speed);
   for (auto* initiator : initiators) initiator->bind(target->socket);
   targets_.push_back(std::move(target));
 }

@@ -30,7 +30,8 @@ class OffChipNetwork {
   };
 
   Way way_of(LinkId link) const;
-  void connect(Port port, const std::string& name, Way way, int64_t first_chip, int64_t chips);
+  void connect(Port port, const Machine::Port& speed, const std::string& name, Way way,
+               int64_t first_chip, int64_t chips);
   FlightPtr meet(FlightPtr flight, LinkId link, Direction direction, int64_t chip);
 
   const Program& program_;

@@ -4,7 +4,7 @@
 
 #include <tlm>
 
-#include "simulator/system/clock.h"
+#include "simulator/system/copy_engine.h"
 #include "target/machine.h"
 
 namespace quiltsim {
@@ -23,7 +23,9 @@ class OffChipPort : public sc_core::sc_module {
  private:
   void transport(int /*initiator*/, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) {
     const sc_core::sc_time& now = sc_core::sc_time_stamp();
-    const sc_core::sc_time start = std::max(free_, now + delay + time_of(port_.latency_seconds));
+    const sc_core::sc_time& issued = payload.get_extension<IssueTime>()->time;
+    const sc_core::sc_time start =
+        std::max({free_, now + delay, issued + time_of(port_.latency_seconds)});
     free_ = start + time_of(payload.get_data_length() / port_.bytes_per_second);
     delay = free_ - now;
     payload.set_response_status(tlm::TLM_OK_RESPONSE);

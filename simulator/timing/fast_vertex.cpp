@@ -7,29 +7,21 @@ namespace quiltsim {
 namespace {
 
 int64_t slots_of(const LoopBody& body, const Machine& machine) {
-  const auto& slow = machine.tile.slots;
-  const int64_t arithmetic = body.vector + body.divide * slow.divide + body.exp * slow.exp +
-                             body.exp_fp16 * slow.exp_fp16 + body.root * slow.root +
-                             body.tanh * slow.tanh;
-  int64_t unit = 0;
-  if (body.matrix) unit += machine.matrix_mode(*body.matrix).cycles;
-  if (body.narrow) {
-    const auto& narrow = machine.tile.narrow;
-    unit += body.narrow == MatrixTypes::HalfToHalf ? narrow.fp16_partials_cycles : narrow.cycles;
-  }
-  return std::max(body.loads + body.stores, arithmetic + unit);
+  int64_t arithmetic = body.vector + body.slow_slots;
+  if (body.matrix) arithmetic += machine.matrix_mode(*body.matrix)->cycles;
+  if (body.narrow) arithmetic += machine.tile.narrow.cycles_for(*body.narrow);
+  return std::max(body.loads + body.stores + body.scalar, arithmetic);
 }
 
 Cycles time_once(const Phase& phase, const Machine& machine) {
   const int64_t body = slots_of(phase.body, machine);
   int64_t slowest = 0;
-  for (const Share& share : phase.shares) {
-    if (share.workers == 0) continue;
-    const int64_t control = share.setup + share.rows * share.row_setup;
+  for (const Share& share : deal(phase, machine.tile.workers)) {
+    const int64_t control = phase.setup + share.rows * phase.row_setup;
     slowest = std::max(slowest, checked_sum(control, checked_product(share.trips, body)));
   }
   const Cycles weights = ceil_div(phase.weight_bytes, machine.tile.matrix.weight_bytes_per_cycle);
-  return checked_sum(phase.supervisor_instructions + weights,
+  return checked_sum(instructions_of(phase.entry) + weights,
                      checked_product(machine.tile.workers, slowest));
 }
 

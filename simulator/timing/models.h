@@ -11,11 +11,10 @@ using TileCycles = std::vector<Cycles>;
 
 // The fast models.
 Cycles time_vertex(const Work& work, const Machine& machine);
-TileCycles time_all_to_all(const Program& program, const ExchangeStep& step,
-                           const Machine& machine);
-TileCycles time_mesh(const Program& program, const ExchangeStep& step, const Machine& machine);
+TileCycles time_switch(const Program& program, const ExchangeStep& step, const Machine& machine);
+TileCycles time_network(const Program& program, const ExchangeStep& step, const Machine& machine);
 /// How long a message of each of the transfer's shapes holds a port.
-std::vector<Cycles> port_cycles(const Transfer& transfer, Bytes bytes_per_cycle, Cycles run_cycles);
+std::vector<Cycles> port_cycles(const Transfer& transfer, const Machine& machine);
 
 // The cycle-stepped models. They call none of the above, so that each checks the other.
 class OperandBanks;

@@ -7,6 +7,7 @@
 
 #include "simulator/step_walk.h"
 #include "simulator/timing/stepped_banks.h"
+#include "target/fabric.h"
 #include "vertices/vertices.h"
 
 namespace quiltsim {
@@ -33,7 +34,8 @@ StepTime time_pattern(const ComputePattern& pattern, const Machine& machine, Fid
   StepTime time;
   std::vector<Cycles> cycles;
   for (size_t k = 0; k < uses.size(); ++k) {
-    const Work work = describe_work(pattern.kernel, pattern.vertices[k], machine);
+    const Work work =
+        describe_work(pattern.kernel, pattern.vertices[k], machine, pattern.scratch_bytes);
     const Activity activity = activity_of(work, machine);
     time.activity.add(activity, uses[k]);
     if (fidelity == Fidelity::Fast) {
@@ -61,9 +63,9 @@ StepTime time_exchange(const Program& program, const ExchangeStep& step, const M
   // With the limits on machine keys, this keeps the ports' sums within 64 bits.
   require(time.activity.sent_bytes <= kMaxElements, "an exchange is above the limit of 2^40 bytes");
   if (fidelity == Fidelity::Cycle) require_steppable(time.activity);
-  const auto model = fidelity == Fidelity::Cycle                   ? step_exchange
-                     : machine.exchange.topology == Topology::Mesh ? time_mesh
-                                                                   : time_all_to_all;
+  const auto model = fidelity == Fidelity::Cycle          ? step_exchange
+                     : machine.exchange.topology->network ? time_network
+                                                          : time_switch;
   time.cycles = model(program, step, machine);
   return time;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "vertices/vertices.h"
+
 namespace quiltsim {
 
 OperandBanks::OperandBanks(const Kernel& kernel, const Vertex& vertex,
@@ -9,16 +11,12 @@ OperandBanks::OperandBanks(const Kernel& kernel, const Vertex& vertex,
     : vertex_(vertex),
       operands_(operands),
       bank_bytes_(bank_bytes),
-      copies_(std::holds_alternative<CopyKernel>(kernel.body)),
+      copies_(!kernel.streamed),
       trip_axes_(AxisSet::first(vertex.extents.size())) {
-  const auto* contraction = std::get_if<ContractKernel>(&kernel.body);
-  for (size_t k = 0; k < vertex.reads.size(); ++k) {
-    const bool streams = copies_ || (contraction && contraction->streamed == k);
-    if (streams && !kernel.staged[k]) streamed_.push_back(k);
-  }
-  if (!contraction) return;
-  trip_axes_ = vertex.reads[contraction->streamed].access.axes() -
-               vertex.reads[1 - contraction->streamed].access.axes() - kernel.reduced;
+  streamed_ = reads_beside_stores(kernel);
+  if (!kernel.streamed) return;
+  trip_axes_ = vertex.reads[*kernel.streamed].access.axes() -
+               vertex.reads[1 - *kernel.streamed].access.axes() - kernel.reduced;
 }
 
 bool OperandBanks::applies_to(const LoopBody& body) const {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
-#include "simulator/timing/floorplan.h"
 #include "simulator/timing/models.h"
+#include "target/fabric.h"
 
 namespace quiltsim {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 using LegIndex = int32_t;
 constexpr LegIndex kNoLeg = -1;
 
-/// One message's passage through ports that it needs at the same time: all of them on the
-/// all-to-all exchange, or a single port or link on the mesh.
+/// One message's passage through ports that it needs at the same time: all of them on a
+/// switch, or a single port or link on a network.
 struct Leg {
   struct Claim {
     int32_t tile = -1;    ///< The tile, if any, that waits for the last word,
@@ -28,41 +28,46 @@ struct Leg {
   Bytes moved = 0;
   Bytes addressed = 0;  ///< Bytes of the runs that the ports have been set up for.
   Cycles setup_left = 0;
+  Cycles instructions_left = 0;  ///< They run beside the data.
 };
 
 class SteppedFabric {
  public:
   explicit SteppedFabric(const Machine& machine)
       : machine_(machine),
-        floorplan_(machine),
-        last_claims_(kPortKinds * (floorplan_.width() * floorplan_.height() + 1), {kNoLeg, 0}),
+        switch_(machine),
+        network_(machine.exchange.topology->network ? machine.exchange.topology->network(machine)
+                                                    : nullptr),
+        last_claims_(kPortKinds * (network_ ? network_->link_ends.size() : machine.tiles + 1),
+                     {kNoLeg, 0}),
         finish_(machine.tiles) {}
 
   void queue(const Transfer& transfer, int32_t sender_shift) {
-    const bool mesh = machine_.exchange.topology == Topology::Mesh;
-    const bool paired = transfer.paired && machine_.exchange.paired && !mesh;
-    const std::vector<int32_t> offsets = transfer.replica_offsets();
+    const Machine::Exchange& exchange = machine_.exchange;
+    const bool paired = transfer.paired && can_pair(machine_);
     for (const Message& message : transfer.messages) {
       const MessageShape& shape = transfer.shapes[message.shape];
       const Bytes bytes = shape.total_bytes();
       const Leg blank = {
-          .width = machine_.exchange.bytes_per_cycle * (paired ? 2 : 1),
+          .width = exchange.bytes_per_cycle * (paired ? 2 : 1),
           .bytes = bytes,
-          .run_bytes = std::min(bytes / shape.source_runs(), bytes / shape.destination_runs())};
+          .run_bytes = std::min(bytes / shape.source_runs(), bytes / shape.destination_runs()),
+          .instructions_left =
+              exchange.instruction_cycles *
+              std::max(shape.send_instructions(exchange), shape.destination_runs())};
       const int32_t sender = message.sender + sender_shift;
       const LegIndex first = add_leg(blank, kNoLeg);
       claim(first, kSend, sender, sender, 0);
       if (paired)
         claim(first, kSend, sender ^ 1, (sender ^ 1) < machine_.tiles ? sender ^ 1 : -1, 0);
-      std::map<int64_t, LegIndex> tree = {{sender, first}};
-      for (const int32_t offset : offsets) {
-        const int32_t receiver = message.receiver + offset;
-        if (mesh) {
-          route(blank, tree, sender, receiver);
-        } else {
-          claim(first, kReceive, receiver, receiver,
-                floorplan_.to_switch(sender) + floorplan_.from_switch(receiver));
-        }
+      const std::vector<int32_t> receivers = transfer.receivers_of(message);
+      if (network_) {
+        route(blank, first, sender, receivers);
+        continue;
+      }
+      for (const int32_t receiver : receivers) {
+        claim(first, kReceive, receiver, receiver,
+              switch_.latency_from(sender) + switch_.latency_to(receiver));
       }
     }
   }
@@ -85,7 +90,7 @@ class SteppedFabric {
   }
 
  private:
-  enum PortKind : std::uint8_t { kSend, kReceive, kEast, kWest, kSouth, kNorth, kPortKinds };
+  enum PortKind : std::uint8_t { kSend, kReceive, kLink, kPortKinds };
 
   /// Every leg has one more obstacle, which `run` removes.
   LegIndex add_leg(const Leg& blank, LegIndex upstream) {
@@ -107,24 +112,22 @@ class SteppedFabric {
     legs_[leg].claims.push_back({tile, static_cast<int32_t>(latency)});
   }
 
-  /// Walks to the receiver's column and then to its row. `tree` holds the leg into each router
-  /// that the message already reaches.
-  void route(const Leg& blank, std::map<int64_t, LegIndex>& tree, int64_t at, int32_t receiver) {
-    const int64_t width = floorplan_.width();
-    int64_t hops = 0;
-    for (; at != receiver; ++hops) {
-      const auto [heading, step] = at % width < receiver % width   ? std::pair(kEast, int64_t{1})
-                                   : at % width > receiver % width ? std::pair(kWest, int64_t{-1})
-                                   : at < receiver                 ? std::pair(kSouth, width)
-                                                                   : std::pair(kNorth, -width);
-      if (!tree.contains(at + step)) {
-        const LegIndex leg = add_leg(blank, tree[at]);
-        claim(leg, heading, at, -1, 0);
-        tree[at + step] = leg;
+  void route(const Leg& blank, LegIndex first, int32_t sender,
+             const std::vector<int32_t>& receivers) {
+    MulticastTree tree;
+    network_->multicast(receivers)->route(sender, tree);
+    std::map<int32_t, LegIndex> into = {{sender, first}};  // By router.
+    for (const auto& [from, first_link, links] : tree.stretches) {
+      LegIndex leg = into.at(from);
+      for (int32_t link = first_link; link < first_link + links; ++link) {
+        into[network_->link_ends[link]] = leg = add_leg(blank, leg);
+        claim(leg, kLink, link, -1, 0);
       }
-      at += step;
     }
-    claim(add_leg(blank, tree[at]), kReceive, at, receiver, floorplan_.mesh_latency(hops));
+    for (size_t k = 0; k < receivers.size(); ++k) {
+      claim(add_leg(blank, into.at(receivers[k])), kReceive, receivers[k], receivers[k],
+            tree.latencies[k]);
+    }
   }
 
   void remove_obstacle(LegIndex leg) {
@@ -135,6 +138,7 @@ class SteppedFabric {
 
   /// Spends one clock on setting up a run or on moving words. True once the last word has left.
   bool tick(Leg& leg) const {
+    --leg.instructions_left;
     const Bytes reach = std::min(leg.moved + leg.width, leg.bytes);
     for (; leg.addressed < reach; leg.addressed += leg.run_bytes) {
       leg.setup_left += machine_.exchange.run_cycles;
@@ -144,7 +148,7 @@ class SteppedFabric {
     } else {
       leg.moved = reach;
     }
-    return leg.moved == leg.bytes;
+    return leg.moved == leg.bytes && leg.instructions_left <= 0;
   }
 
   void release(const Leg& leg, Cycles clock) {
@@ -155,7 +159,8 @@ class SteppedFabric {
   }
 
   const Machine& machine_;
-  const Floorplan floorplan_;
+  const Switch switch_;
+  const std::unique_ptr<const Network> network_;  ///< Null if the switch is in use.
   std::vector<Leg> legs_;
   std::vector<std::pair<LegIndex, size_t>> last_claims_;  ///< For each port.
   std::vector<LegIndex> active_;

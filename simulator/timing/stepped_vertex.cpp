@@ -17,28 +17,20 @@ struct Bundle {
   int accesses = 0;  ///< To SRAM, each by a stream of its own.
 };
 
-/// Packs one trip into bundles. Each takes the next load or store, and the next arithmetic
-/// instruction unless a slow one still occupies the pipeline.
+/// Packs one trip into bundles. Each takes the next load, store or scalar instruction, and the
+/// next vector one, unless a slow one still occupies the pipeline.
 std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
-  const Machine::Tile& tile = machine.tile;
   std::vector<Bundle> bundles;
   const auto issue = [&](int64_t count, int64_t slots, int accesses) {
     for (int64_t k = 0; k < count; ++k) bundles.insert(bundles.end(), slots, {accesses});
   };
   issue(body.vector, 1, 0);
-  issue(body.divide, tile.slots.divide, 0);
-  issue(body.exp, tile.slots.exp, 0);
-  issue(body.exp_fp16, tile.slots.exp_fp16, 0);
-  issue(body.root, tile.slots.root, 0);
-  issue(body.tanh, tile.slots.tanh, 0);
-  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix).cycles, kUnitStreams);
-  if (body.narrow) {
-    const bool half_sums = *body.narrow == MatrixTypes::HalfToHalf;
-    issue(1, half_sums ? tile.narrow.fp16_partials_cycles : tile.narrow.cycles, kUnitStreams);
-  }
-  for (int64_t k = 0; k < body.loads + body.stores; ++k) {
+  issue(1, body.slow_slots, 0);
+  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix)->cycles, kUnitStreams);
+  if (body.narrow) issue(1, machine.tile.narrow.cycles_for(*body.narrow), kUnitStreams);
+  for (int64_t k = 0; k < body.loads + body.stores + body.scalar; ++k) {
     if (k == std::ssize(bundles)) bundles.emplace_back();
-    ++bundles[k].accesses;
+    if (k < body.loads + body.stores) ++bundles[k].accesses;
   }
   return bundles;
 }
@@ -47,13 +39,14 @@ std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
 /// after it waits for its results.
 class Worker {
  public:
-  Worker(const Share& share, const std::vector<Bundle>& body, int64_t first_trip)
-      : share_(share),
+  Worker(const Phase& phase, const Share& share, const std::vector<Bundle>& body,
+         int64_t first_trip)
+      : row_setup_(phase.row_setup),
         body_(body),
         trip_(first_trip),
-        rows_left_(std::max<int64_t>(share.rows, 1)),
+        rows_left_(share.rows),
         trips_unassigned_(body.empty() ? 0 : share.trips),
-        control_left_(share.setup) {
+        control_left_(phase.setup) {
     enter_next_row();
   }
 
@@ -84,11 +77,11 @@ class Worker {
     while (done() && rows_left_ > 0) {
       trips_left_ = ceil_div(trips_unassigned_, rows_left_--);
       trips_unassigned_ -= trips_left_;
-      if (share_.rows > 0) control_left_ = share_.row_setup;
+      control_left_ = row_setup_;
     }
   }
 
-  const Share& share_;
+  int64_t row_setup_;
   const std::vector<Bundle>& body_;
   int64_t trip_;
   int64_t rows_left_;
@@ -124,7 +117,7 @@ class SteppedTile {
   }
 
   void run_supervisor(const Phase& phase) {
-    clock_ += phase.supervisor_instructions;
+    clock_ += instructions_of(phase.entry);
     for (Bytes left = phase.weight_bytes; left > 0; ++clock_) {
       left -= machine_.tile.matrix.weight_bytes_per_cycle;
     }
@@ -145,9 +138,9 @@ class SteppedTile {
   void run_workers(const Phase& phase, const std::vector<Bundle>& body, double pass) {
     std::vector<Worker> workers;
     int64_t trips = 0;
-    for (const Share& share : phase.shares) {
+    for (const Share& share : deal(phase, machine_.tile.workers)) {
       for (int64_t k = 0; k < share.workers; ++k, trips += share.trips) {
-        workers.emplace_back(share, body, trips);
+        workers.emplace_back(phase, share, body, trips);
       }
     }
     const bool placed = banks_ && banks_->applies_to(phase.body);

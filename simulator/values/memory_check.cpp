@@ -76,6 +76,12 @@ void MemoryCheck::forget(const Region& region) {
 
 void MemoryCheck::perform(const ComputeStep& step) {
   const ComputePattern& pattern = program_.compute_patterns[step.pattern];
+  // Whatever lay in the scratch memory is lost, even to this step's reads.
+  for (int64_t tile = 0; step.scratch && tile < std::ssize(pattern.vertex_of_tile); ++tile) {
+    if (pattern.vertex_of_tile[tile] < 0 || pattern.scratch_bytes == 0) continue;
+    claim(tile, *step.scratch, pattern.scratch_bytes);
+    forget({tile, tile + 1, *step.scratch, pattern.scratch_bytes});
+  }
   for (size_t operand = 0; operand < step.operands.size(); ++operand) {
     std::vector<std::vector<ByteRun>> footprints;
     for (size_t vertex = 0; vertex < pattern.vertices.size(); ++vertex) {

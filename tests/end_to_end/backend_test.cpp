@@ -114,7 +114,7 @@ TEST_F(Backend, AGathersGradientAddsRepeatedIndicesAcrossTiles) {
   graph = grow_training(graph, {.loss = LossKind::External, .gradients = true}).graph;
   const Program program = checked();
   const auto is_shared_scatter = [](const ComputePattern& pattern) {
-    return std::holds_alternative<ScatterKernel>(pattern.kernel.body) &&
+    return pattern.kernel.family == "scatter" &&
            pattern.vertices[0].extents.back() * pattern.vertices[0].extents[0] < kLookups;
   };
   EXPECT_TRUE(std::ranges::any_of(program.compute_patterns, is_shared_scatter));
@@ -162,7 +162,7 @@ TEST_F(Backend, AnAssignmentWaitsForALaterStageThatReadsItsVariable) {
 
 TEST_F(Backend, AFixedProgramIsNeverSlowerWithMoreBandwidth) {
   classifier(3, 48, 64);
-  for (const std::string topology : {"all-to-all", "mesh"}) {
+  for (const std::string topology : {"all-to-all", "mesh", "torus"}) {
     machine = machine_with({"exchange.topology=" + topology});
     const Program program = compile(graph, machine, {.scale = {.phases = 2}});
     for (const auto& [key, unit] : {std::pair("exchange.bytes_per_cycle", 1.0),

@@ -29,7 +29,7 @@ std::vector<std::string> random_overrides(Dice& dice) {
   vary("tile.narrow.groups", {"1", "3", "8"});
   vary("tile.narrow.window", {"1", "3", "9"});
   vary("exchange.paired", {"false"});
-  vary("exchange.topology", {"mesh"});
+  vary("exchange.topology", {"mesh", "torus"});
   vary("exchange.bytes_per_cycle", {"1", "8", "64"});
   // Small tensors spread over many tiles only if steps are cheap.
   if (dice.one_in(2)) {
@@ -177,7 +177,7 @@ TEST(RandomGraphs, MatchTheReferenceWithAnyPinnedPlan) {
 }
 
 TEST(RandomGraphs, ConvolveRightlyInEveryForm) {
-  std::set<ContractMethod> methods;
+  std::set<std::string> methods;
   for_random_graphs(
       30, OneConvolution, [&](Dice& dice, RandomGraph& random, const Machine& machine) {
         CompileOptions options{.partials = dice.pick<DType>({DType::F16, DType::F32})};
@@ -204,8 +204,7 @@ TEST(RandomGraphs, ConvolveRightlyInEveryForm) {
           }
           tried.insert(form[0]);
           for (const ComputePattern& pattern : program.compute_patterns) {
-            if (const auto* kernel = std::get_if<ContractKernel>(&pattern.kernel.body))
-              methods.insert(kernel->method);
+            if (pattern.kernel.types) methods.insert(pattern.kernel.family);
           }
           expect_consistent(random.graph, program, feeds);
         }

@@ -25,13 +25,12 @@ TEST(Banks, TheMatrixUnitStallsWhereItsInputAndSumsShareABank) {
   const auto operand = [](int row, int lane, int64_t width) {
     return Operand{.access = {.dims = {Index::of(row) * width, Index::of(lane)}}, .group = width};
   };
-  const ContractKernel product{.depth_axis = 2, .row_axes = AxisSet::of(0)};
+  const Kernel product{
+      "matrix", AxisSet::of(2), 1, {false, false}, AxisSet::of(0), {}, ProductTypes{}, 0, 2};
   for (const auto& [sums, wanted] : {std::pair(Address{4096}, 12 * 8), {kBank, 0}}) {
     HandMade made;
     const ComputePatternId pattern = made.program.compute_patterns.add(
-        {{product, AxisSet::of(2), 1, {false, false}},
-         {{{12, 16, 8}, {operand(0, 2, 8), operand(1, 2, 8)}, {operand(0, 1, 16)}}},
-         {0}});
+        {product, {{{12, 16, 8}, {operand(0, 2, 8), operand(1, 2, 8)}, {operand(0, 1, 16)}}}, {0}});
     made.add(ComputeStep{pattern, {0, 1024, sums}});
     EXPECT_EQ(stalls(made), wanted);
   }

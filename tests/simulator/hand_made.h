@@ -8,9 +8,12 @@
 
 namespace quiltsim {
 
-/// Mk2's constants on a few tiles, at 1 GHz so that a cycle is a nanosecond.
+/// Mk2's constants on a few tiles, at 1 GHz so that a cycle is a nanosecond. Runs take time, so
+/// that tests see them, and chips have one link.
 inline Machine small_machine(const std::vector<std::string>& overrides = {}) {
-  return with_overrides(load_machine("mk2", {"tiles=4", "clock_hz=1e9"}), overrides);
+  return with_overrides(load_machine("mk2", {"tiles=4", "clock_hz=1e9", "exchange.run_cycles=2",
+                                             "link.count=1", "link.count_in_card=1"}),
+                        overrides);
 }
 
 /// A vector of fp32 with `chunk` elements on each tile.
@@ -60,7 +63,7 @@ struct HandMade {
 
   /// Tile k copies `sizes[k]` fp32 elements.
   Step& copy(const std::vector<int64_t>& sizes, Address from = 0, Address to = 8192) {
-    ComputePattern pattern = {.kernel = {.body = CopyKernel{}, .staged = {false}}};
+    ComputePattern pattern = {.kernel = {.family = "copy", .staged = {false}}};
     for (const int64_t size : sizes) {
       const Operand operand = {.access = {.dims = {{}, Index::of(0)}}, .group = size};
       pattern.vertex_of_tile.push_back(size == 0 ? -1 : std::ssize(pattern.vertices));

@@ -35,6 +35,55 @@ TEST(OffChip, CopiesOfOnePortQueueAndPortsWorkSideBySide) {
   EXPECT_EQ(timing.activity.remote_bytes, 800);
 }
 
+TEST(OffChip, TheCopyThatLandsLastTakesTheTime) {
+  HandMade made = plain();
+  OffChipCopy from_host = made.host_copy(Direction::Load, spread(200, 50), 1024);
+  from_host.row = made.program.rows.add({.name = "from host"});
+  const RowId step = made.add(OffChipStep{{remote(made, Direction::Load), from_host}}).row;
+  const Timing timing = made.time();
+  EXPECT_EQ(timing.rows[from_host.row].off_chip, 1800);
+  EXPECT_EQ(timing.rows[step].off_chip, 0);
+}
+
+/// Adds a nanosecond for each byte, and keeps no time of its own.
+struct AddingTarget : sc_core::sc_module {
+  explicit AddingTarget(const sc_core::sc_module_name& name) : sc_module(name) {
+    socket.register_b_transport(this, &AddingTarget::transport);
+  }
+  void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) {
+    delay += sc_core::sc_time(payload.get_data_length(), sc_core::SC_NS);
+    payload.set_response_status(tlm::TLM_OK_RESPONSE);
+  }
+  tlm_utils::simple_target_socket<AddingTarget> socket{"socket"};
+};
+
+TEST(OffChip, ATargetThatOnlyAddsToTheDelayIsChargedForEveryByte) {
+  HandMade made(small_machine({"sync.cycles=0", "tile.sram_bytes=4 MiB"}));
+  const Layout four_mebibytes = spread(1 << 20, 1 << 18);
+  made.add(OffChipStep{{made.host_copy(Direction::Load, four_mebibytes, 0),
+                        made.host_copy(Direction::Load, four_mebibytes, 1 << 20)}});
+  const OffChipModels models = {[](const OffChipSite& site) {
+    auto target = std::make_unique<AddingTarget>(site.name.c_str());
+    site.initiators[0]->bind(target->socket);
+    return target;
+  }};
+  EXPECT_EQ(made.time({.models = &models}).cycles, 8 << 20);
+}
+
+TEST(OffChip, ChipsOnOneCardHaveMoreLinks) {
+  for (const auto& [sender, cycles] : {std::pair{0, 1100}, {1, 1200}}) {
+    HandMade made = plain();
+    made.program.machine =
+        with_overrides(made.program.machine, {"link.count=2", "link.count_in_card=4"});
+    if (sender > 0) next_stage(made);
+    const LinkId link = made.program.links.add({"x", sender, sender + 1});
+    made.add(OffChipStep{{{link, Direction::Store, spread(100, 25)}}});
+    next_stage(made);
+    made.add(OffChipStep{{{link, Direction::Load, spread(100, 25)}}});
+    EXPECT_EQ(made.time().cycles, cycles);
+  }
+}
+
 TEST(OffChip, ReplicasShareTheHostButNotRemoteMemory) {
   HandMade made = plain();
   made.program.replicas = 3;

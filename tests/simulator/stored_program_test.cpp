@@ -16,10 +16,11 @@ HandMade sample() {
   const Operand operand = {.access = {.dims = {{}, Index::of(0)}}, .group = 8};
   const Expr negate = {{{Fn::Load, DType::F32, {0, -1, -1}}, {Fn::Neg, DType::F32, {0, -1, -1}}},
                        {{1}}};
-  made.add(
-      ComputeStep{made.program.compute_patterns.add(
-                      {{MapKernel{negate}, {}, 0, {false}}, {{{2}, {operand}, {operand}}}, {0}}),
-                  {256, 256}});
+  made.add(ComputeStep{
+      made.program.compute_patterns.add({{.family = "vector", .staged = {false}, .expr = negate},
+                                         {{{2}, {operand}, {operand}}},
+                                         {0}}),
+      {256, 256}});
   made.repeat(2);
   return made;
 }
@@ -46,8 +47,8 @@ TEST(ProgramFile, AProgramReadsBackAsItWasWritten) {
   EXPECT_EQ(loaded.time().cycles, made.time().cycles);
   EXPECT_EQ(loaded.run(kEight).stored, made.run(kEight).stored);
   EXPECT_EQ(loaded.run(kEight).variables, made.run(kEight).variables);
-  EXPECT_EQ(loaded.program.compute_patterns.back().kernel,
-            made.program.compute_patterns.back().kernel);
+  EXPECT_EQ(loaded.program.compute_patterns.back().kernel.expr,
+            made.program.compute_patterns.back().kernel.expr);
   EXPECT_EQ(loaded.program.fixed_inputs[0].value, made.program.fixed_inputs[0].value);
 }
 
@@ -62,24 +63,19 @@ TEST(ProgramFile, AbsentWeightsLeaveAProgramForTimingOnly) {
   EXPECT_THAT([&] { made.run(kEight); }, RefusesWith("without weights: no w.bin"));
 }
 
-TEST(ProgramFile, ADamagedFileIsRefusedOrRuns) {
+TEST(ProgramFile, AnyChangedBitIsRefused) {
   const Scratch scratch;
   write_program(sample().program, scratch.path("program"));
   const std::string intact = scratch.read("program");
+  constexpr size_t kTrailerBits = 32 * 8;
   std::mt19937 random(4);
-  int refused = 0;
-  for (size_t at = 0; at < intact.size(); ++at) {
+  for (size_t k = 0; k < intact.size() + kTrailerBits; ++k) {
+    const size_t bit =
+        k < intact.size() ? 8 * k + random() % 8 : 8 * intact.size() - 1 - (k - intact.size());
     std::string text = intact;
-    text[at] = static_cast<char>(at % 2 == 0 ? random() : text[at] ^ (1 << random() % 8));
-    try {
-      HandMade made;
-      made.program = read_program(scratch.write("damaged", text));
-      made.run(kEight);
-    } catch (const InputError&) {
-      ++refused;
-    }
+    text[bit / 8] = static_cast<char>(text[bit / 8] ^ (1 << bit % 8));
+    EXPECT_THROW(read_program(scratch.write("damaged", text)), InputError) << bit;
   }
-  EXPECT_GT(refused, intact.size() / 2);
   for (size_t size = 0; size < intact.size(); size += 7) {
     EXPECT_THROW(read_program(scratch.write("short", intact.substr(0, size))), InputError);
   }

@@ -2,6 +2,7 @@
 
 #include "simulator/hand_made.h"
 #include "simulator/timing/models.h"
+#include "target/fabric.h"
 
 namespace quiltsim {
 namespace {
@@ -29,11 +30,15 @@ Transfer sending(std::vector<Message> messages) {
   return {.shapes = {{.bytes = 40}}, .messages = std::move(messages)};
 }
 
+constexpr ProductTypes kHalves = {DType::F16, DType::F16};
+
 TEST(VertexTime, AProductOnOneTileMatchesTheMeasuredLine) {
-  const Work work = {.phases = {{.supervisor_instructions = 71,
+  const Work work = {.phases = {{.entry = Entry::PlainCall},
+                                {.entry = Entry::PlainPass,
                                  .weight_bytes = 512,
-                                 .body = {.matrix = MatrixTypes::HalfToHalf},
-                                 .shares = {{.workers = 6, .setup = 17, .trips = 8}}}}};
+                                 .body = {.matrix = kHalves},
+                                 .setup = kPassSetup,
+                                 .trips = 48}}};
   EXPECT_EQ(time_vertex(work, load_machine("bow")), 4 * 48 + 330);
   EXPECT_EQ(step_vertex(work, load_machine("bow")), 4 * 48 + 330);
 }
@@ -42,10 +47,15 @@ TEST(VertexTime, TheSlowestWorkerAndTheBusierPipelineDecide) {
   Work work = {.launches = 2,
                .phases = {{.repeats = 3,
                            .body = {.loads = 2, .stores = 1, .vector = 2},
-                           .shares = {{5, 1, 0, 0, 9}, {1, 1, 2, 4, 10}}}}};
+                           .setup = 1,
+                           .rows = 7,
+                           .row_setup = 4,
+                           .trips = 55}}};
   EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 3));
-  work.phases[0].body.tanh = 1;
+  work.phases[0].body.slow_slots = 5;
   EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 7));
+  work.phases[0].body.scalar = 6;
+  EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 9));
 }
 
 TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
@@ -53,11 +63,13 @@ TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
   const auto upto = [&](int64_t most) -> int64_t { return random() % (most + 1); };
   const Machine machine = small_machine();
   for (int trial = 0; trial < 300; ++trial) {
-    Phase phase = {upto(3), upto(20), upto(100), {upto(3), upto(2), upto(4), upto(1), upto(1)}};
-    if (upto(2) == 0) phase.body = {.matrix = static_cast<MatrixTypes>(upto(2))};
-    if (upto(4) == 0) phase.body = {.narrow = static_cast<MatrixTypes>(upto(1))};
-    for (int k = 0; k < 2; ++k)
-      phase.shares.push_back({upto(3), upto(5), upto(4), upto(3), upto(9)});
+    Phase phase = {upto(3),          static_cast<Entry>(upto(7)),
+                   upto(100),        {upto(3), upto(2), upto(4), upto(1), upto(1), upto(5)},
+                   upto(5),          upto(20),
+                   upto(3),          upto(50),
+                   upto(1) * upto(9)};
+    if (upto(2) == 0) phase.body = {.matrix = kMatrixModes[upto(2)].types};
+    if (upto(4) == 0) phase.body = {.narrow = kMatrixModes[upto(1)].types};
     const Work work = {upto(2), {phase}};
     ASSERT_EQ(step_vertex(work, machine), time_vertex(work, machine)) << trial;
   }
@@ -66,12 +78,11 @@ TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
 TEST(VertexTime, SteppingShowsPipelineAndBankStalls) {
   const Work work = {
       .launches = 0,
-      .phases = {{.body = {.matrix = MatrixTypes::HalfToHalf},
-                  .shares = {{.workers = 1, .rows = 2, .row_setup = 1, .trips = 2}}}}};
+      .phases = {{.body = {.matrix = kHalves}, .rows = 2, .row_setup = 1, .trips = 2}}};
   const Machine lone = small_machine({"tile.workers=1"});
   EXPECT_EQ(time_vertex(work, lone), 10);
   EXPECT_EQ(step_vertex(work, lone), 10 + 5);
-  EXPECT_EQ(step_vertex(work, small_machine({"tile.bank_bytes=1 MiB"})), 60 + 8 * 2);
+  EXPECT_EQ(step_vertex(work, small_machine({"tile.bank_bytes=1 MiB"})), 6 * (1 + 4) + 8 * 2);
 }
 
 TEST(Exchange, PortsServeOneMessageAtATimeInEachDirection) {
@@ -99,6 +110,25 @@ TEST(Exchange, RunsAreChargedAtTheEndThatHasMore) {
               ElementsAre(20, 20, 0, 0));
 }
 
+TEST(Exchange, AnMk2PortTakesTheLargerOfItsWordsAndItsInstructions) {
+  const std::string mk2 = "exchange.run_cycles=0";
+  EXPECT_THAT(exchange_times(sending({{1, 0}, {2, 0}}), {mk2}), ElementsAre(20, 10, 20, 0));
+  const Transfer scattered = {.shapes = {{{{6, 4, 16}}, 4}}, .messages = {{0, 1}}};
+  EXPECT_THAT(exchange_times(scattered, {mk2}), ElementsAre(6, 6, 0, 0));
+  EXPECT_THAT(exchange_times(scattered, {mk2, "exchange.bytes_per_cycle=24"}),
+              ElementsAre(6, 6, 0, 0));
+}
+
+TEST(Torus, MessagesTakeTheShorterWayRound) {
+  // On a mesh these two would share a link, and the first would go three hops.
+  const std::vector<std::string> torus = {"tiles=16", "exchange.topology=torus",
+                                          "exchange.max_latency_cycles=30"};
+  const TileCycles cycles = exchange_times(sending({{0, 3}, {1, 2}, {5, 15}}), torus);
+  EXPECT_EQ(cycles[3], 12);
+  EXPECT_EQ(cycles[2], 12);
+  EXPECT_EQ(cycles[15], 12 + 30);
+}
+
 TEST(Exchange, LatencyGrowsWithPositionAndHoldsNoPort) {
   const std::vector<std::string> wires = {"exchange.min_latency_cycles=100",
                                           "exchange.max_latency_cycles=160"};
@@ -115,7 +145,7 @@ TEST(Mesh, MessagesQueueForASharedLink) {
               ElementsAre(42, 0, 0, 0, 0, 0, 0, 0, 42));
 }
 
-TEST(Exchange, SteppingWordByWordAgreesOnBothTopologies) {
+TEST(Exchange, SteppingWordByWordAgreesOnEveryTopology) {
   std::mt19937 random(2);
   const auto below = [&](int32_t limit) -> int32_t { return random() % limit; };
   Machine machine = small_machine();
@@ -123,6 +153,8 @@ TEST(Exchange, SteppingWordByWordAgreesOnBothTopologies) {
     machine.tiles = 12 + below(9);
     machine.exchange.bytes_per_cycle = 1 + below(9);
     machine.exchange.run_cycles = below(3);
+    machine.exchange.instruction_cycles = below(4);
+    machine.exchange.send_words = 1 + below(3);
     Program program;
     ExchangeStep step;
     for (int move = 0; move < 3; ++move) {
@@ -136,10 +168,12 @@ TEST(Exchange, SteppingWordByWordAgreesOnBothTopologies) {
       }
       step.moves.push_back({program.transfers.add(transfer), below(2)});
     }
-    machine.exchange.topology = Topology::AllToAll;
-    ASSERT_EQ(time_all_to_all(program, step, machine), step_exchange(program, step, machine));
-    machine.exchange.topology = Topology::Mesh;
-    ASSERT_EQ(time_mesh(program, step, machine), step_exchange(program, step, machine));
+    for (const Topology* topology : topologies()) {
+      machine.exchange.topology = topology;
+      ASSERT_EQ((topology->network ? time_network : time_switch)(program, step, machine),
+                step_exchange(program, step, machine))
+          << topology->name;
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "support/scratch.h"
 #include "target/atomic_file.h"
+#include "target/fabric.h"
 
 namespace quiltsim {
 namespace {
@@ -18,25 +19,35 @@ auto setting(const std::string& text) {
   return [text] { load_machine("mk2", {text}); };
 }
 
-double peak_tflops(const std::string& name, MatrixTypes types) {
+double peak_tflops(const std::string& name, DType type) {
   const Machine machine = load_machine(name);
-  const MatrixMode& mode = machine.matrix_mode(types);
+  const MatrixMode& mode = *machine.matrix_mode({type, type});
   return machine.clock_hz * machine.tiles * 2 * mode.inputs * mode.outputs / mode.cycles / 1e12;
 }
 
 TEST(MachineFile, BundledMachinesReachTheirPublishedPeaks) {
-  EXPECT_NEAR(peak_tflops("mk1", MatrixTypes::HalfToHalf), 124.5, 0.1);
-  EXPECT_NEAR(peak_tflops("mk1", MatrixTypes::FloatToFloat), 31.1, 0.1);
-  EXPECT_NEAR(peak_tflops("mk2", MatrixTypes::HalfToHalf), 250, 1);
-  EXPECT_NEAR(peak_tflops("mk2", MatrixTypes::FloatToFloat), 62.5, 0.2);
-  EXPECT_NEAR(peak_tflops("bow", MatrixTypes::HalfToHalf), 350, 2);
-  EXPECT_NEAR(peak_tflops("c600", MatrixTypes::HalfToHalf), 280, 3);
+  EXPECT_NEAR(peak_tflops("mk1", DType::F16), 124.5, 0.1);
+  EXPECT_NEAR(peak_tflops("mk1", DType::F32), 31.1, 0.1);
+  EXPECT_NEAR(peak_tflops("mk2", DType::F16), 250, 1);
+  EXPECT_NEAR(peak_tflops("mk2", DType::F32), 62.5, 0.2);
+  EXPECT_NEAR(peak_tflops("bow", DType::F16), 350, 2);
+  EXPECT_NEAR(peak_tflops("c600", DType::F16), 280, 3);
+}
+
+TEST(MachineFile, AFileOfTheFirstReleaseKeepsItsOwnConstants) {
+  const Machine machine = load_machine(QUILTSIM_SOURCE_DIR "/tests/released/machine.yaml");
+  EXPECT_EQ(machine.exchange.run_cycles, 2);
+  EXPECT_EQ(machine.exchange.instruction_cycles, 0);
+  EXPECT_TRUE(machine.tile.integer_vectors);
+  EXPECT_EQ(machine.tile.slots.tanh_fp16, machine.tile.slots.tanh);
+  EXPECT_EQ(machine.tile.library[static_cast<int>(Fn::Sin)], 20);
+  EXPECT_EQ(machine.link.between(0, 1).bytes_per_second, machine.link.bytes_per_second);
 }
 
 TEST(MachineFile, WhatIsWrittenReadsBack) {
   const std::string text = to_yaml(load_machine("mk1", {"exchange.topology=Mesh", "name=a: #b"}));
   EXPECT_EQ(to_yaml(from_text(text)), text);
-  EXPECT_EQ(from_text(text).exchange.topology, Topology::Mesh);
+  EXPECT_EQ(from_text(text).exchange.topology->name, "mesh");
 }
 
 TEST(MachineFile, UnitsByteOrderMarksAndCrlfReadAsMeant) {
@@ -50,7 +61,7 @@ TEST(MachineFile, UnitsByteOrderMarksAndCrlfReadAsMeant) {
   EXPECT_EQ(machine.tile.sram_bytes, 638976);
   EXPECT_EQ(machine.host.latency_seconds, 2e-6);
   EXPECT_EQ(machine.link.bytes_per_second, 1e9);
-  EXPECT_EQ(machine.tile.matrix.fp32.outputs, 8);
+  EXPECT_EQ(machine.matrix_mode({})->outputs, 8);
 }
 
 TEST(MachineFile, ABaseIsRelativeToItsFile) {

@@ -179,10 +179,10 @@ TEST(Benchmarks, ExchangesTakeTheirClosedForms) {
     return benchmark(name, size, machine).cycles(machine);
   };
   EXPECT_EQ(cycles("sync", 1), 118);
-  EXPECT_EQ(cycles("wire", 7), 59 + 3);
-  EXPECT_EQ(cycles("transfer", 100), 118 + 59 + 102);
-  for (const char* name : {"broadcast", "loaded"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 3);
-  for (const char* name : {"gather", "all-to-all"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 7 * 3);
+  EXPECT_EQ(cycles("wire", 7), 59 + 1);
+  EXPECT_EQ(cycles("transfer", 100), 118 + 59 + 100);
+  for (const char* name : {"broadcast", "loaded"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 1);
+  for (const char* name : {"gather", "all-to-all"}) EXPECT_EQ(cycles(name, 8), 118 + 59 + 7);
   EXPECT_NEAR(cycles("link", 6) - cycles("link", 1), 5 * 0.16e-6 * 1.33e9, 1);
   EXPECT_THROW(cycles("gather", 9), InputError);
 }

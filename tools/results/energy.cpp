@@ -2,31 +2,34 @@
 
 #include <cmath>
 
+#include "target/fabric.h"
+
 namespace quiltsim {
 namespace {
 
 constexpr double kPico = 1e-12;
-/// A multiplier's area grows with the square of its width.
-constexpr double kFp32ProductSize = 4;
+
+/// A multiplier's area grows with the square of its width. An fp16 one is the unit.
+double multiplier_size(DType type) { return std::pow(traits(type).bits / 16.0, 2); }
 
 /// Every mode counts as hardware of its own, so that widening any of them has a price.
 double products_per_cycle(const Machine::Tile& tile) {
-  const auto& [fp16, fp16_partials, fp32, weight_rate] = tile.matrix;
   const auto& narrow = tile.narrow;
-  const MatrixMode fastest_narrow = {narrow.window, narrow.groups,
-                                     std::min(narrow.cycles, narrow.fp16_partials_cycles)};
-  return fp16.products_per_cycle() + fp16_partials.products_per_cycle() +
-         kFp32ProductSize * fp32.products_per_cycle() + fastest_narrow.products_per_cycle();
+  double products = static_cast<double>(narrow.window * narrow.groups) /
+                    static_cast<double>(std::min(narrow.cycles, narrow.fp16_partials_cycles));
+  for (const MatrixMode& mode : tile.matrix.modes) {
+    products += multiplier_size(mode.types.operands) * mode.products_per_cycle();
+  }
+  return products;
 }
-
-bool is_mesh(const Machine& machine) { return machine.exchange.topology == Topology::Mesh; }
 
 /// One tile, with its share of the fabric.
 Breakdown tile_area(const Machine& machine) {
   const Machine::Area& area = machine.area;
   const Machine::Tile& tile = machine.tile;
-  const double fabric =
-      is_mesh(machine) ? area.router_mm2_per_byte : area.crosspoint_mm2_per_byte * machine.tiles;
+  const double fabric = machine.exchange.topology->network
+                            ? area.router_mm2_per_byte
+                            : area.crosspoint_mm2_per_byte * machine.tiles;
   return {{{"sram", area.sram_mm2_per_mib * tile.sram_bytes / 0x1p20},
            {"cores", area.tile_mm2 + area.worker_mm2 * tile.workers +
                          area.vector_mm2_per_byte * tile.vector_bytes},
@@ -52,11 +55,14 @@ double sram_bytes(const Machine& machine, const Activity& did) {
 
 double exchange_picojoules(const Machine& machine, const Activity& did) {
   const Machine::Energy& energy = machine.energy;
-  const double mean_hops = 2 * std::sqrt(machine.tiles) / 3;
-  const double byte_hops = mean_hops * did.sent_bytes + (did.received_bytes - did.sent_bytes);
-  const double hop = energy.wire_pj_per_byte_mm * std::sqrt(tile_area(machine).total()) +
-                     (is_mesh(machine) ? energy.router_pj_per_byte : 0);
-  return hop * byte_hops + energy.sync_pj * did.syncs * machine.tiles;
+  const Topology& topology = *machine.exchange.topology;
+  // A byte goes the mean distance to its first receiver, and one more link to each of the others.
+  const double across = std::sqrt(machine.tiles) * static_cast<double>(did.sent_bytes);
+  const auto further = static_cast<double>(did.received_bytes - did.sent_bytes);
+  const double wire = topology.mean_wire * across + topology.link_length * further;
+  const double routers = topology.network ? topology.mean_hops * across + further : 0;
+  return energy.wire_pj_per_byte_mm * std::sqrt(tile_area(machine).total()) * wire +
+         energy.router_pj_per_byte * routers + energy.sync_pj * did.syncs * machine.tiles;
 }
 
 }  // namespace

@@ -105,11 +105,9 @@ class Listing {
   }
 
   void add_step(const ComputeStep& step, const std::string& row) {
-    constexpr std::string_view kKernels[] = {"map", "contract", "gather", "scatter", "copy"};
-    static_assert(std::size(kKernels) == std::variant_size_v<decltype(Kernel::body)>);
     const ComputePattern& pattern = program_.compute_patterns[step.pattern];
     add("  compute {}: {} of {} on {} tiles; pattern {}; operands at {}", row,
-        kKernels[pattern.kernel.body.index()],
+        printable(pattern.kernel.family),
         pattern.vertices.empty() ? "nothing" : to_string(pattern.vertices[0].extents),
         std::ranges::count_if(pattern.vertex_of_tile, [](int32_t vertex) { return vertex >= 0; }),
         step.pattern.value, fmt::join(step.operands, ", "));

@@ -15,9 +15,9 @@ Table<RowId, double> ideal_cycles(const Results& results) {
     const auto* compute = std::get_if<ComputeStep>(&step.action);
     if (compute == nullptr) return;
     const Kernel& kernel = program.compute_patterns[compute->pattern].kernel;
-    if (const auto* contraction = std::get_if<ContractKernel>(&kernel.body)) {
-      ideal[step.row] = program.machine.matrix_mode(contraction->types).products_per_cycle() /
-                        results.machine.matrix_mode(contraction->types).products_per_cycle();
+    if (kernel.types && program.machine.matrix_mode(*kernel.types)) {
+      ideal[step.row] = program.machine.matrix_mode(*kernel.types)->products_per_cycle() /
+                        results.machine.matrix_mode(*kernel.types)->products_per_cycle();
     }
   });
   const double tile_ratio = static_cast<double>(program.machine.tiles) / results.machine.tiles;

@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "compiler/graph/builder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/plan.h"
+#include "compiler/plan/work_cost.h"
 #include "target/machine_file.h"
 
 namespace quiltsim {
@@ -70,7 +72,7 @@ TEST(Search, UsefulChunksAreTheSmallestForEachCount) {
   EXPECT_EQ(useful_chunks(10, 1, 4), (Shape{3, 4, 5, 10}));
 }
 
-/// A product, a padded convolution, a reduction or an element-wise op, as the planner sees it.
+/// An op of any family, as the planner sees it.
 Problem random_problem(std::mt19937& random, int64_t tiles) {
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
   const DType type = up_to(2) == 1 ? DType::F16 : DType::F32;
@@ -78,7 +80,16 @@ Problem random_problem(std::mt19937& random, int64_t tiles) {
   Graph graph;
   Builder builder(graph);
   const TensorId x = builder.input("x", type, {rows, depth});
-  const int64_t kind = up_to(4);
+  const int64_t kind = up_to(7);
+  if (kind == 5)
+    builder.output("y", builder.gather(x, builder.input("i", DType::I32, {columns}), 0));
+  if (kind == 6) builder.output("y", builder.concat({x, builder.input("z", type, {rows, 32})}, 1));
+  if (kind == 7) {
+    const Access image{{Index::of(0) * up_to(2) + Index::of(2), Index::of(1)}};
+    const op::Compute depthwise{
+        {rows, depth, 3}, AxisSet::of(2), {image, {{Index::of(1), Index::of(2)}}}, op::Product{}};
+    builder.output("y", builder.compute(depthwise, {x, builder.input("w", type, {depth, 3})})[0]);
+  }
   if (kind == 1) builder.output("y", builder.matmul(x, builder.input("w", type, {depth, columns})));
   if (kind == 2) builder.output("y", builder.reduce(Fn::ReduceMax, x, AxisSet::of(1)));
   if (kind == 3) builder.output("y", builder.map(Fn::Add, {x, builder.input("b", type, {depth})}));
@@ -121,6 +132,40 @@ double best_of(const Problem& problem, const Form& form,
   return exhaustive(cuts)[0];
 }
 
+double price(const WorkFloor& floor, const Box& box, const Machine& machine) {
+  auto cycles = static_cast<double>(floor.launches * machine.tile.launch_cycles);
+  for (const auto& [phase, share, axes, in_grains] : floor.terms) {
+    Features features;
+    add_features(features, phase, machine);
+    Box blocks;
+    for (int axis = 0; axis < kMaxRank; ++axis)
+      blocks.extents[axis] = ceil_div(box.extents[axis], in_grains ? floor.grains[axis] : 1);
+    cycles += share * CostModel().cycles(features) * static_cast<double>(blocks.points(axes));
+  }
+  return cycles;
+}
+
+TEST(Work, NoBoxOfAnyFormCostsLessThanItsFloor) {
+  std::set<std::string> families;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    const Machine machine = load_machine("mk2", {fmt::format("tile.workers={}", 1 + random() % 8)});
+    const Problem problem = random_problem(random, machine.tiles);
+    std::vector<Lanes> lanes(problem.inputs.size());
+    if (seed % 2 == 0) lanes[0] = {static_cast<int>(random() % 2), 4};
+    for (const Form& form : forms_of({problem, lanes, machine, true})) {
+      families.insert(form.kernel.family);
+      Box box;
+      for (int axis = 0; axis < problem.axes(); ++axis)
+        box.extents[axis] = 1 + static_cast<int64_t>(random() % problem.compute.extents[axis]);
+      EXPECT_LE(price(form.loops[0].work->floor(), box, machine) * (1 - 1e-12),
+                CostModel().cycles(vertex_cost(form, box, machine, {}).features))
+          << seed << ": " << to_string(form);
+    }
+  }
+  EXPECT_GE(families.size(), 7);
+}
+
 TEST(Search, TheBoundOfARealProblemNeverPrunesItsBestCut) {
   const CostModel model;
   for (unsigned seed = 0; seed < 120; ++seed) {
@@ -137,7 +182,7 @@ TEST(Search, TheBoundOfARealProblemNeverPrunesItsBestCut) {
     const auto cost = [&](const Candidate& candidate) {
       return weigh(problem, candidate, sources, objective).total();
     };
-    const std::vector<Form> forms = forms_of(problem, lanes, machine);
+    const std::vector<Form> forms = forms_of({problem, lanes, machine});
     double found = std::numeric_limits<double>::infinity();
     for (const Candidate& candidate : search_candidates(problem, forms, lanes, objective))
       found = std::min(found, cost(candidate));

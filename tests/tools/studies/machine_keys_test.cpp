@@ -17,7 +17,21 @@ constexpr auto kEveryUnit = R"(
     d = Sqrt(c)
     e = Tanh(d)
     f = Div(e, b)
-    y = Mul(f, scale)
+    g = Sigmoid(f)
+    y = Mul(g, scale)
+  })";
+
+constexpr auto kEveryFunction = R"(
+  (float[524288] x, int32[4096] n, double[64] wide) => (float y, int32 m, double z) {
+    a = Sin(x) b = Cos(a) c = Tan(b) d = Asin(c) e = Acos(d) f = Atan(e) g = Sinh(f) h = Cosh(g)
+    i = Asinh(h) j = Acosh(i) k = Atanh(j) l = Erf(k) o = Elu(l) p = Softplus(o) q = Pow(p, x)
+    r = Mod<fmod = 1>(q, x) noise = RandomUniformLike(x) y = Add(r, noise)
+    s = Div(n, n) m = Mod(s, n) z = Add(wide, wide)
+  })";
+constexpr auto kManyRegisters = R"(
+  (float[4096] x) => (float y) {
+    a = Abs(x) b = Neg(x) c = Floor(x) d = Ceil(x) e = Round(x)
+    f = Sum(a, b, c, d, e) y = Sum(f, a, b, c, d, e)
   })";
 
 /// Ways to run a model. Between them they use every part of the machine.
@@ -40,6 +54,11 @@ const std::map<std::string, std::string> kOtherValues = {
     {"exchange.paired", "false"},
     {"tile.sram_bytes", "4 KiB"},
     {"remote.capacity_bytes", "32"},
+    {"tile.integer_vectors", "true"},
+    {"tile.vector_registers", "3"},
+    {"exchange.run_cycles", "2"},
+    {"exchange.instruction_cycles", "40"},
+    {"exchange.send_words", "1"},
     {"tile.bank_bytes", "1 MiB"},
     {"tile.executable_bytes", "1 KiB"},
 };
@@ -48,9 +67,10 @@ class MachineKeys : public CommandLineTest {
  protected:
   /// What a run gives. Area and energy count only for their own keys, so that a key cannot pass
   /// just by having a price.
-  std::string result(const std::string& key, const Arguments& scenario, const std::string& change) {
+  std::string result(const std::string& key, const Arguments& scenario, const std::string& model,
+                     const std::string& change) {
     const bool trains = std::ranges::count(scenario, "--loss=external") > 0;
-    Arguments words = {trains ? "train" : "run", model_,         "--json", path("json"),
+    Arguments words = {trains ? "train" : "run", model,          "--json", path("json"),
                        "--set=tiles=16",         "--set=chips=2"};
     words.insert(words.end(), scenario.begin(), scenario.end());
     if (!change.empty()) words.push_back("--set=" + change);
@@ -64,6 +84,8 @@ class MachineKeys : public CommandLineTest {
   }
 
   const std::string model_ = scratch_.write("model.onnx", model_bytes(kEveryUnit));
+  const std::string functions_ = scratch_.write("functions.onnx", model_bytes(kEveryFunction));
+  const std::string registers_ = scratch_.write("registers.onnx", model_bytes(kManyRegisters));
 };
 
 TEST_F(MachineKeys, EachChangesSomeResult) {
@@ -72,10 +94,12 @@ TEST_F(MachineKeys, EachChangesSomeResult) {
     const std::string value = kOtherValues.contains(key)
                                   ? kOtherValues.at(key)
                                   : fmt::format("{}", 2 * std::stod(value_text(setting)));
-    const auto changes = [&](const Arguments& scenario) {
-      return result(key, scenario, "") != result(key, scenario, key + '=' + value);
+    const auto changes = [&](const std::string& model, const Arguments& scenario) {
+      return result(key, scenario, model, "") != result(key, scenario, model, key + '=' + value);
     };
-    EXPECT_TRUE(std::ranges::any_of(kScenarios, changes)) << key << " changes nothing";
+    EXPECT_TRUE(changes(functions_, {}) || changes(registers_, {}) ||
+                std::ranges::any_of(kScenarios, std::bind_front(changes, model_)))
+        << key << " changes nothing";
   }
 }
 

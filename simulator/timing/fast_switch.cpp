@@ -1,31 +1,30 @@
 #include <algorithm>
 #include <utility>
 
-#include "simulator/timing/floorplan.h"
 #include "simulator/timing/models.h"
+#include "target/fabric.h"
 
 namespace quiltsim {
 namespace {
 
-class AllToAll {
+class SwitchPorts {
  public:
-  explicit AllToAll(const Machine& machine)
-      : exchange_(machine.exchange),
-        floorplan_(machine),
+  explicit SwitchPorts(const Machine& machine)
+      : machine_(machine),
+        switch_(machine),
         send_free_(round_up(machine.tiles, 2)),
         receive_free_(machine.tiles),
         arrival_(machine.tiles),
         sets_(machine.tiles) {
     for (int64_t tile = 0; tile < machine.tiles; ++tile) {
-      to_switch_.push_back(floorplan_.to_switch(tile));
+      to_switch_.push_back(switch_.latency_from(tile));
     }
   }
 
   /// The tiles of a receiver set are busy together, so each message touches one entry for them.
   void send(const Transfer& transfer, int32_t sender_shift) {
-    const bool paired = transfer.paired && exchange_.paired;
-    const std::vector<Cycles> holds =
-        port_cycles(transfer, exchange_.bytes_per_cycle * (paired ? 2 : 1), exchange_.run_cycles);
+    const bool paired = transfer.paired && can_pair(machine_);
+    const std::vector<Cycles> holds = port_cycles(transfer, machine_);
     const std::vector<int32_t> offsets = transfer.replica_offsets();
     for (const Message& message : transfer.messages) {
       ReceiverSet& set = sets_[message.receiver];
@@ -67,14 +66,14 @@ class AllToAll {
       for (const int32_t offset : offsets) {
         const int32_t tile = first + offset;
         receive_free_[tile] = set.free;
-        arrival_[tile] = std::max(arrival_[tile], set.at_switch + floorplan_.from_switch(tile));
+        arrival_[tile] = std::max(arrival_[tile], set.at_switch + switch_.latency_to(tile));
       }
     }
     open_.clear();
   }
 
-  const Machine::Exchange& exchange_;
-  const Floorplan floorplan_;
+  const Machine& machine_;
+  const Switch switch_;
   std::vector<Cycles> to_switch_;
   std::vector<Cycles> send_free_;
   std::vector<Cycles> receive_free_;
@@ -85,19 +84,21 @@ class AllToAll {
 
 }  // namespace
 
-std::vector<Cycles> port_cycles(const Transfer& transfer, Bytes bytes_per_cycle,
-                                Cycles run_cycles) {
+std::vector<Cycles> port_cycles(const Transfer& transfer, const Machine& machine) {
+  const Machine::Exchange& exchange = machine.exchange;
+  const Bytes width = exchange.bytes_per_cycle * (transfer.paired && can_pair(machine) ? 2 : 1);
   std::vector<Cycles> cycles;
   for (const MessageShape& shape : transfer.shapes) {
-    cycles.push_back(ceil_div(shape.total_bytes(), bytes_per_cycle) +
-                     run_cycles * std::max(shape.source_runs(), shape.destination_runs()));
+    const int64_t runs = std::max(shape.source_runs(), shape.destination_runs());
+    const int64_t instructions = std::max(shape.send_instructions(exchange), runs);
+    cycles.push_back(std::max(ceil_div(shape.total_bytes(), width) + exchange.run_cycles * runs,
+                              exchange.instruction_cycles * instructions));
   }
   return cycles;
 }
 
-TileCycles time_all_to_all(const Program& program, const ExchangeStep& step,
-                           const Machine& machine) {
-  AllToAll fabric(machine);
+TileCycles time_switch(const Program& program, const ExchangeStep& step, const Machine& machine) {
+  SwitchPorts fabric(machine);
   for (const Move& move : step.moves) {
     fabric.send(program.transfers[move.transfer], move.sender_shift);
   }

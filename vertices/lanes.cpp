@@ -1,4 +1,4 @@
-#include "compiler/plan/lanes.h"
+#include "vertices/lanes.h"
 
 #include <algorithm>
 
@@ -32,8 +32,10 @@ int64_t vector_lanes(DType type, const Machine& machine) {
 }
 
 int64_t full_group(DType type, const Machine& machine) {
-  const auto& matrix = machine.tile.matrix;
-  const Bytes pass = std::max(matrix.fp16.inputs * 2, matrix.fp32.inputs * 4);
+  Bytes pass = 0;
+  for (const MatrixMode& mode : machine.tile.matrix.modes) {
+    pass = std::max(pass, mode.inputs * size_of(mode.types.operands));
+  }
   int64_t group = vector_lanes(type, machine);
   while (group * size_of(type) < pass) group *= 2;
   return group;
@@ -70,6 +72,19 @@ bool is_native(const Access& access, Lanes lanes, int axis, int64_t vector, cons
     if (dim != lanes.dim && access.dims[dim].coefficient(axis) != 0) return false;
   }
   return keeps_vectors_whole(access, access.dims[lanes.dim], axis, vector);
+}
+
+bool steps_along_lanes(const Access& access, int axis) {
+  return access.dims[0].coefficient(axis) == 0 &&
+         innermost(access, access.dims[1]).coefficient(axis) == 1;
+}
+
+int longest(AxisSet axes, const Shape& extents) {
+  int best = -1;
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if (axes.has(axis) && (best < 0 || extents[axis] >= extents[best])) best = axis;
+  }
+  return best;
 }
 
 bool is_one_loop(const Access& access, int lane_dim, AxisSet axes, int lane_axis) {

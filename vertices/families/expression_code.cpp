@@ -1,12 +1,10 @@
-// Element-wise work, reductions, pooling, norms and softmax.
+#include "vertices/families/expression_code.h"
 
 #include <algorithm>
 #include <cstring>
 #include <functional>
 
-#include "vertices/dense.h"
-#include "vertices/families.h"
-#include "vertices/map_loops.h"
+#include "vertices/family.h"
 #include "vertices/simd.h"
 
 namespace quiltsim {
@@ -23,14 +21,14 @@ void compare(const Elements& x, const Elements& y, const Elements& result, Compa
 /// The functions that networks spend their time in. False for the others.
 bool apply_in_bulk(Fn fn, const std::array<Elements, 3>& args, const Elements& result) {
   const auto& [x, y, z] = args;
-  if (fn == Fn::Select && is_float(result.type)) {
+  if (fn == Fn::Select && in_floats(result.type)) {
     for (size_t i = 0; i < result.count; ++i) {
       result.reals()[i] = x.integers()[i] != 0 ? y.reals()[i] : z.reals()[i];
     }
     return true;
   }
-  if (!is_float(x.type)) return false;
-  if (fn == Fn::Cast && is_float(result.type)) {
+  if (!in_floats(x.type)) return false;
+  if (fn == Fn::Cast && in_floats(result.type)) {
     std::copy_n(x.reals(), result.count, result.reals());
   } else if (fn == Fn::Less) {
     compare(x, y, result, std::less{});
@@ -48,9 +46,9 @@ bool apply_in_bulk(Fn fn, const std::array<Elements, 3>& args, const Elements& r
 
 /// Evaluates each node over all its points at once. Points are ordered so that the lanes are
 /// innermost: by row then column if the lanes are reduced, and the other way round if not.
-class MapCode : public DenseCode {
+class ExpressionCode : public DenseCode {
  public:
-  MapCode(Expr expr, const Kernel& kernel, const Vertex& vertex)
+  ExpressionCode(Expr expr, const Kernel& kernel, const Vertex& vertex)
       : expr_(std::move(expr)),
         read_count_(vertex.reads.size()),
         rows_(volume(vertex.extents, all_axes(vertex) - kernel.reduced)),
@@ -72,18 +70,18 @@ class MapCode : public DenseCode {
     }
   }
 
-  void run(std::byte* sram, std::span<const Address> operands) const override {
-    Workspace workspace;
+  void run(std::byte* sram, std::span<const Address> operands,
+           std::span<std::byte> scratch) const override {
+    Workspace workspace(scratch);
     std::vector<Elements> values;
     values.reserve(expr_.nodes.size());
     for (const ExprNode& node : expr_.nodes) {
       if (node.fn == Fn::Load) {
-        values.push_back(views[node.args[0]].load(sram + operands[node.args[0]], workspace));
+        values.push_back(read(node.args[0], sram, operands, workspace));
         continue;
       }
       values.push_back(evaluate(node, values, workspace));
-      if (node.type == DType::F16)
-        simd::round_to_halves(values.back().reals(), values.back().count);
+      values.back().round();
     }
     for (size_t k = read_count_; k < views.size(); ++k) {
       const Elements& result = values[expr_.results[k - read_count_].node];
@@ -107,8 +105,8 @@ class MapCode : public DenseCode {
         for (size_t column = 0; column < columns_; ++column) to = std::copy_n(from, rows_, to);
       }
     };
-    is_float(value.type) ? repeat(value.reals(), full.reals())
-                         : repeat(value.integers(), full.integers());
+    in_floats(value.type) ? repeat(value.reals(), full.reals())
+                          : repeat(value.integers(), full.integers());
     return full;
   }
 
@@ -139,19 +137,19 @@ class MapCode : public DenseCode {
     const Fn combiner = combiner_of(node.fn);
     const Elements result = workspace.values(node.type, rows_);
     result.fill(identity_of(node.fn, node.type));
-    if (is_float(node.type) && !rows_outside_) {
+    if (in_floats(node.type) && in_floats(points.type) && !rows_outside_) {
       for (size_t column = 0; column < columns_; ++column) {
         simd::apply(combiner, result.reals(), points.reals() + column * rows_, result.reals(),
                     rows_);
       }
       return result;
     }
-    const DType type = is_float(node.type) ? DType::F32 : node.type;
+    const DType type = traits(node.type).summed_in;
     float partial[simd::kPadding];
     for (size_t row = 0; row < rows_; ++row) {
       Scalar total = result.at(row);
       size_t column = 0;
-      if (is_float(type) && columns_ >= 2 * std::size(partial)) {
+      if (in_floats(type) && in_floats(points.type) && columns_ >= 2 * std::size(partial)) {
         std::ranges::fill(partial, total.real);
         for (; column + std::size(partial) <= columns_; column += std::size(partial)) {
           simd::apply(combiner, partial, points.reals() + position(row, column), partial,
@@ -174,70 +172,22 @@ class MapCode : public DenseCode {
   bool rows_outside_;
 };
 
-void add(LoopBody& total, const LoopBody& body, int64_t times) {
-  for (const auto count :
-       {&LoopBody::loads, &LoopBody::stores, &LoopBody::vector, &LoopBody::divide, &LoopBody::exp,
-        &LoopBody::exp_fp16, &LoopBody::root, &LoopBody::tanh}) {
-    total.*count += body.*count * times;
-  }
-}
-
 }  // namespace
 
-void check(const MapKernel& map, const Kernel&, const Vertex& vertex) {
-  std::vector<DType> types;
-  for (const Operand& read : vertex.reads) types.push_back(read.type);
-  check(map.expr, types);
-  require(map.expr.results.size() == vertex.writes.size(), "a vertex has the wrong outputs");
-  for (size_t k = 0; k < vertex.writes.size(); ++k) {
-    require(vertex.writes[k].type == map.expr.nodes[map.expr.results[k].node].type,
-            "a vertex writes the wrong type");
-  }
+std::unique_ptr<DenseCode> expression_code(const Expr& expr, const Kernel& kernel,
+                                           const Vertex& vertex) {
+  return std::make_unique<ExpressionCode>(expr, kernel, vertex);
 }
 
-std::unique_ptr<VertexCode> code_for(const MapKernel& map, const Kernel& kernel,
-                                     const Vertex& vertex) {
-  return std::make_unique<MapCode>(map.expr, kernel, vertex);
-}
-
-std::vector<Phase> phases_of(const MapKernel& map, const Kernel& kernel, const Vertex& vertex,
-                             const Machine& machine) {
-  std::vector<ReadUse> reads;
-  bool guarded = false;
-  for (const Operand& read : vertex.reads) {
-    reads.push_back({read.access.axes(), !read.access.guards.empty()});
-    guarded = guarded || reads.back().guarded;
-  }
-  const MapLoops loops = compile_loops(map.expr, reads, kernel.reduced, kernel.lane_axis,
-                                       map.row_axes, machine.tile.vector_bytes);
-  const auto vectors = [&](AxisSet axes) {
-    return vectors_over(vertex, axes, kernel.lane_axis, loops.lanes);
-  };
-  const int64_t results = vectors(all_axes(vertex) - kernel.reduced);
-  const int64_t columns = vectors(kernel.reduced);
-  const bool unrolled = !kernel.reduced.empty() && !guarded && columns <= kMostUnrolled;
-
-  std::vector<Phase> phases;
-  const auto add_phase = [&](const LoopBody& body, int64_t rows, int64_t row_setup, int64_t trips) {
-    const bool first = phases.empty();
-    phases.push_back({.supervisor_instructions = first ? kVectorSupervisor : kLaterSupervisor,
-                      .body = body,
-                      .shares = deal(machine, {.setup = first ? kWorkerSetup : kLaterSetup,
-                                               .rows = rows,
-                                               .row_setup = row_setup,
-                                               .trips = trips})});
-  };
-  LoopBody per_result = loops.per_result;
-  for (const MapLoops::Sweep& sweep : loops.sweeps) {
-    if (unrolled) {
-      add(per_result, sweep.body, columns);
-    } else {
-      add_phase(sweep.body, vectors(all_axes(vertex) - map.row_axes), sweep.row_setup,
-                results * columns);
-    }
-  }
-  if (!kernel.reduced.empty()) add_phase(per_result, 1, kRowSetup, results);
-  return phases;
+Expr sum_of_products(ProductTypes types, DType result) {
+  Expr expr;
+  const int32_t left = expr.add({Fn::Load, types.operands, {0, -1, -1}});
+  const int32_t right = expr.add({Fn::Load, types.operands, {1, -1, -1}});
+  const int32_t product = expr.add({Fn::Mul, types.sums, {left, right, -1}});
+  int32_t sum = expr.add({Fn::ReduceSum, types.sums, {product, -1, -1}});
+  if (result != types.sums) sum = expr.add({Fn::Cast, result, {sum, -1, -1}});
+  expr.results = {{sum, true}};
+  return expr;
 }
 
 }  // namespace quiltsim

@@ -30,6 +30,12 @@ int dim_along(const Access& access, int axis, const Shape& extents);
 /// Whether runs of `vector` points along `axis` are aligned vectors of a tensor with these lanes.
 bool is_native(const Access& access, Lanes lanes, int axis, int64_t vector, const Shape& extents);
 
+/// The same question for a vertex's operand, whose access gives a position and a lane.
+bool steps_along_lanes(const Access& access, int axis);
+
+/// The last of the longest of `axes`, or -1.
+int longest(AxisSet axes, const Shape& extents);
+
 /// Whether one loop with one stride can cover all of `axes`, in a buffer that fits the box.
 bool is_one_loop(const Access& access, int lane_dim, AxisSet axes, int lane_axis);
 

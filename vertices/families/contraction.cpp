@@ -1,0 +1,78 @@
+#include "vertices/families/contraction.h"
+
+namespace quiltsim {
+
+Roles roles_of(const Problem& problem, int streamed) {
+  const op::Compute& compute = problem.compute;
+  return {compute.reads[streamed], compute.reads[1 - streamed], problem.long_axes(),
+          compute.reduced};
+}
+
+Form contraction_form(Kernel kernel, const Offer& offer, int vector_axis) {
+  const Roles roles = roles_of(offer.problem, *kernel.streamed);
+  kernel.types = offer.problem.product_types();
+  Form form = form_of(std::move(kernel), offer, vector_axis);
+  form.leading_axes = {roles.outputs, roles.groups};
+  return form;
+}
+
+void check_contraction(const Kernel& kernel, const Vertex& vertex) {
+  require(kernel.types && (kernel.streamed == 0 || kernel.streamed == 1) &&
+              vertex.reads.size() == 2 && vertex.writes.size() == 1 &&
+              kernel.reduced.has(kernel.depth_axis),
+          "a contraction vertex is malformed");
+  const auto [operands, sums] = *kernel.types;
+  const DType result = vertex.writes[0].type;
+  require(vertex.reads[0].type == operands && vertex.reads[1].type == operands &&
+              (result == sums || (result == operands && !vertex.accumulate)),
+          "a contraction vertex has the wrong types");
+}
+
+ContractionWork::ContractionWork(const Call& call)
+    : WorkModel(call),
+      roles(*call.reads[*call.kernel.streamed].access,
+            *call.reads[1 - *call.kernel.streamed].access, all, reduced),
+      types(*call.kernel.types),
+      depth_axis(call.kernel.depth_axis),
+      row_axes(call.kernel.row_axes & roles.positions),
+      sum_lanes(vector_lanes(types.sums, machine)),
+      result_(call.writes[0]),
+      write_group_(call.write_group),
+      lane_extent_(call.extents[lane_axis]) {}
+
+Phase ContractionWork::start(Entry entry, const Box& box, bool from_zero) const {
+  return {.entry = entry,
+          .body = {.stores = 1},
+          .trips = from_zero && !box.accumulate ? sum_vectors(box) : 0};
+}
+
+void ContractionWork::hold_sums(Bytes bytes, Phase& passes, const Box& box, Work& work) {
+  const Bytes room = box.scratch_limit - work.scratch_bytes;
+  const int64_t parts = bytes > room && room > 0 ? ceil_div(bytes, room) : 1;
+  work.scratch_bytes += ceil_div(bytes, parts);
+  passes.repeats *= parts;
+  passes.trips = ceil_div(passes.trips, parts);
+}
+
+void ContractionWork::add_passes(Phase passes, const Box& box, Work& work) const {
+  if (!rounds()) return work.phases.push_back(passes);
+  const int64_t group = std::max<int64_t>(
+      1, write_group_ > 0 ? write_group_
+                          : group_for(result_, box.extents[lane_axis], lane_extent_, machine));
+  hold_sums(passes.trips * group * size_of(types.sums), passes, box, work);
+  work.phases.push_back(passes);
+  const int64_t blocks = box.vectors(roles.groups | roles.outputs, lane_axis, group);
+  const int64_t vectors = box.vectors(all - reduced, lane_axis, vector_lanes(result_, machine));
+  work.phases.push_back({.repeats = blocks,
+                         .entry = Entry::LaterSweep,
+                         .body = {.loads = 2, .stores = 1, .vector = 2},
+                         .setup = kLaterSetup,
+                         .trips = ceil_div(vectors, blocks)});
+}
+
+void ContractionWork::add_pass_floor(const Phase& pass, double share, WorkFloor& floor) const {
+  floor.terms.push_back(each_trip({.body = pass.body}, share, all));
+  floor.terms.push_back({pass, share, all - roles.positions});
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,169 @@
+#include "vertices/families/expression_loops.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace quiltsim {
+namespace {
+
+constexpr int64_t kGuardSetup = 2;       // Clips a row to the part that exists.
+constexpr int64_t kHorizontalSteps = 2;  // Folds the lanes of an accumulator into one value.
+
+bool is_integer(DType type) { return !is_float(type) && type != DType::Bool; }
+
+int64_t slots_of(Unit unit, DType type, const Machine::Tile::Slots& slots) {
+  const bool half = type == DType::F16;
+  switch (unit) {
+    case Unit::Divide:
+      return half ? slots.divide_fp16 : slots.divide;
+    case Unit::Exp:
+      return half ? slots.exp_fp16 : slots.exp;
+    case Unit::Root:
+      return half ? slots.root_fp16 : slots.root;
+    case Unit::Tanh:
+      return half ? slots.tanh_fp16 : slots.tanh;
+    case Unit::Sigmoid:
+      return half ? slots.sigmoid_fp16 : slots.tanh;
+    case Unit::Log:
+      return slots.root;
+    case Unit::None:
+      break;
+  }
+  return 0;
+}
+
+/// Counts the instructions of one trip.
+class Counter {
+ public:
+  Counter(const Expr& expr, const Machine::Tile& tile) : expr_(expr), tile_(tile) {
+    // Booleans are masks as wide as the data, and there is no arithmetic on single bytes.
+    for (const ExprNode& node : expr.nodes) {
+      if (node.type == DType::Bool || node.fn == Fn::Constant) continue;
+      narrowest_ = std::min(narrowest_, std::max<Bytes>(2, size_of(node.type)));
+    }
+    lanes = std::max<int64_t>(1, tile.vector_bytes / narrowest_);
+    integers_singly_ =
+        !tile.integer_vectors &&
+        std::ranges::any_of(expr.nodes, std::bind_front(&Counter::on_integers, this));
+  }
+
+  /// The loads or stores for one operand.
+  int64_t moves(DType type) const {
+    const bool singly = type == DType::F64 || (integers_singly_ && is_integer(type));
+    return singly ? lanes * ceil_div(size_of(type), kWordBytes) : vectors(type);
+  }
+
+  void add_arithmetic(LoopBody& body, const ExprNode& node) const {
+    const FnInfo& fn = info(node.fn);
+    if (fn.arity == 0) return;
+    const int64_t plain = fn.in_library ? tile_.library[static_cast<int>(node.fn)] : fn.plain;
+    const DType type = working_type(node);
+    const int64_t slots = slots_for(node, type);
+    if (type == DType::F64) {
+      body.scalar += lanes * tile_.slots.fp64 * (plain + fn.special * slots);
+    } else if (integers_singly_ && on_integers(node)) {
+      body.scalar += lanes * ceil_div(size_of(type), kWordBytes) * (plain + fn.special * slots);
+    } else {
+      const int64_t words = fn.special * ceil_div(lanes * width(type), kWordBytes);
+      body.add({.vector = plain * vectors(type), .slow = words, .slow_slots = words * slots}, 1);
+    }
+  }
+
+  int64_t lanes = 1;
+
+ private:
+  Bytes width(DType type) const { return std::max(narrowest_, size_of(type)); }
+  int64_t vectors(DType type) const { return ceil_div(lanes * width(type), tile_.vector_bytes); }
+  DType argument_type(const ExprNode& node) const {
+    return expr_.nodes[node.args[info(node.fn).arity - 1]].type;
+  }
+
+  /// Random numbers come from a generator beside the vector unit, whatever seeds it.
+  bool on_integers(const ExprNode& node) const {
+    return info(node.fn).arity > 0 && node.fn != Fn::Random && node.fn != Fn::Detach &&
+           (is_integer(node.type) || is_integer(argument_type(node)));
+  }
+
+  /// The accumulate instructions widen as they go, so they run at their input's rate.
+  DType working_type(const ExprNode& node) const {
+    const DType from = argument_type(node);
+    return node.fn == Fn::ReduceSum || node.fn == Fn::Mul || width(from) > width(node.type)
+               ? from
+               : node.type;
+  }
+
+  int64_t slots_for(const ExprNode& node, DType type) const {
+    const Unit unit = info(node.fn).unit;
+    if (unit != Unit::Divide || !is_integer(type)) return slots_of(unit, type, tile_.slots);
+    return node.fn == Fn::Div ? tile_.slots.integer_divide : tile_.slots.integer_remainder;
+  }
+
+  const Expr& expr_;
+  const Machine::Tile& tile_;
+  Bytes narrowest_ = 4;
+  bool integers_singly_ = false;
+};
+
+}  // namespace
+
+ExpressionLoops compile_loops(const Call& call) {
+  const Expr& expr = call.kernel.expr;
+  const AxisSet reduced = call.kernel.reduced;
+  const int lane_axis = call.kernel.lane_axis;
+  const Counter counter(expr, call.machine.tile);
+  std::vector<AxisSet> read_axes;
+  std::vector<bool> varying_reads;
+  for (const Call::Read& read : call.reads) {
+    read_axes.push_back(read.access->axes());
+    varying_reads.push_back(reduced.empty() || !(read_axes.back() & reduced).empty());
+  }
+  const std::vector<bool> varying = varying_nodes(expr, varying_reads);
+  const std::vector<int> depths = sweep_depths(expr);
+  const auto count = static_cast<int>(expr.nodes.size());
+  const auto loads = [&](const ExprNode& node) {
+    return read_axes[node.args[0]].has(lane_axis) ? counter.moves(node.type) : 1;
+  };
+
+  ExpressionLoops loops{.lanes = counter.lanes};
+  for (int depth = 0; depth <= std::ranges::max(depths); ++depth) {
+    ExpressionLoops::Sweep sweep{.row_setup = kRowSetup};
+    std::vector<bool> needed(count);
+    for (const auto& [node, per_row] : expr.results) {
+      if ((per_row && !reduced.empty()) || depths[node] != depth) continue;
+      needed[node] = varying[node];
+      sweep.body.stores += counter.moves(expr.nodes[node].type);
+    }
+    for (int k = count - 1; k >= 0; --k) {
+      const ExprNode& node = expr.nodes[k];
+      if (!needed[k] && !(is_reduction(node.fn) && depths[k] == depth + 1)) continue;
+      for (int n = 0; n < info(node.fn).arity; ++n) needed[node.args[n]] = varying[node.args[n]];
+      counter.add_arithmetic(sweep.body, node);
+      if (node.fn != Fn::Load) continue;
+      const bool hoisted = (read_axes[node.args[0]] & call.kernel.row_axes).empty();
+      (hoisted ? sweep.row_setup : sweep.body.loads) += loads(node);
+      if (!call.reads[node.args[0]].access->guards.empty()) sweep.row_setup += kGuardSetup;
+    }
+    if (sweep.body.stores + sweep.body.vector + sweep.body.scalar == 0) continue;
+    // Each value beyond the registers goes to memory and back.
+    const int64_t spills = live_values(expr, needed) - call.machine.tile.vector_registers;
+    sweep.body.add({.loads = 1, .stores = 1}, std::max<int64_t>(0, spills));
+    loops.sweeps.push_back(sweep);
+  }
+
+  if (reduced.empty()) return loops;
+  for (int k = 0; k < count; ++k) {
+    const ExprNode& node = expr.nodes[k];
+    if (is_reduction(node.fn)) {
+      loops.per_result.vector += reduced.has(lane_axis) ? kHorizontalSteps : 0;
+    } else if (!varying[k]) {
+      counter.add_arithmetic(loops.per_result, node);
+      if (node.fn == Fn::Load) loops.per_result.loads += loads(node);
+    }
+  }
+  for (const auto& [node, per_row] : expr.results) {
+    if (per_row) loops.per_result.stores += counter.moves(expr.nodes[node].type);
+  }
+  return loops;
+}
+
+}  // namespace quiltsim
