@@ -63,12 +63,12 @@ void compile_op(benchmark::State& state, MakeOp make) {
 void run_vertices(benchmark::State& state, MakeOp make) {
   const Program program = compile(graph_of(make, 64), load_machine("mk2", {"tiles=1"}), {});
   const ProgramCode code(program);
-  std::vector<std::byte> sram(code.sram_bytes());
+  std::vector<std::byte> sram(code.sram_bytes()), scratch(1 << 14);
   for (auto _ : state) {
     StepCursor cursor(program, program.chips[0].main);
     while (const Step* step = cursor.next()) {
       if (const auto* compute = std::get_if<ComputeStep>(&step->action))
-        code.of(compute->pattern, 0).run(sram.data(), compute->operands);
+        code.of(compute->pattern, 0).run(sram.data(), compute->operands, scratch);
     }
   }
 }

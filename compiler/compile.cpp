@@ -6,8 +6,8 @@
 #include "compiler/lower/emit.h"
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/overlap.h"
-#include "compiler/passes/baseline_pools.h"
 #include "compiler/passes/passes.h"
+#include "compiler/pooling/baseline_pools.h"
 #include "compiler/scale/balance.h"
 #include "compiler/scale/chips.h"
 #include "compiler/scale/large_weights.h"
@@ -122,7 +122,7 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
   if (scale.phases) {
     split_large_weights(graph, *scale.phases, budget_of(machine, options) * machine.tiles);
   }
-  if (options.baseline_pools) mark_baseline_pools(graph);
+  if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
   prepare(graph, machine.tiles, options.partials);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
   for (Graph& stage : chips.stages) {
@@ -133,7 +133,7 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
   return emit(stages, std::move(chips.links), machine, options.costs);
 }
 
-GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& options) {
+GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options) {
   GraphCosts costs{std::vector<double>(graph.ops.size()), std::vector<Bytes>(graph.ops.size())};
   for (int32_t position = 0; position < std::ssize(graph.ops); ++position)
     graph.ops[position].origin.position = position;
@@ -142,14 +142,14 @@ GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& op
   }
   const auto cache = options.cache ? options.cache : make_plan_cache();
   for (Op& op : graph.ops) op.origin.stage = -1;
-  if (options.baseline_pools) mark_baseline_pools(graph);
+  if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
   prepare(graph, machine.tiles, options.partials);
   const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache);
   const Schedule& schedule = attempt->schedule;
   for (const draft::Step& step : attempt->draft.steps) {
     const int32_t position = schedule.graph.ops[step.op].origin.position;
     costs.cycles[position] += options.costs.cycles(step_features(step, schedule, machine));
-    if (const Plan* plan = schedule.plans[step.op]) {
+    if (const Plan* plan = schedule.steps[step.op].plan) {
       costs.temporary_bytes[position] =
           std::max(costs.temporary_bytes[position], plan->weighing.most_bytes);
     }

@@ -4,7 +4,7 @@
 
 #include "compiler/graph/graph.h"
 #include "compiler/plan/costs.h"
-#include "compiler/plan/pin.h"
+#include "compiler/plan/schedule.h"
 #include "compiler/scale/options.h"
 
 namespace quiltsim {
@@ -28,6 +28,7 @@ struct CompileOptions {
   bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
   CostModel costs;
   Pins pins;
+  PinSource pin_source;
   std::shared_ptr<PlanCache> cache;
   /// Told what the compiler is doing, and the share of that work that is done.
   std::function<void(std::string_view, double)> progress;
@@ -49,6 +50,6 @@ struct GraphCosts {
       tile_bytes;        ///< For each tensor, on one tile; an even share if fused away.
   Bytes peak_bytes = 0;  ///< As `compile` would report it.
 };
-GraphCosts measure(Graph graph, const Machine& machine, const CompileOptions& options);
+GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options);
 
 }  // namespace quiltsim

@@ -66,21 +66,16 @@ struct Magnitudes {
   bool trains = false;
 };
 
-std::vector<Pressure> pressures_at(int level, const Graph& graph, const Magnitudes& size,
-                                   const Machine& machine) {
+Pressure pressure_at(int level, const Magnitudes& size, const Machine& machine, Bytes results) {
   const auto [time_share, temporary_share, least_cell_bytes] = kThrifts[level];
   const auto sram = static_cast<double>(machine.tile.sram_bytes);
-  std::vector<Pressure> pressures;
-  for (const Op& op : graph.ops) {
-    // A limit below the op's own share of its results would cost much and save little.
-    const double floor =
-        std::min(1.5 * even_share(graph, op.outputs, machine), kThrifts[0].temporary_share * sram);
-    const double limit = std::max(floor, temporary_share * (level == 0 ? sram : size.bytes));
-    pressures.push_back({static_cast<Bytes>(limit),
-                         kLeastBytePrice + time_share * size.cycles / sram,
-                         std::max(least_cell_bytes, size.trains ? 0 : kConstantCellBytes)});
-  }
-  return pressures;
+  // A limit below the step's own share of its results would cost much and save little.
+  const double floor =
+      std::min(1.5 * static_cast<double>(results) / static_cast<double>(machine.tiles),
+               kThrifts[0].temporary_share * sram);
+  const double limit = std::max(floor, temporary_share * (level == 0 ? sram : size.bytes));
+  return {static_cast<Bytes>(limit), kLeastBytePrice + time_share * size.cycles / sram,
+          std::max(least_cell_bytes, size.trains ? 0 : kConstantCellBytes)};
 }
 
 /// What the fullest tile would need if code and every step's own buffers took no room.
@@ -89,7 +84,7 @@ Bytes irreducible_bytes(const Attempt& attempt) {
   Bytes least = use.resident_bytes;
   for (size_t k = 0; k < attempt.draft.steps.size(); ++k) {
     const draft::Step& step = attempt.draft.steps[k];
-    const Plan* plan = attempt.schedule.plans[step.op];
+    const Plan* plan = attempt.schedule.steps[step.op].plan;
     if (!plan || !plan->problem->may_share || !std::holds_alternative<draft::Compute>(step.action))
       continue;
     least = std::max(least, use.timeline[k].bytes - plan->weighing.temporary_bytes -
@@ -110,20 +105,19 @@ std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
     if (options.progress) options.progress(what, done);
   };
   if (!cache.planner) cache.planner.emplace(machine, options.costs);
-  const std::vector<Role> roles = add_combining_ops(graph, machine.tiles);
   const Bytes budget = budget_of(machine, options);
   const Magnitudes size(graph, machine);
-  ChoiceOptions choice{.pins = &options.pins};
+  ChoiceOptions choice{
+      .inplace = options.inplace, .pins = &options.pins, .pin_source = options.pin_source};
   if (!options.whole_graph) choice.beam = 1;
   choice.progress = [&](double done) { report("Planning", done); };
 
   std::unique_ptr<Attempt> best;
   for (int level = options.thrift; level < kThriftLevels; ++level) {
-    choice.pressures = pressures_at(level, graph, size, machine);
-    auto attempt =
-        std::make_unique<Attempt>(Attempt{choose_plans(graph, roles, *cache.planner, choice)});
+    choice.pressure = std::bind_front(pressure_at, level, size, std::cref(machine));
+    auto attempt = std::make_unique<Attempt>(Attempt{choose_plans(graph, *cache.planner, choice)});
     report("Lowering", 0);
-    cache.routines.build(attempt->schedule.plans, machine, options.costs);
+    cache.routines.build(attempt->schedule, machine, options.costs);
     attempt->draft = draft_steps(attempt->schedule, cache.routines, options.inplace);
     const Bytes memory = level == 0 ? machine.tile.sram_bytes : static_cast<Bytes>(size.bytes);
     if (options.merge_exchanges)

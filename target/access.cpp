@@ -125,6 +125,29 @@ Access substitute(Access access, const std::vector<Index>& axes) {
   return access;
 }
 
+Interval guarded_range(const Access& access, const Index& index, Interval range) {
+  for (const Guard& guard : access.guards) {
+    if (guard.index.terms != index.terms) continue;
+    const int64_t low = index.offset - guard.index.offset;
+    range = {std::max(range.low, low), std::min(range.high, low + guard.size - 1)};
+  }
+  return range;
+}
+
+std::optional<std::vector<Interval>> shifted_part(const Access& access, const Shape& extents) {
+  if (access.dims.size() != extents.size()) return {};
+  std::vector<Interval> part = box_of(extents);
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if (access.dims[axis].terms != (extents[axis] > 1 ? Index::of(axis) : Index{}).terms) return {};
+    part[axis] = guarded_range(access, Index::of(axis), part[axis]);
+  }
+  for (const Guard& guard : access.guards) {
+    const std::vector<Term>& terms = guard.index.terms;
+    if (terms.size() != 1 || terms[0].variable >= kMaxRank || terms[0].coefficient != 1) return {};
+  }
+  return part;
+}
+
 std::vector<Interval> box_of(const Shape& extents) {
   std::vector<Interval> box;
   for (const int64_t extent : extents) box.push_back({0, extent - 1});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "target/scalar.h"
@@ -48,7 +49,9 @@ Index operator*(Index index, int64_t factor);
 /// Replaces each axis k by `axes[k]`. Digits stay as they are.
 Index substitute(const Index& index, const std::vector<Index>& axes);
 
-/// The variable floor(base / divisor) mod modulus. Reshapes that merge dimensions need these.
+/// The variable floor(base / divisor) mod modulus. Reshapes that merge dimensions need these: point
+/// i of a [3, 4] tensor that is read as 12 elements has the digits (i, 4, 3) and (i, 1, 4), which
+/// are its row and its column.
 struct Digit {
   Index base;  ///< Uses axes and earlier digits.
   int64_t divisor = 1;
@@ -101,6 +104,12 @@ struct Access {
 };
 /// The same access from another iteration space, in which the old axis k is `axes[k]`.
 Access substitute(Access access, const std::vector<Index>& axes);
+
+/// The values of `index` at which the guards on it hold, within `range`.
+Interval guarded_range(const Access& access, const Index& index, Interval range);
+
+/// If the access only shifts a tensor of the space's rank: the points at which its guards hold.
+std::optional<std::vector<Interval>> shifted_part(const Access& access, const Shape& extents);
 
 /// The box of all points below `extents`.
 std::vector<Interval> box_of(const Shape& extents);

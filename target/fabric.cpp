@@ -8,10 +8,10 @@
 
 namespace quiltsim {
 
+constexpr Topology kAllToAll = {"all-to-all"};
 extern const Topology kMesh, kTorus;
 
 std::span<const Topology* const> topologies() {
-  static constexpr Topology kAllToAll = {"all-to-all"};
   static constexpr const Topology* kAll[] = {&kAllToAll, &kMesh, &kTorus};
   return kAll;
 }

@@ -31,6 +31,7 @@ inline constexpr std::array kMatrixModes = {
 };
 
 struct Topology;
+extern const Topology kAllToAll;
 
 /// Fields are named and nested as the keys of a machine file.
 struct Machine {
@@ -69,7 +70,7 @@ struct Machine {
     Bytes kernel_bytes = 0;      ///< For each kernel that a tile uses.
   };
   struct Exchange {
-    const Topology* topology = nullptr;
+    const Topology* topology = &kAllToAll;
     Bytes bytes_per_cycle = 0;
     bool paired = false;            ///< Whether tiles 2k and 2k + 1 can pool their ports.
     Cycles run_cycles = 0;          ///< For each contiguous run, beyond its words.

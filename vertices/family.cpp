@@ -4,11 +4,11 @@
 
 namespace quiltsim {
 
-extern const Family kMatrix, kSwept, kUnfolded, kNarrow, kVector, kGather, kScatter, kCopy;
+extern const Family kMatrix, kSwept, kUnfolded, kNarrow, kVector, kGather, kScatter, kCopy, kJoin;
 
 std::span<const Family* const> families() {
-  static constexpr const Family* kAll[] = {&kMatrix, &kSwept,  &kUnfolded, &kNarrow,
-                                           &kVector, &kGather, &kScatter,  &kCopy};
+  static constexpr const Family* kAll[] = {&kMatrix, &kSwept,   &kUnfolded, &kNarrow, &kVector,
+                                           &kGather, &kScatter, &kCopy,     &kJoin};
   return kAll;
 }
 

@@ -24,11 +24,12 @@ struct Form {
 
   /// After the sums and the lanes, the axes whose cuts most decide the work.
   std::array<AxisSet, 2> leading_axes;
-  std::optional<size_t> padded_read;  ///< Its buffer must have room for the padding around it.
-  bool needs_groups = false;          ///< A read needs more than a vector in one place.
-  bool accumulates = false;           ///< It can take its sum in several calls.
+  AxisSet padded_reads;       ///< Their buffers must have room for the padding around them.
+  bool joins = false;         ///< It has no vertex: the result's buffer is every read's.
+  bool needs_groups = false;  ///< A read needs more than a vector in one place.
+  bool accumulates = false;   ///< It can take its sum in several calls.
 
-  bool needs_padding(size_t read) const { return padded_read == read; }
+  bool needs_padding(size_t read) const { return padded_reads.has(static_cast<int>(read)); }
 };
 
 /// What the families are asked for.

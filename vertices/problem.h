@@ -21,6 +21,10 @@ struct Problem {
   std::vector<DType> outputs;
   int rank = 0;            ///< Of the outputs. Later axes run over partial results.
   bool may_share = false;  ///< Whether reduced axes may be cut, leaving partial results.
+  /// For a concatenation: whether its parts may be written straight into its result, and the reads
+  /// whose storage may itself become part of the result's.
+  bool may_join = false;
+  AxisSet nestable;
   /// For a product that sums in a wider type than its output's, and itself rounds the sums.
   std::optional<DType> wide_sums;
 

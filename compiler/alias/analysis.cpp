@@ -77,7 +77,7 @@ AliasId Analysis::concat(const std::vector<AliasId>& parts, int axis) {
   for (const AliasId part : parts) extents[axis] += shape(part)[axis];
   const AliasId result = storage(std::move(extents));
   for (const AliasId part : parts) {
-    link(result, part, shifted_axes(part, position));
+    link_part(result, part, position);
     position[axis] += shape(part)[axis];
   }
   return result;
@@ -93,6 +93,11 @@ void Analysis::link_in_place(AliasId result, AliasId overwritten) {
   ensure(overwritten < result && nodes_[result].links.empty(),
          "only a storage can be written over an earlier tensor");
   link(result, overwritten, {});
+}
+
+void Analysis::link_part(AliasId result, AliasId part, const Shape& position) {
+  ensure(part < result, "only an earlier tensor can be a part");
+  link(result, part, shifted_axes(part, position));
 }
 
 Table<AliasId, AliasId> Analysis::merge(const Analysis& other) {

@@ -28,6 +28,9 @@ class Analysis {
   /// Records that `result`, so far a storage, is written over an earlier tensor of its size.
   void link_in_place(AliasId result, AliasId overwritten);
 
+  /// Records that all of `part` lies in the later storage `result`, from `position` on.
+  void link_part(AliasId result, AliasId part, const Shape& position);
+
   /// Appends another analysis, and returns the new id of each of its tensors. Join the two with
   /// `link_in_place`, as a call binds its inputs.
   Table<AliasId, AliasId> merge(const Analysis& other);

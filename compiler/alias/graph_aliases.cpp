@@ -23,6 +23,13 @@ GraphAliases::GraphAliases(const Graph& graph) : ids_(graph.tensors.size()) {
   }
 }
 
+void GraphAliases::link_part(const Op& concatenation, size_t k) {
+  Shape position;
+  for (const Index& index : concatenation.as<op::Compute>()->reads[k].dims)
+    position.push_back(-index.offset);
+  analysis_.link_part(ids_[concatenation.outputs[0]], ids_[concatenation.inputs[k]], position);
+}
+
 std::vector<TensorId> GraphAliases::aliases(TensorId tensor) const {
   std::vector<TensorId> found;
   for (const alias::AliasId id : analysis_.aliases(ids_[tensor])) found.push_back(tensors_[id]);

@@ -19,10 +19,8 @@ class GraphAliases {
   alias::Region aliased_region(TensorId from, const alias::Region& region, TensorId to) const {
     return analysis_.aliased_region(ids_[from], region, ids_[to]);
   }
-  /// Records that an op writes `result` over an earlier tensor of the same element count.
-  void link_in_place(TensorId result, TensorId overwritten) {
-    analysis_.link_in_place(ids_[result], ids_[overwritten]);
-  }
+  /// Records that read `k` of a concatenation, which only shifts its tensor, shares its storage.
+  void link_part(const Op& concatenation, size_t k);
 
  private:
   alias::Analysis analysis_;

@@ -13,13 +13,6 @@ void append(Region& region, const Region& more) {
   region.insert(region.end(), more.begin(), more.end());
 }
 
-bool meet(const Region& left, const Region& right) {
-  return std::ranges::any_of(left, [&](const Box& one) {
-    return std::ranges::any_of(right,
-                               [&](const Box& other) { return intersect(one, other).has_value(); });
-  });
-}
-
 Range image(const Range& range, int64_t start, int64_t step) {
   return Range::of(start + step * range.start, range.count, step * range.step);
 }

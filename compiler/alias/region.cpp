@@ -162,6 +162,13 @@ std::optional<Box> intersect(const Box& left, const Box& right) {
   return common;
 }
 
+bool meet(const Region& left, const Region& right) {
+  return std::ranges::any_of(left, [&](const Box& one) {
+    return std::ranges::any_of(right,
+                               [&](const Box& other) { return intersect(one, other).has_value(); });
+  });
+}
+
 Region reshape(const Box& box, const Shape& from, const Shape& to) {
   const Shape strides = row_major_strides(from);
   Lattice lattice;

@@ -30,6 +30,8 @@ bool contains(const Region& region, const Shape& index);
 std::optional<Range> intersect(Range left, Range right);
 std::optional<Box> intersect(const Box& left, const Box& right);
 
+bool meet(const Region& left, const Region& right);
+
 /// The same elements after a row-major reshape, as boxes that do not overlap.
 Region reshape(const Box& box, const Shape& from, const Shape& to);
 

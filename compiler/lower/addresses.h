@@ -15,4 +15,7 @@ struct AddressMap {
 /// tiles that compute.
 AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine);
 
+/// What keeping operands in different banks adds to the peak. It allocates once more.
+Bytes bank_padding_bytes(const Draft& draft, const MemoryUse& use);
+
 }  // namespace quiltsim

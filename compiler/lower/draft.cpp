@@ -25,6 +25,12 @@ std::optional<Shape> arrangement(const std::vector<Index>& dims, const Layout& l
   return result;
 }
 
+/// The outermost join that a tensor lies inside, if any, and where in its cells.
+struct Home {
+  TensorId join;
+  Bytes offset = 0;
+};
+
 class Drafter {
  public:
   Drafter(const Schedule& schedule, const Routines& routines, bool inplace)
@@ -35,25 +41,22 @@ class Drafter {
         aliases_(graph_),
         buffer_of_(graph_.tensors.size()),
         variable_of_(graph_.tensors.size()),
-        last_read_(graph_.tensors.size()) {
+        last_read_(graph_.tensors.size()),
+        homes_(graph_.tensors.size()) {
     for (size_t position = 0; position < graph_.ops.size(); ++position) {
       const Op& op = graph_.ops[position];
       if (op.as<op::Assign>()) variable_of_[op.inputs[1]] = op.inputs[0];
-      const bool skipped = op.as<op::Compute>() && !schedule.plans[position];
-      for (size_t k = 0; k < op.inputs.size(); ++k) {
-        last_read_[op.inputs[k]] = position;
-        if (skipped) aliases_.link_in_place(op.outputs[k], op.inputs[k]);
-      }
+      for (const TensorId input : op.inputs) last_read_[input] = position;
     }
+    for (size_t position = graph_.ops.size(); position-- > 0;) find_homes(position);
   }
 
   void add(size_t position) {
     const Op& op = graph_.ops[position];
     if (!op.as<op::Stored>() && std::exchange(section_, op.origin.section) != section_) code_ = {};
     if (op.as<op::Compute>()) {
-      if (const Plan* plan = schedule_.plans[position]) return add_compute(position, *plan);
-      for (size_t k = 0; k < op.outputs.size(); ++k)
-        buffer_of_[op.outputs[k]] = buffer_of_[op.inputs[k]];
+      const Plan& plan = *schedule_.steps[position].plan;
+      plan.form().joins ? add_join(position, plan) : add_compute(position, plan);
     } else if (op.as<op::Stored>()) {
       if (const BufferId buffer = hold(op.outputs[0]); buffer.valid())
         draft.buffers[buffer].stored = &op;
@@ -85,15 +88,50 @@ class Drafter {
     return copies;
   }
 
+  void find_homes(size_t position) {
+    const Plan* plan = schedule_.steps[position].plan;
+    if (!plan || !plan->form().joins) return;
+    const Op& op = graph_.ops[position];
+    const Home outer = homes_[op.outputs[0]];
+    const Layout& layout = plan->writes[0]->layout;
+    for (int k = 0; k < std::ssize(op.inputs); ++k) {
+      if (!plan->weighing.in_place.has(k)) continue;
+      const int64_t groups =
+          -plan->problem->compute.reads[k].dims[layout.lane].offset / layout.group;
+      homes_[op.inputs[k]] = {
+          outer.join.valid() ? outer.join : op.outputs[0],
+          outer.offset + groups * layout.local_strides()[layout.lane] * size_of(layout.type)};
+    }
+  }
+
+  /// The buffer of a tensor, or of the join that it lies in. Makes it if need be.
   BufferId hold(TensorId tensor) {
-    if (!schedule_.placements[tensor]) return {};
+    if (!schedule_.placements[tensor] || buffer_of_[tensor].valid()) return buffer_of_[tensor];
+    if (const TensorId join = homes_[tensor].join; join.valid())
+      return buffer_of_[tensor] = hold(join);
     const Layout& layout = schedule_.placements[tensor]->layout;
     return buffer_of_[tensor] = draft.buffers.add(
                {round_up(layout.cell_bytes(), kAlignment), layout.end_tile(), tensor});
   }
 
+  void add_join(size_t position, const Plan& plan) {
+    const Op& op = graph_.ops[position];
+    const TensorId result = op.outputs[0];
+    draft::Exchange exchange;
+    for (size_t k = 0; k < op.inputs.size(); ++k) {
+      if (const Route* route = routines_.of(plan)[0].routes[k]) {
+        exchange.moves.push_back({route, buffer_of_[op.inputs[k]], hold(result),
+                                  homes_[op.inputs[k]].offset, homes_[result].offset});
+      } else {
+        aliases_.link_part(op, k);
+        hold(result);
+      }
+    }
+    if (!exchange.moves.empty()) add_step(std::move(exchange), position);
+  }
+
   BufferId temporary(Bytes bytes, size_t position) {
-    const Grid& grid = schedule_.plans[position]->grid();
+    const Grid& grid = schedule_.steps[position].plan->grid();
     return draft.buffers.add({.bytes = round_up(bytes, kAlignment),
                               .width = grid.cell_count(grid.all()),
                               .owner = static_cast<int32_t>(position)});
@@ -111,7 +149,7 @@ class Drafter {
                         size_t result) const {
     const Op& op = graph_.ops[position];
     const Problem& problem = *plan.problem;
-    if (!inplace_ || !problem.expr() ||
+    if (!inplace_ || !problem.expr() || homes_[op.outputs[result]].join.valid() ||
         (problem.per_row(result) && !problem.compute.reduced.empty()))
       return {};
     const std::vector<int> depths = sweep_depths(*problem.expr());
@@ -128,7 +166,7 @@ class Drafter {
       if (read.guards.empty() && read.digits.empty() &&
           std::ranges::count(step.operands, buffer) == 1 &&
           arrangement(read.dims, route ? route->buffer : plan.reads[k]->layout) == wanted &&
-          (route || dies_at(op.inputs[k], position))) {
+          (route || (!homes_[op.inputs[k]].join.valid() && dies_at(op.inputs[k], position)))) {
         return buffer;
       }
     }
@@ -142,12 +180,14 @@ class Drafter {
       draft::Compute step{.routine = &routine, .reads = op.inputs.size()};
       for (size_t k = 0; k < op.inputs.size(); ++k) {
         BufferId buffer = buffer_of_[op.inputs[k]];
+        Bytes offset = homes_[op.inputs[k]].offset;
         if (const Route* route = routine.routes[k]) {
-          exchange.moves.push_back(
-              {route, buffer, temporary(route->buffer.cell_bytes(), position)});
+          exchange.moves.push_back({route, buffer, temporary(route->buffer.cell_bytes(), position),
+                                    std::exchange(offset, 0)});
           buffer = exchange.moves.back().destination;
         }
         step.operands.push_back(buffer);
+        step.offsets.push_back(offset);
       }
       for (size_t k = 0; k < op.outputs.size(); ++k) {
         const TensorId output = op.outputs[k];
@@ -160,6 +200,7 @@ class Drafter {
           taken.owner = -1;
         }
         step.operands.push_back(buffer);
+        step.offsets.push_back(homes_[output].offset);
       }
       if (const Bytes bytes = routine.pattern.scratch_bytes)
         step.scratch = temporary(bytes, position);
@@ -172,10 +213,11 @@ class Drafter {
   const Graph& graph_;
   const Routines& routines_;
   bool inplace_;
-  GraphAliases aliases_;  ///< A copy that the plans leave out is an alias of its source.
+  GraphAliases aliases_;  ///< The parts that lie inside joins so far.
   Table<TensorId, BufferId> buffer_of_;
   Table<TensorId, TensorId> variable_of_;
   Table<TensorId, size_t> last_read_;
+  Table<TensorId, Home> homes_;
   Section section_ = Section::Start;
   BufferId code_;
 };

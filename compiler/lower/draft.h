@@ -28,6 +28,7 @@ namespace draft {
 struct Compute {
   const Routine* routine = nullptr;
   std::vector<BufferId> operands;  ///< Reads, then writes.
+  std::vector<Bytes> offsets;      ///< Of each operand within its buffer.
   size_t reads = 0;
   BufferId scratch;
 };
@@ -35,6 +36,7 @@ struct Compute {
 struct Move {
   const Route* route = nullptr;
   BufferId source, destination;
+  Bytes source_offset = 0, destination_offset = 0;
 };
 
 struct Exchange {

@@ -97,6 +97,7 @@ class Emitter {
   void add_chip(const AddressMap& map, const std::vector<StepEstimate>& estimates) {
     for (const RemoteTensor& remote : graph_.duty.remotes) add_remote(remote);
     MemoryUse use = map.use;
+    use.bank_padding_bytes = bank_padding_bytes(draft_, use);
     std::array<Function, kSections> bodies;
     for (size_t k = 0; k < draft_.steps.size(); ++k) {
       const draft::Step& step = draft_.steps[k];
@@ -107,6 +108,10 @@ class Emitter {
       if (off_chip && off_chip->copies.empty()) continue;
       shared_.features[result.row].add(estimates[k].features, executions(step.section));
       bodies[static_cast<size_t>(step.section)].push_back(std::move(result));
+    }
+    // A join whose parts all lie in place has no step, but still has a plan.
+    for (size_t position = 0; position < graph_.ops.size(); ++position) {
+      if (schedule_.steps[position].plan) row_of(draft::Step{.op = position});
     }
     program_.chips.push_back({Looper(program_, std::move(bodies)).main(graph_), residents(),
                               std::move(use), graph_.duty.phases, graph_.duty.io_tiles});
@@ -161,7 +166,7 @@ class Emitter {
 
   RowId row_of(const draft::Step& step) {
     const RowId id = row_of(graph_.ops[step.op]);
-    if (schedule_.plans[step.op] && described_.emplace(step.op).second)
+    if (schedule_.steps[step.op].plan && described_.emplace(step.op).second)
       describe(program_.rows[id], step.op);
     return id;
   }
@@ -185,12 +190,18 @@ class Emitter {
 
   void describe(Row& row, size_t position) const {
     const Op& op = graph_.ops[position];
-    const Plan& plan = *schedule_.plans[position];
+    const auto& [chosen, on_edge, folding] = schedule_.steps[position];
+    const Plan& plan = *chosen;
     Origin merged{.name = row.name, .fused = std::move(row.fused)};
     note_fusion(merged, op.origin);
     row.fused = std::move(merged.fused);
-    row.plan += (row.plan.empty() ? "" : " | ") + to_string(plan.candidate, plan.weighing.turn);
-    if (!is_optional(schedule_.roles[position])) row.plans.push_back(record_of(plan));
+    row.plan += (row.plan.empty() ? "" : " | ") + to_string(plan.candidate, plan.weighing.slab) +
+                to_string(folding);
+    if (!on_edge) {
+      PlanRecord& record = row.plans.emplace_back(record_of(plan));
+      record.chosen.form += to_string(folding);
+      for (PlanChoice& other : record.runners_up) other.form += to_string(folding);
+    }
     if (op.origin.pass == Pass::Recompute) return;
     const double flops = useful_flops(*plan.problem) * executions(op.origin.section);
     row.flops += flops;
@@ -207,14 +218,16 @@ class Emitter {
       tiles.insert(tiles.begin(), shift, -1);
     }
     ComputeStep step{id};
-    for (const BufferId operand : compute.operands) step.operands.push_back(address_of(operand));
+    for (size_t k = 0; k < compute.operands.size(); ++k) {
+      step.operands.push_back(address_of(compute.operands[k]) + compute.offsets[k]);
+    }
     if (compute.scratch.valid()) step.scratch = address_of(compute.scratch);
     return step;
   }
 
   ExchangeStep convert(const draft::Exchange& exchange) {
     ExchangeStep step;
-    for (const auto& [route, from, to] : exchange.moves) {
+    for (const auto& [route, from, to, from_offset, to_offset] : exchange.moves) {
       const Buffer& source = draft_.buffers[from];
       const Buffer& destination = draft_.buffers[to];
       TransferId& id = shared_.transfers[{route, destination.first_tile}];
@@ -223,8 +236,8 @@ class Emitter {
         for (Message& message : program_.transfers[id].messages)
           message.receiver += static_cast<int32_t>(destination.first_tile);
       }
-      step.moves.push_back(
-          {id, static_cast<int32_t>(source.first_tile), address_of(from), address_of(to)});
+      step.moves.push_back({id, static_cast<int32_t>(source.first_tile),
+                            address_of(from) + from_offset, address_of(to) + to_offset});
     }
     return step;
   }

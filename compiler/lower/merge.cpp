@@ -49,7 +49,13 @@ void merge_off_chip(Draft& draft, Bytes most_bytes, UpdateSchedule update) {
 }
 
 void merge_on_chip(Draft& draft, Bytes most_bytes) {
-  Table<BufferId, int64_t> written(draft.buffers.size(), -1);
+  Table<BufferId, int64_t> written(draft.buffers.size(), -1), touched = written;
+  const auto note_uses = [&](const draft::Step& step, int64_t position) {
+    for_each_buffer(step, [&](BufferId buffer, bool writes) {
+      touched[buffer] = std::max(touched[buffer], position);
+      if (writes) written[buffer] = position;
+    });
+  };
   int64_t latest = -1;
   Bytes added = 0;
   for (draft::Step& step : std::exchange(draft.steps, {})) {
@@ -57,20 +63,20 @@ void merge_on_chip(Draft& draft, Bytes most_bytes) {
       bool ready = latest >= 0 && draft.steps[latest].section == step.section &&
                    draft.steps[latest].code == step.code;
       for (const draft::Move& move : exchange->moves) {
-        ready = ready && written[move.source] < latest;
+        // A join's buffer may still hold what the steps between use.
+        ready = ready && written[move.source] < latest && touched[move.destination] < latest;
         added += draft.buffers[move.destination].bytes;
       }
       if (ready && added <= most_bytes) {
         auto& moves = std::get<draft::Exchange>(draft.steps[latest].action).moves;
         moves.insert(moves.end(), exchange->moves.begin(), exchange->moves.end());
+        note_uses(step, latest);
         continue;
       }
       latest = std::ssize(draft.steps);
       added = 0;
     }
-    for_each_buffer(step, [&](BufferId buffer, bool writes) {
-      if (writes) written[buffer] = std::ssize(draft.steps);
-    });
+    note_uses(step, std::ssize(draft.steps));
     draft.steps.push_back(std::move(step));
   }
 }

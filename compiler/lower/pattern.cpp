@@ -29,9 +29,9 @@ int lookup_axis(const Kernel& kernel) { return kernel.table_size > 0 ? kernel.de
 
 class PatternBuilder {
  public:
-  PatternBuilder(const Plan& plan, const Turn& turn,
+  PatternBuilder(const Plan& plan, const Slab& slab,
                  const std::vector<std::vector<Demand>>& demands)
-      : plan_(plan), problem_(*plan.problem), grid_(plan.grid()), turn_(turn), demands_(demands) {
+      : plan_(plan), problem_(*plan.problem), grid_(plan.grid()), slab_(slab), demands_(demands) {
     for (size_t k = 0; k < demands.size(); ++k) {
       const Layout& source = plan.reads[k]->layout;
       buffers_.push_back(demands[k].empty()
@@ -46,7 +46,7 @@ class PatternBuilder {
     std::vector<int32_t> numbers;
     std::map<Shape, int32_t> seen;
     for (int64_t cell = 0; cell < grid_.cells[axis]; ++cell) {
-      const Interval range = cell_range(grid_, turn_, axis, cell);
+      const Interval range = cell_range(grid_, slab_, axis, cell);
       Shape key = {range.size(), feels_position(axis, range) ? range.low : -1};
       for (size_t k = 0; k < buffers_.size(); ++k) {
         const Index& lane = problem_.compute.reads[k].dims[buffers_[k].lane];
@@ -58,10 +58,10 @@ class PatternBuilder {
   }
 
   Vertex vertex(const PerAxis& cell) const {
-    Vertex vertex{.accumulate = turn_.begin > 0};
+    Vertex vertex{.accumulate = slab_.begin > 0};
     std::vector<Index> shifted;
     for (int axis = 0; axis < grid_.axes; ++axis) {
-      const Interval range = cell_range(grid_, turn_, axis, cell[axis]);
+      const Interval range = cell_range(grid_, slab_, axis, cell[axis]);
       vertex.extents.push_back(range.size());
       shifted.push_back(Index::of(axis) + range.low);
       if (axis == lookup_axis(plan_.form().kernel)) vertex.origin = range.low;
@@ -117,20 +117,20 @@ class PatternBuilder {
   const Plan& plan_;
   const Problem& problem_;
   const Grid& grid_;
-  const Turn& turn_;
+  const Slab& slab_;
   const std::vector<std::vector<Demand>>& demands_;
   std::vector<Layout> buffers_;
 };
 
 }  // namespace
 
-ComputePattern build_pattern(const Plan& plan, const Turn& turn,
+ComputePattern build_pattern(const Plan& plan, const Slab& slab,
                              const std::vector<std::vector<Demand>>& demands) {
   const Grid& grid = plan.grid();
   ComputePattern pattern{plan.form().kernel};
   pattern.kernel.row_axes = plan.weighing.row_axes;
 
-  const PatternBuilder builder(plan, turn, demands);
+  const PatternBuilder builder(plan, slab, demands);
   std::vector<std::vector<int32_t>> classes;
   int64_t combinations = 1;
   PerAxis weights{};

@@ -5,9 +5,9 @@
 
 namespace quiltsim {
 
-/// The vertices of one turn of a plan. `demands` has each read's boxes, or nothing for one that
+/// The vertices of one slab of a plan. `demands` has each read's boxes, or nothing for one that
 /// lies in place.
-ComputePattern build_pattern(const Plan& plan, const Turn& turn,
+ComputePattern build_pattern(const Plan& plan, const Slab& slab,
                              const std::vector<std::vector<Demand>>& demands);
 
 }  // namespace quiltsim

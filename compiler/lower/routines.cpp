@@ -14,14 +14,14 @@
 namespace quiltsim {
 namespace {
 
-std::string route_key(const Plan& plan, size_t read, const Turn& turn) {
+std::string route_key(const Plan& plan, size_t read, const Slab& slab) {
   const Grid& grid = plan.grid();
   const auto list = [&](const PerAxis& values) {
     return fmt::join(values.begin(), values.begin() + grid.axes, ",");
   };
   return fmt::format("{} {} {} {} {} {} {} {} {} {}", to_string(plan.problem->compute.reads[read]),
                      static_cast<const void*>(plan.reads[read]), list(grid.extents),
-                     list(grid.chunks), list(grid.tile_strides), turn.axis, turn.begin, turn.size,
+                     list(grid.chunks), list(grid.tile_strides), slab.axis, slab.begin, slab.size,
                      plan.weighing.paired.has(static_cast<int>(read)),
                      plan.form().needs_padding(read));
 }
@@ -52,13 +52,13 @@ void price_vertices(Routine& routine, const Machine& machine, const CostModel& m
   }
 }
 
-std::vector<Turn> turns_of(const Plan& plan) {
-  std::vector<Turn> turns = {plan.weighing.turn};
-  for (Turn turn = turns[0];
-       turn.axis >= 0 && (turn.begin += turn.size) < plan.grid().chunks[turn.axis];) {
-    turns.push_back(turn);
+std::vector<Slab> slabs_of(const Plan& plan) {
+  std::vector<Slab> slabs = {plan.weighing.slab};
+  for (Slab slab = slabs[0];
+       slab.axis >= 0 && (slab.begin += slab.size) < plan.grid().chunks[slab.axis];) {
+    slabs.push_back(slab);
   }
-  return turns;
+  return slabs;
 }
 
 }  // namespace
@@ -86,14 +86,14 @@ void count_code(Route& route, int64_t senders, int64_t receivers, const Machine&
   }
 }
 
-void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
-                     const CostModel& model) {
+void Routines::build(const Schedule& schedule, const Machine& machine, const CostModel& model) {
   std::vector<std::pair<const Plan*, std::vector<Routine>*>> missing;
-  for (const Plan* plan : plans) {
+  for (const Schedule::Step& step : schedule.steps) {
+    const Plan* plan = step.plan;
     if (plan && !routines_.contains(plan)) missing.emplace_back(plan, &routines_[plan]);
   }
   std::mutex mutex;
-  const auto lower = [&](const Plan& plan, const Turn& turn) {
+  const auto lower = [&](const Plan& plan, const Slab& slab) {
     const Problem& problem = *plan.problem;
     Routine routine{.routes = std::vector<const Route*>(plan.reads.size()),
                     .kernel_name = routine_name(plan.form().kernel, problem.outputs[0])};
@@ -102,20 +102,21 @@ void Routines::build(std::span<const Plan* const> plans, const Machine& machine,
       if (plan.weighing.in_place.has(k)) continue;
       const Layout& source = plan.reads[k]->layout;
       demands[k] = demands_of(problem.compute.reads[k], source.shape, {source.lane, source.group},
-                              plan.grid(), turn, plan.form().needs_padding(k));
+                              plan.grid(), slab, plan.form().needs_padding(k));
       std::unique_lock lock(mutex);
-      const auto [place, is_new] = routes_.try_emplace(route_key(plan, k, turn));
+      const auto [place, is_new] = routes_.try_emplace(route_key(plan, k, slab));
       Route& route = place->second;
       lock.unlock();
       if (is_new) route = build_route(plan, k, demands[k], machine);
       routine.routes[k] = &route;
     }
-    routine.pattern = build_pattern(plan, turn, demands);
+    if (plan.form().joins) return routine;
+    routine.pattern = build_pattern(plan, slab, demands);
     price_vertices(routine, machine, model);
     return routine;
   };
   tbb::parallel_for_each(missing, [&](const auto& job) {
-    for (const Turn& turn : turns_of(*job.first)) job.second->push_back(lower(*job.first, turn));
+    for (const Slab& slab : slabs_of(*job.first)) job.second->push_back(lower(*job.first, slab));
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "compiler/plan/plan.h"
+#include "compiler/plan/schedule.h"
 #include "target/program.h"
 
 namespace quiltsim {
@@ -19,7 +19,7 @@ struct Route {
 /// Fills in a route's code from its messages.
 void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine);
 
-/// One turn of a plan: its exchange and its vertices.
+/// One slab of a plan: its exchange and its vertices.
 struct Routine {
   std::vector<const Route*> routes;  ///< For each read; null if it lies in place.
   ComputePattern pattern;
@@ -30,7 +30,7 @@ struct Routine {
 /// Lowers each distinct plan once.
 class Routines {
  public:
-  void build(std::span<const Plan* const> plans, const Machine& machine, const CostModel& model);
+  void build(const Schedule& schedule, const Machine& machine, const CostModel& model);
   const std::vector<Routine>& of(const Plan& plan) const { return routines_.at(&plan); }
 
  private:

@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kCandidatesPerForm = 12;
 /// A runner-up can still win by suiting its neighbours, but not from further behind than this.
 constexpr double kSlack = 1.2;
+/// Later ops prefer whole groups of lanes so much that such a cut stays in the running for longer.
+constexpr double kWholeGroupSlack = 4.0 / 3;
 
 std::vector<int64_t> allowed_chunks(const Problem& problem, const Form& form, int axis,
                                     const Machine& machine) {
@@ -41,6 +43,10 @@ std::vector<int64_t> allowed_chunks(const Problem& problem, const Form& form, in
     chunks.insert(chunks.end(), halves.begin(), halves.end());
   }
   for (int64_t chunk = least; chunk < std::min(group, extent); chunk *= 2) chunks.push_back(chunk);
+  if (form.joins && axis == form.kernel.lane_axis) {
+    std::erase_if(chunks,
+                  [&](int64_t chunk) { return !keeps_group(problem, form, chunk, machine); });
+  }
   std::ranges::sort(chunks);
   chunks.erase(std::ranges::unique(chunks).begin(), chunks.end());
   return chunks;
@@ -179,12 +185,72 @@ std::vector<int> search_order(const Problem& problem, const Form& form) {
   return order;
 }
 
+struct Found {
+  double cost = 0;
+  Candidate candidate;
+};
+
+/// The cheapest cuts of one form, whose lanes are cut only at multiples of `lane_grain`.
+std::vector<Found> search_form(const Problem& problem, std::shared_ptr<const Form> form,
+                               std::span<const Source> sources, const Objective& objective,
+                               const SearchLimits& limits, int64_t lane_grain = 1) {
+  const Machine& machine = objective.machine;
+  Candidate candidate{form, Grid(problem.compute.extents)};
+  const std::vector<int> order = search_order(problem, *form);
+  const Relaxation relaxation(problem, *form, sources, order, objective);
+  const auto cut = [&](std::span<const int64_t> chunks) {
+    for (size_t k = 0; k < order.size(); ++k) candidate.grid.cut(order[k], chunks[k]);
+  };
+  CutProblem cuts{.limit = machine.tiles};
+  for (const int axis : order) {
+    const int64_t extent = problem.compute.extents[axis];
+    const bool whole = problem.compute.reduced.has(axis) && !problem.may_share;
+    std::vector<int64_t> chunks =
+        whole ? std::vector{extent} : allowed_chunks(problem, *form, axis, machine);
+    if (axis == form->kernel.lane_axis) {
+      std::erase_if(chunks,
+                    [&](int64_t chunk) { return chunk < extent && chunk % lane_grain != 0; });
+    }
+    cuts.variables.push_back({extent, std::move(chunks)});
+  }
+  cuts.bound = [&](std::span<const int64_t> chunks, int64_t left) {
+    return relaxation.bound(chunks, left);
+  };
+  cuts.cost = [&](std::span<const int64_t> chunks) {
+    cut(chunks);
+    return weigh(problem, candidate, sources, objective).total();
+  };
+  std::vector<Found> found;
+  for (const Cut& solution : search(cuts, limits)) {
+    cut(solution.chunks);
+    found.push_back({solution.cost, candidate});
+  }
+  return found;
+}
+
+/// A pool or other reduction that is quickest in small groups also offers its best in whole ones.
+void add_whole_groups(const Problem& problem, const Found& best, std::span<const Source> sources,
+                      const Objective& objective, std::vector<Candidate>& candidates) {
+  const int lane = best.candidate.form->kernel.lane_axis;
+  const int64_t group = full_group(problem.outputs[0], objective.machine);
+  const auto is_whole = [&](const Candidate& candidate) {
+    return candidate.form == best.candidate.form &&
+           (candidate.grid.cells[lane] == 1 || candidate.grid.chunks[lane] % group == 0);
+  };
+  if (!problem.expr() || problem.compute.reduced.empty() ||
+      std::ranges::any_of(candidates, is_whole))
+    return;
+  for (Found& found : search_form(problem, best.candidate.form, sources, objective,
+                                  {.ceiling = best.cost * kWholeGroupSlack}, group)) {
+    candidates.push_back(std::move(found.candidate));
+  }
+}
+
 }  // namespace
 
 std::vector<Candidate> search_candidates(const Problem& problem, std::vector<Form> forms,
                                          const std::vector<Lanes>& lanes,
                                          const Objective& objective) {
-  const Machine& machine = objective.machine;
   std::vector<Source> sources;
   for (const Lanes& source : lanes) {
     sources.push_back({source.dim < 0 ? Source::Kind::Unplaced : Source::Kind::Spread});
@@ -193,50 +259,28 @@ std::vector<Candidate> search_candidates(const Problem& problem, std::vector<For
   std::ranges::stable_sort(
       forms, {}, [](const Form& form) { return std::ranges::count(form.kernel.staged, true); });
 
-  std::vector<std::vector<std::pair<double, Candidate>>> found(forms.size());
+  std::vector<std::vector<Found>> found(forms.size());
   double ceiling = std::numeric_limits<double>::infinity();
-  const auto search_form = [&](size_t index) {
-    Candidate candidate{std::make_shared<const Form>(std::move(forms[index])),
-                        Grid(problem.compute.extents)};
-    const std::vector<int> order = search_order(problem, *candidate.form);
-    const Relaxation relaxation(problem, *candidate.form, sources, order, objective);
-    const auto cut = [&](std::span<const int64_t> chunks) {
-      for (size_t k = 0; k < order.size(); ++k) candidate.grid.cut(order[k], chunks[k]);
-    };
-    CutProblem cuts{.limit = machine.tiles};
-    for (const int axis : order) {
-      const int64_t extent = problem.compute.extents[axis];
-      const bool whole = problem.compute.reduced.has(axis) && !problem.may_share;
-      cuts.variables.push_back(
-          {extent,
-           whole ? std::vector{extent} : allowed_chunks(problem, *candidate.form, axis, machine)});
-    }
-    cuts.bound = [&](std::span<const int64_t> chunks, int64_t left) {
-      return relaxation.bound(chunks, left);
-    };
-    cuts.cost = [&](std::span<const int64_t> chunks) {
-      cut(chunks);
-      return weigh(problem, candidate, sources, objective).total();
-    };
-    for (const Cut& solution : search(cuts, {kCandidatesPerForm, kSlack, ceiling})) {
-      cut(solution.chunks);
-      found[index].emplace_back(solution.cost, candidate);
-    }
-  };
+  const Found* best = nullptr;
   // Two forms at a time, and each pair's best lowers the ceiling for the rest.
   for (size_t first = 0; first < forms.size(); first += 2) {
     const size_t end = std::min(forms.size(), first + 2);
-    tbb::parallel_for(first, end, search_form);
-    for (size_t index = first; index < end; ++index) {
-      if (!found[index].empty()) ceiling = std::min(ceiling, found[index][0].first * kSlack);
+    tbb::parallel_for(first, end, [&](size_t k) {
+      found[k] = search_form(problem, std::make_shared<const Form>(std::move(forms[k])), sources,
+                             objective, {kCandidatesPerForm, kSlack, ceiling});
+    });
+    for (size_t k = first; k < end; ++k) {
+      if (!found[k].empty() && (!best || found[k][0].cost < best->cost)) best = found[k].data();
     }
+    if (best) ceiling = best->cost * kSlack;
   }
   std::vector<Candidate> candidates;
-  for (auto& of_form : found) {
-    for (auto& [cost, candidate] : of_form) {
-      if (cost <= ceiling) candidates.push_back(std::move(candidate));
+  for (const std::vector<Found>& of_form : found) {
+    for (const auto& [cost, candidate] : of_form) {
+      if (cost <= ceiling) candidates.push_back(candidate);
     }
   }
+  if (best) add_whole_groups(problem, *best, sources, objective, candidates);
   return candidates;
 }
 

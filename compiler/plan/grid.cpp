@@ -31,11 +31,11 @@ void Grid::number_tiles(int innermost) {
   }
 }
 
-Interval cell_range(const Grid& grid, const Turn& turn, int axis, int64_t cell) {
+Interval cell_range(const Grid& grid, const Slab& slab, int axis, int64_t cell) {
   const int64_t low = cell * grid.chunks[axis];
   const int64_t end = std::min(low + grid.chunks[axis], grid.extents[axis]);
-  if (axis != turn.axis) return {low, end - 1};
-  return {low + turn.begin, std::min(end, low + turn.begin + turn.size) - 1};
+  if (axis != slab.axis) return {low, end - 1};
+  return {low + slab.begin, std::min(end, low + slab.begin + slab.size) - 1};
 }
 
 const Demand::Box& Demand::at(const Grid& grid, const PerAxis& cell) const {
@@ -59,7 +59,7 @@ bool next_cell(PerAxis& cell, const Grid& grid, AxisSet axes) {
 namespace {
 
 Demand demand_of(const Access& access, const Index& index, int64_t size, int64_t group,
-                 const Grid& grid, const Turn& turn, bool padded) {
+                 const Grid& grid, const Slab& slab, bool padded) {
   Demand demand{.axes = access.axes_of(index) & grid.cut_axes(), .step = 0};
   for (const auto& [variable, coefficient] : index.terms) {
     if (variable >= kMaxRank || grid.chunks[variable] > 1) {
@@ -74,14 +74,20 @@ Demand demand_of(const Access& access, const Index& index, int64_t size, int64_t
   do {
     bool idle = false;
     for (int axis = 0; axis < grid.axes; ++axis) {
-      box[axis] = cell_range(grid, turn, axis, cell[axis]);
+      box[axis] = cell_range(grid, slab, axis, cell[axis]);
       idle = idle || box[axis].size() <= 0;
     }
     Interval range =
         access.digits.empty() ? range_of(index, box) : range_of(index, access.ranges(box));
-    if (group > 0) range = {floor_div(range.low, group), floor_div(range.high, group)};
-    const int64_t first = range.low >= 0 ? range.low : floor_mod(range.low, demand.step);
-    const int64_t last = std::min(range.high, size - 1);
+    // Whatever else lies in a padded buffer must stay, so only what is read may arrive.
+    Interval read = padded ? guarded_range(access, index, range) : range;
+    idle = idle || read.size() <= 0;
+    for (Interval* each : {&range, &read}) {
+      if (group > 0) *each = {floor_div(each->low, group), floor_div(each->high, group)};
+    }
+    const int64_t first =
+        range.low + round_up(std::max<int64_t>(read.low, 0) - range.low, demand.step);
+    const int64_t last = std::min(read.high, size - 1);
     const int64_t count = idle || last < first ? 0 : (last - first) / demand.step + 1;
     // Cells at the edges keep room for their padding, so that all cells address alike.
     const int64_t start = demand.axes.empty() && !padded ? first : range.low;
@@ -96,11 +102,11 @@ Demand demand_of(const Access& access, const Index& index, int64_t size, int64_t
 }  // namespace
 
 std::vector<Demand> demands_of(const Access& access, const Shape& shape, Lanes lanes,
-                               const Grid& grid, const Turn& turn, bool padded) {
+                               const Grid& grid, const Slab& slab, bool padded) {
   std::vector<Demand> demands;
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
     demands.push_back(demand_of(access, access.dims[dim], shape[dim],
-                                dim == lanes.dim ? lanes.group : 0, grid, turn, padded));
+                                dim == lanes.dim ? lanes.group : 0, grid, slab, padded));
   }
   return demands;
 }

@@ -43,15 +43,15 @@ struct Grid {
   }
 };
 
-/// One turn of a serial split: each cell takes only `size` points of `axis`, from `begin` on.
-struct Turn {
+/// One slab of a serial split: each cell takes only `size` points of `axis`, from `begin` on.
+struct Slab {
   int axis = -1;
   int64_t begin = 0;
   int64_t size = 0;
 };
 
-/// The points of one cell along an axis. Empty if a turn begins beyond a short last cell.
-Interval cell_range(const Grid& grid, const Turn& turn, int axis, int64_t cell);
+/// The points of one cell along an axis. Empty if a slab begins beyond a short last cell.
+Interval cell_range(const Grid& grid, const Slab& slab, int axis, int64_t cell);
 
 /// The positions of one dimension of a tensor that cells read. The lane dimension counts groups.
 struct Demand {
@@ -74,7 +74,7 @@ bool next_cell(PerAxis& cell, const Grid& grid, AxisSet axes);
 /// For each dimension of a tensor, the smallest evenly spaced box that covers each cell's reads.
 /// With `padded`, the buffer has room for the positions that do not exist too.
 std::vector<Demand> demands_of(const Access& access, const Shape& shape, Lanes lanes,
-                               const Grid& grid, const Turn& turn, bool padded);
+                               const Grid& grid, const Slab& slab, bool padded);
 
 /// The layout of the buffer that holds these boxes, as one cell.
 Layout buffer_layout(const std::vector<Demand>& demands, DType type, Lanes lanes);

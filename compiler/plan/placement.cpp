@@ -146,8 +146,29 @@ Layout default_layout(const TensorType& tensor, const Machine& machine) {
                 machine);
 }
 
+bool keeps_group(const Problem& problem, const Form& form, int64_t chunk, const Machine& machine) {
+  const int64_t extent = problem.compute.extents[form.kernel.lane_axis];
+  return group_for(problem.outputs[0], chunk, extent, machine) == form.reads[0].group;
+}
+
+bool lies_ready(const Problem& problem, const Form& form, size_t read, const Layout& source,
+                const Grid& grid) {
+  const Access& access = problem.compute.reads[read];
+  if (!form.joins) return !form.needs_padding(read) && lies_in_place(access, source, grid);
+  if (!problem.nestable.has(static_cast<int>(read)) || !lies_in_place(access, source, grid))
+    return false;
+  // Groups of lanes are outermost in a cell, so only along them can a part be contiguous.
+  for (int dim = 0; dim < grid.axes; ++dim) {
+    const bool whole_lanes = dim == source.lane && grid.cells[dim] == 1;
+    if (!whole_lanes && (source.chunks[dim] != grid.chunks[dim] || access.dims[dim].offset != 0))
+      return false;
+  }
+  return true;
+}
+
 bool can_write(const Problem& problem, const Form& form, const Grid& grid, const Machine& machine) {
   const int lane = form.kernel.lane_axis;
+  if (form.joins && !keeps_group(problem, form, grid.chunks[lane], machine)) return false;
   if (!problem.may_share && grid.cell_count(problem.compute.reduced) > 1) return false;
   return problem.compute.reduced.has(lane) || std::ranges::all_of(problem.outputs, [&](DType type) {
            return group_for(type, grid.chunks[lane], grid.extents[lane], machine) > 0;

@@ -22,6 +22,13 @@ Layout spread(const TensorType& tensor, Lanes lanes, const Shape& blocks, Bytes 
 /// For a tensor that no op has an opinion on.
 Layout default_layout(const TensorType& tensor, const Machine& machine);
 
+/// Whether a join's result has its parts' group, with this chunk of the lanes.
+bool keeps_group(const Problem& problem, const Form& form, int64_t chunk, const Machine& machine);
+
+/// Whether a read needs no exchange. For a join, its cells must be parts of the result's.
+bool lies_ready(const Problem& problem, const Form& form, size_t read, const Layout& source,
+                const Grid& grid);
+
 /// Whether the cut along the lanes leaves whole words of every output in each cell.
 bool can_write(const Problem& problem, const Form& form, const Grid& grid, const Machine& machine);
 Placement place_output(const Problem& problem, size_t output, const Form& form, const Grid& grid,

@@ -52,17 +52,18 @@ struct Weighing {
   double cycles = 0;
   double cost = 0;       ///< The objective.
   double code_cost = 0;  ///< The part of it that an equal layer, which shares the code, is spared.
-  double outlook = 0;    ///< What combining its partial results is likely to cost a later step.
+  double cost_to_combine =
+      0;  ///< What combining its partial results is likely to cost a later step.
   Bytes temporary_bytes = 0;
   Bytes most_bytes =
       0;  ///< The same, or what combining its partial results will need if that is more.
   int pair_axis = -1;  ///< Cells that differ along it share tile pairs.
-  Turn turn;           ///< The first turn of a serial split, if memory needs one.
+  Slab slab;           ///< The first slab of a serial split, if memory needs one.
   AxisSet in_place;    ///< By input number, as is `paired`.
   AxisSet paired;
   AxisSet row_axes;
 
-  double total() const { return cost + outlook; }
+  double total() const { return cost + cost_to_combine; }
 };
 
 Weighing weigh(const Problem& problem, const Candidate& candidate, std::span<const Source> sources,
@@ -89,6 +90,6 @@ struct Plan {
 PlanRecord record_of(const Plan& plan);
 
 /// Such as "matrix, holds input 1, depth i4, lanes i1; chunks 1 16/64 7/56 56 ~64 on 32 tiles".
-std::string to_string(const Candidate& candidate, const Turn& turn);
+std::string to_string(const Candidate& candidate, const Slab& slab);
 
 }  // namespace quiltsim

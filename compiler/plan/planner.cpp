@@ -208,7 +208,7 @@ Plan Planner::complete(const Request& request, Candidate candidate, const Weighi
               : spread_for(tensor, lanes, read_blocks(access, tensor.shape, lanes, plan.grid()),
                            request.pressure.least_cell_bytes);
     }
-    if (!plan.form().needs_padding(k) && lies_in_place(access, plan.reads[k]->layout, plan.grid()))
+    if (lies_ready(problem, plan.form(), k, plan.reads[k]->layout, plan.grid()))
       plan.weighing.in_place.add(k);
   }
   return plan;

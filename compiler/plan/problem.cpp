@@ -16,6 +16,17 @@ Problem problem_of(const Graph& graph, const Op& op) {
   return problem;
 }
 
+Problem copy_problem(const Shape& shape, const std::vector<DType>& from,
+                     const std::vector<DType>& to) {
+  Graph own;
+  std::vector<TensorId> inputs, outputs;
+  for (size_t k = 0; k < from.size(); ++k) {
+    inputs.push_back(own.tensors.add({from[k], shape}));
+    outputs.push_back(own.tensors.add({to[k], shape}));
+  }
+  return problem_of(own, copy_op(own, inputs, outputs, {}));
+}
+
 Problem absorb_partials(Problem problem, const std::vector<const Placement*>& sources) {
   op::Compute& compute = problem.compute;
   const Expr before = std::get<Expr>(compute.body);
@@ -45,8 +56,9 @@ Problem absorb_partials(Problem problem, const std::vector<const Placement*>& so
 }
 
 std::string signature(const Problem& problem) {
-  std::string text = fmt::format("{} {} {} {}", to_string(problem.compute), problem.rank,
-                                 problem.may_share, problem.wide_sums.has_value());
+  std::string text =
+      fmt::format("{} {} {} {} {} {}", to_string(problem.compute), problem.rank, problem.may_join,
+                  problem.nestable.bits, problem.may_share, problem.wide_sums.has_value());
   for (const TensorType& input : problem.inputs) {
     text += fmt::format(" {}{}", name_of(input.type), to_string(input.shape));
   }

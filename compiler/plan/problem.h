@@ -21,6 +21,10 @@ inline TensorType type_of(const Graph& graph, TensorId tensor) {
 
 Problem problem_of(const Graph& graph, const Op& op);
 
+/// Copies tensors of one shape, and converts each to its type in `to`.
+Problem copy_problem(const Shape& shape, const std::vector<DType>& from,
+                     const std::vector<DType>& to);
+
 /// Makes an element-wise problem combine the partial results among its inputs as it reads them.
 /// `sources` has an entry for each input, null where there is no placement yet.
 Problem absorb_partials(Problem problem, const std::vector<const Placement*>& sources);

@@ -2,49 +2,39 @@
 
 #include <functional>
 
+#include "compiler/plan/folding.h"
 #include "compiler/plan/planner.h"
 
 namespace quiltsim {
 
-/// What an op does about the partial results that a shared reduction leaves.
-enum class Role : std::uint8_t {
-  Plain,           ///< Combines any that it reads, as it reads them.
-  Shares,          ///< May leave them.
-  SharesOrRounds,  ///< Or does the work of the Rounds op after it, if each tile has whole sums.
-  Rounds,          ///< Only rounds a product's sums, and is skipped if the product has done that.
-  Thins,           ///< May combine many into fewer, or be skipped.
-  Finishes,        ///< Combines them, and is skipped if there are none.
-  Turns,  ///< May turn a contraction's operand so that its lanes lie along the sum, or be skipped.
-};
-inline bool is_optional(Role role) {
-  return role != Role::Plain && role != Role::Shares && role != Role::SharesOrRounds;
-}
-
-/// A prepared graph with a plan for each Compute op and a layout for each tensor.
+/// A graph with a plan for each Compute op and a layout for each tensor.
 struct Schedule {
+  struct Step {
+    const Plan* plan = nullptr;  ///< Null for an op that does not compute.
+    bool on_edge = false;        ///< The chooser made the op, so no user can pin it.
+    Folding folding;
+  };
   Graph graph;
-  /// For each op. Null for other ops, and for a Compute whose outputs are simply its inputs.
-  std::vector<const Plan*> plans;
+  std::vector<Step> steps;  ///< For each op.
   Table<TensorId, const Placement*> placements;
-  std::vector<Role> roles;
 };
 
-/// Follows each reduction that tiles may share by an op that can combine it, and precedes each
-/// contraction by ops that can turn its operands. Returns every role.
-std::vector<Role> add_combining_ops(Graph& graph, int64_t tiles);
-
-/// The dimension of a contraction's input that its longest plain sum walks, or -1.
-int summed_dimension(const op::Compute& product, size_t input);
+/// Plans an op from outside, given where its inputs lie: null for those with no layout yet. The
+/// user's pins come first.
+using PinSource = std::function<std::optional<Pin>(const Op&, std::span<const Placement* const>)>;
 
 struct ChoiceOptions {
-  std::vector<Pressure> pressures;  ///< For each op.
-  size_t beam = 4;  ///< Partial schedules kept. With 1, each op takes its own best plan.
+  /// For a step whose results have this many bytes.
+  std::function<Pressure(Bytes)> pressure;
+  size_t beam = 4;      ///< Partial schedules kept. With 1, each op takes its own best plan.
+  bool inplace = true;  ///< Whether concatenations may share their parts' storage.
   std::function<void(double)> progress;
   const Pins* pins = nullptr;
+  PinSource pin_source;
 };
 
-/// Chooses plans in order by beam search, so that an op's layout can serve the ops after it.
-Schedule choose_plans(Graph graph, const std::vector<Role>& roles, Planner& planner,
-                      const ChoiceOptions& options);
+/// Chooses the plans of a prepared graph in order, by beam search, so that an op's layout can serve
+/// the ops after it. Adds the ops that change layouts between them.
+Schedule choose_plans(Graph graph, Planner& planner, const ChoiceOptions& options);
 
 }  // namespace quiltsim

@@ -13,8 +13,8 @@ namespace {
 constexpr double kLaterCopies = 8;
 
 /// A tile that combines partial results takes one group from each of the tiles that made them.
-double combining_outlook(const Problem& problem, const Grid& grid, Bytes result_bytes,
-                         const Objective& objective) {
+double likely_cost_to_combine(const Problem& problem, const Grid& grid, Bytes result_bytes,
+                              const Objective& objective) {
   const auto parts = static_cast<double>(grid.cell_count(problem.compute.reduced));
   if (parts == 1) return 0;
   const Machine& machine = objective.machine;
@@ -29,7 +29,7 @@ double combining_outlook(const Problem& problem, const Grid& grid, Bytes result_
   const double each =
       share / rate + share / vector + static_cast<double>(machine.exchange.run_cycles);
   const double call = 2 * static_cast<double>(machine.tile.launch_cycles);
-  // An op that itself thins partial results has only one step after it.
+  // An op that itself combines partial results into fewer has only one step after it.
   const bool is_last = problem.axes() > problem.rank;
   const double taking =
       is_last ? parts * each : std::min(parts * each, 2 * std::sqrt(parts) * each + step + call);
@@ -66,12 +66,12 @@ bool is_tap(const Problem& problem, const Grid& grid, int axis) {
   return false;
 }
 
-/// A summed axis in turns, each short enough that its operands fit in `room`. The outermost axis
+/// A summed axis in slabs, each short enough that its operands fit in `room`. The outermost axis
 /// that is long enough keeps the runs of messages whole.
-Turn serial_split(const Problem& problem, const Form& form, const Grid& grid, Bytes operand_bytes,
+Slab serial_split(const Problem& problem, const Form& form, const Grid& grid, Bytes operand_bytes,
                   Bytes room, const Machine& machine) {
   if (!form.accumulates || operand_bytes <= room || room <= 0) return {};
-  Turn turn;
+  Slab slab;
   int64_t most = 1;
   for (int axis = 0; axis < grid.axes; ++axis) {
     const int64_t grain = axis == form.kernel.depth_axis ? full_group(DType::F16, machine) : 1;
@@ -79,10 +79,10 @@ Turn serial_split(const Problem& problem, const Form& form, const Grid& grid, By
     if (!form.kernel.reduced.has(axis) || grains <= most || is_tap(problem, grid, axis)) continue;
     most = grains;
     const int64_t fitting = std::max<int64_t>(1, grains * room / operand_bytes);
-    turn = {axis, 0, ceil_div(grains, ceil_div(grains, fitting)) * grain};
+    slab = {axis, 0, ceil_div(grains, ceil_div(grains, fitting)) * grain};
     if (grains * room >= operand_bytes) break;
   }
-  return turn;
+  return slab;
 }
 
 /// A result that is cut along inner dimensions reaches its readers in many short runs, whose code
@@ -118,23 +118,24 @@ class Scales {
     const Bytes results = result_bytes_of(problem_, form_, grid_, machine);
     const Bytes partials = problem_.may_share ? results : 0;
     Bytes operands = buffer_bytes_ + vertex.scratch_bytes;
-    double turns = 1;
-    result_.turn = serial_split(problem_, form_, grid_, operands,
+    double slabs = 1;
+    result_.slab = serial_split(problem_, form_, grid_, operands,
                                 objective_.pressure.temporary_limit - partials, machine);
-    if (const auto [axis, begin, size] = result_.turn; axis >= 0) {
+    if (const auto [axis, begin, size] = result_.slab; axis >= 0) {
       Box part{grid_.chunks};
       part.extents[axis] = size;
-      turns = static_cast<double>(ceil_div(grid_.chunks[axis], size));
+      slabs = static_cast<double>(ceil_div(grid_.chunks[axis], size));
       operands = operands * size / grid_.chunks[axis];
       vertex = vertex_cost(form_, part, machine, objective_.model);
     }
-    result_.features.add(vertex.features, turns);
-    if (move_count_ > 0) result_.features.add(exchange_step_features(machine), turns);
-    // Each turn has descriptors of its own, and its messages are shorter.
-    const auto calls = static_cast<double>(1 + std::ranges::count(form_.kernel.staged, true));
-    const double code = code_bytes_ * std::sqrt(turns);
+    result_.features.add(vertex.features, slabs);
+    if (move_count_ > 0) result_.features.add(exchange_step_features(machine), slabs);
+    // Each slab has descriptors of its own, and its messages are shorter.
+    const auto calls =
+        form_.joins ? 0 : static_cast<double>(1 + std::ranges::count(form_.kernel.staged, true));
+    const double code = code_bytes_ * std::sqrt(slabs);
     result_.code_cost = objective_.pressure.byte_price * code;
-    lasting_bytes_ += turns * calls * static_cast<double>(machine.tile.descriptor_bytes) + code;
+    lasting_bytes_ += slabs * calls * static_cast<double>(machine.tile.descriptor_bytes) + code;
     if (!problem_.may_share) {
       lasting_bytes_ += kLaterCopies * static_cast<double>(machine.exchange.run_code_bytes) *
                         fragments_of(form_, grid_, grid_.all() - form_.kernel.reduced,
@@ -151,7 +152,7 @@ class Scales {
         result_.cycles + objective_.pressure.excess_price() * static_cast<double>(excess) +
         objective_.pressure.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
     if (problem_.may_share)
-      result_.outlook = combining_outlook(problem_, grid_, results, objective_);
+      result_.cost_to_combine = likely_cost_to_combine(problem_, grid_, results, objective_);
     return result_;
   }
 
@@ -174,8 +175,8 @@ class Scales {
           static_cast<double>(grid_.chunk_points(form_.read_axes[k]) * size_of(tensor.type));
       return;
     }
-    if (source.layout && candidate_.numbered && !form_.needs_padding(k) &&
-        lies_in_place(access, *source.layout, grid_)) {
+    if (source.layout && candidate_.numbered &&
+        lies_ready(problem_, form_, k, *source.layout, grid_)) {
       result_.in_place.add(k);
       return;
     }
@@ -190,7 +191,7 @@ class Scales {
       move.gain =
           port_cycles(move.traffic, false, machine) - port_cycles(move.traffic, true, machine);
     }
-    buffer_bytes_ += static_cast<Bytes>(move.traffic.received_bytes);
+    if (!form_.joins) buffer_bytes_ += static_cast<Bytes>(move.traffic.received_bytes);
     // Senders hold as much code as receivers do, over the chip.
     code_bytes_ +=
         move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
@@ -251,7 +252,7 @@ PlanRecord record_of(const Plan& plan) {
   };
   const auto choice = [&](const Plan& one) {
     return PlanChoice{to_string(one.form()), own_axes(one.grid().chunks),
-                      std::llround(one.weighing.cycles + one.weighing.outlook)};
+                      std::llround(one.weighing.cycles + one.weighing.cost_to_combine)};
   };
   PlanRecord record{own_axes(plan.grid().extents), choice(plan)};
   for (const Plan& other : *plan.siblings) {
@@ -261,7 +262,7 @@ PlanRecord record_of(const Plan& plan) {
   return record;
 }
 
-std::string to_string(const Candidate& candidate, const Turn& turn) {
+std::string to_string(const Candidate& candidate, const Slab& slab) {
   const Grid& grid = candidate.grid;
   std::string text = to_string(*candidate.form) + "; chunks";
   for (int axis = 0; axis < grid.axes; ++axis) {
@@ -270,7 +271,7 @@ std::string to_string(const Candidate& candidate, const Turn& turn) {
     if (grid.cells[axis] > 1) text += fmt::format("/{}", grid.extents[axis]);
   }
   text += fmt::format(" on {} tiles", grid.cell_count(grid.all()));
-  if (turn.axis >= 0) text += fmt::format(", i{} in turns of {}", turn.axis, turn.size);
+  if (slab.axis >= 0) text += fmt::format(", i{} in slabs of {}", slab.axis, slab.size);
   return text;
 }
 

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
+#include <tlm_utils/simple_target_socket.h>
 
 #include "hand_made.h"
+#include "simulator/off_chip_models.h"
 
 namespace quiltsim {
 namespace {

@@ -113,7 +113,7 @@ class MatrixForms {
     }
     form.needs_groups = true;
     form.accumulates = feed != Feed::Swept && !offer_.problem.wide_sums;
-    if (feed == Feed::Swept) form.padded_read = streamed_;
+    if (feed == Feed::Swept) form.padded_reads.add(streamed_);
     return form;
   }
 

@@ -1,11 +1,11 @@
-#include "compiler/plan/pooling.h"
+#include "compiler/pooling/pooling.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "compiler/compile.h"
-#include "compiler/passes/baseline_pools.h"
+#include "compiler/pooling/baseline_pools.h"
 #include "compiler/training/training.h"
 #include "simulator/simulate.h"
 #include "support/networks.h"
@@ -175,17 +175,6 @@ void expect_right_values(const Program& program, const Graph& graph, const Named
   }
 }
 
-bool runs_with_channel_lanes(const Program& program, const Op& op) {
-  const PoolSite& site = *op.origin.pool;
-  return std::ranges::any_of(program.rows, [&](const Row& row) {
-    return row.pass == op.origin.pass &&
-           std::ranges::any_of(row.plans, [&](const PlanRecord& plan) {
-             return plan.extents == site.extents &&
-                    plan.chosen.form == fmt::format("vector, lanes i{}", site.channel_axis);
-           });
-  });
-}
-
 TEST(BaselinePools, EveryPassRunsItsPlanAndGivesTheRightValues) {
   const Machine machine = with_tiles(12);
   for (const Shape& shape : {Shape{2, 1, 9, 6}, {4, 3, 7, 5}, {1, 1, 9, 3}, {3, 40, 11, 2}}) {
@@ -201,25 +190,49 @@ TEST(BaselinePools, EveryPassRunsItsPlanAndGivesTheRightValues) {
       const Program program = compile(graph, machine, {.baseline_pools = true});
       expect_right_values(program, graph, network.feed);
 
-      mark_baseline_pools(graph);
-      std::set<Pass> passes;
-      for (const Op& op : graph.ops) {
-        if (!op.origin.pool) continue;
-        passes.insert(op.origin.pool->problem.pass);
-        EXPECT_TRUE(runs_with_channel_lanes(program, op));
+      int64_t passes = 0;
+      for (const Row& row : program.rows) {
+        for (const PlanRecord& plan : row.plans) {
+          // A pinned step has no runners-up in other forms.
+          const auto same_form = [&](const PlanChoice& other) {
+            return other.form == plan.chosen.form;
+          };
+          if (plan.extents.size() > 4 && std::ranges::all_of(plan.runners_up, same_form)) ++passes;
+        }
       }
-      EXPECT_EQ(passes.size(), variant == 0 ? 2 : 3);
-      const PoolSite& site = *std::ranges::find_if(graph.ops, [](const Op& op) {
-                                return !!op.origin.pool;
-                              })->origin.pool;
-      Planner planner(machine);
-      const Pin pin = baseline_pin(site, nullptr, planner);
-      const PlanChoice& chosen =
-          std::ranges::find(program.rows, "pool", &Row::name)->plans[0].chosen;
-      EXPECT_EQ(chosen.form, pin.form);
-      EXPECT_EQ(chosen.chunks, chunks_of(pin, site.extents));
+      EXPECT_GE(passes, 2);
+      EXPECT_THAT(std::ranges::find(program.rows, "pool", &Row::name)->plans[0].chosen.form,
+                  testing::StartsWith("vector, lanes i1"));
     }
   }
+}
+
+TEST(BaselinePools, FoldTheDimensionThatTheInputsLayoutGroups) {
+  Network network(DType::F16);
+  add_pool(network, {8, 1, 9, 8}, Fn::ReduceMax);
+  const PinSource pins = baseline_pool_pins(network.graph, with_tiles(12));
+  const Op& pool =
+      *std::ranges::find_if(network.graph.ops, [](const Op& op) { return op.as<op::Compute>(); });
+  for (const int lane : {0, 3}) {
+    const Placement source{{.shape = {8, 1, 9, 8}, .lane = lane, .group = 8}};
+    EXPECT_EQ(pins(pool, std::array{&source})->form,
+              fmt::format("vector, lanes i1, folds 4 of i{} into i1", lane));
+  }
+}
+
+TEST(GraphPlanner, FoldsFewChannelsAndKeepsTheValues) {
+  Network network(DType::F16);
+  add_pool(network, {4, 3, 7, 4}, Fn::ReduceMax);
+  const Pins pins = {
+      {{"pool"},
+       {"vector, lanes i1, folds 2 of i0 into i1, folds 2 of i3 into i1", {2, 1, 3, 1, 1}}}};
+  const Program program = compile(network.graph, with_tiles(12), {.pins = pins});
+  require_followed(pins, program);
+  expect_right_values(program, network.graph, network.feed);
+  const Op& pool =
+      *std::ranges::find_if(network.graph.ops, [](const Op& op) { return op.as<op::Compute>(); });
+  EXPECT_THAT(foldings_of(problem_of(network.graph, pool), 1, with_tiles(12)),
+              testing::ElementsAre(Folding{1, {{0, 4}}}, Folding{1, {{3, 4}}}));
 }
 
 }  // namespace

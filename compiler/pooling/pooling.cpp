@@ -1,4 +1,4 @@
-#include "compiler/plan/pooling.h"
+#include "compiler/pooling/pooling.h"
 
 #include <fmt/format.h>
 

@@ -1,0 +1,147 @@
+#include "compiler/pooling/baseline_pools.h"
+
+#include <algorithm>
+
+#include "compiler/passes/editing.h"
+#include "compiler/pooling/pooling.h"
+
+namespace quiltsim {
+namespace {
+
+/// A pass of a pool, and where its problem lies in the op's iteration space.
+struct PoolSite {
+  pooling::Problem problem;
+  Shape extents;
+  int channel_axis = -1;
+  std::vector<int> axes;  ///< Of the batch, then each dimension; -1 where there is none.
+};
+
+std::optional<pooling::Kind> kind_of(const Op& op) {
+  const std::string& kind = op.origin.kind;
+  if (kind.ends_with("MaxPool")) return pooling::Kind::Max;
+  if (kind.ends_with("AveragePool")) return pooling::Kind::Average;
+  if (kind.ends_with("LpPool")) return pooling::Kind::Sum;
+  return {};
+}
+
+/// The scale pass finds the first winner, or divides by the number of them.
+pooling::Pass pass_of(const Op& op, pooling::Kind kind) {
+  const auto has = [&](Fn fn) {
+    return std::ranges::count(expr_of(op)->nodes, fn, &ExprNode::fn) > 0;
+  };
+  if (kind == pooling::Kind::Max && (has(Fn::ReduceMin) || has(Fn::Div)))
+    return pooling::Pass::Scale;
+  return op.origin.pass == Pass::Backward ? pooling::Pass::Backward : pooling::Pass::Forward;
+}
+
+/// Every pass first reads a tensor of batch, channels and spatial dimensions.
+std::optional<PoolSite> site_of(const Graph& graph, const Op& op) {
+  const std::optional<pooling::Kind> kind = kind_of(op);
+  const auto* compute = op.as<op::Compute>();
+  if (!kind || !expr_of(op) || compute->reduced.empty() || compute->reads[0].dims.size() < 3)
+    return {};
+  const Shape& extents = compute->extents;
+  const Shape& input = graph.shape(op.inputs[0]);
+  PoolSite site{{*kind, pass_of(op, *kind), graph.type(op.inputs[0])}, extents};
+  std::vector<pooling::Dimension>& dimensions = site.problem.dimensions;
+  AxisSet unread = AxisSet::first(extents.size()) - compute->reduced;
+  for (size_t dim = 0; dim < input.size(); ++dim) {
+    pooling::Dimension dimension{input[dim]};
+    int axis = -1;
+    for (const auto& [variable, coefficient] : compute->reads[0].dims[dim].terms) {
+      if (compute->reduced.has(variable)) {
+        dimension.kernel = extents[variable];
+        dimension.dilation = std::abs(coefficient);
+      } else if (unread.has(variable)) {
+        axis = variable;
+        unread = unread - AxisSet::of(axis);
+        dimension.output = extents[axis];
+        dimension.stride = std::abs(coefficient);
+      }
+    }
+    if (dim == 1) {
+      site.channel_axis = axis;
+      site.problem.channels = dimension.output;
+    } else if (dim == 0) {
+      site.axes.push_back(axis);
+      site.problem.batch = dimension.output;
+    } else if (dim == 2 || dimension.output * dimension.kernel > 1) {
+      site.axes.push_back(axis);
+      dimensions.push_back(dimension);
+    }
+  }
+  // A strided backward pass has an axis for the results that share their windows.
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if (!unread.has(axis) || extents[axis] == 1) continue;
+    site.axes.insert(site.axes.begin() + 1, axis);
+    dimensions.insert(dimensions.begin(), {.output = extents[axis], .stride = 0});
+  }
+  // A single channel has no term in any access, so any idle axis can stand for it.
+  for (int axis = 0; site.channel_axis < 0 && axis < std::ssize(extents); ++axis) {
+    if (unread.has(axis) && extents[axis] == 1) site.channel_axis = axis;
+  }
+  return site.channel_axis < 0 ? std::nullopt : std::optional(site);
+}
+
+class BaselinePools {
+ public:
+  BaselinePools(const Graph& graph, const Machine& machine)
+      : machine_(machine), planner_(machine_) {
+    for (const Op& op : graph.ops) {
+      if (auto site = site_of(graph, op)) sites_.emplace(op.origin.name, std::move(*site));
+    }
+  }
+
+  std::optional<Pin> pin(const Op& op, std::span<const Placement* const> sources) {
+    const auto [first, last] = sites_.equal_range(op.origin.name);
+    const op::Compute& compute = *op.as<op::Compute>();
+    for (auto entry = first; entry != last && expr_of(op) && !compute.reduced.empty(); ++entry) {
+      const PoolSite& site = entry->second;
+      if (site.extents == compute.extents && site.problem.pass == pass_of(op, site.problem.kind))
+        return pin(site, compute, sources);
+    }
+    return {};
+  }
+
+ private:
+  Pin pin(const PoolSite& site, const op::Compute& compute,
+          std::span<const Placement* const> sources) {
+    pooling::Problem problem = site.problem;
+    std::vector<size_t> grouped;
+    if (const Placement* source = sources.empty() ? nullptr : sources[0]) {
+      const int axis = axis_along(compute.reads[0], source->layout.lane, compute.extents);
+      if (axis == site.channel_axis) problem.input_group = source->layout.group;
+      if (axis >= 0) grouped.push_back(std::ranges::find(site.axes, axis) - site.axes.begin());
+    }
+    const Shape factors = fold_factors(problem, grouped);
+    problem = folded(problem, factors);
+    // The host can send an input in any grouping.
+    if (sources.empty() || !sources[0]) problem.input_group = problem.channels;
+
+    const pooling::Plan& plan = planner_.plan(problem);
+    Folding folding{site.channel_axis};
+    Pin pin{.chunks = site.extents};
+    pin.chunks[site.channel_axis] = plan.chunks[0] * plan.group;
+    for (size_t k = 0; k < site.axes.size(); ++k) {
+      if (site.axes[k] >= 0) pin.chunks[site.axes[k]] = plan.chunks[k + 1];
+      if (factors[k] > 1) folding.factors.push_back({site.axes[k], factors[k]});
+    }
+    pin.form = fmt::format("vector, lanes i{}{}", site.channel_axis, to_string(folding));
+    return pin;
+  }
+
+  const Machine machine_;
+  pooling::Planner planner_;
+  std::multimap<std::string, PoolSite> sites_;
+};
+
+}  // namespace
+
+PinSource baseline_pool_pins(const Graph& graph, const Machine& machine) {
+  return [pools = std::make_shared<BaselinePools>(graph, machine)](
+             const Op& op, std::span<const Placement* const> sources) {
+    return pools->pin(op, sources);
+  };
+}
+
+}  // namespace quiltsim
