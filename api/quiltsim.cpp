@@ -7,6 +7,7 @@
 #include "target/program_file.h"
 #include "tools/batches.h"
 #include "tools/cli/commands.h"
+#include "tools/labels.h"
 
 namespace quiltsim::api {
 namespace {
@@ -91,9 +92,13 @@ Result Program::simulate(const Tensors& inputs) {
     auto& [results, from_files] = state_->prepared;
     NamedTensors given = imported(inputs, results.program);
     given.insert(from_files.begin(), from_files.end());
-    job.simulate.values = !given.empty();
+    const auto& program = results.program;
+    job.simulate.values = !inputs.empty();
+    results.options.values = computes_values(job, given, program.fixed_inputs, program.input_names);
+    if (results.options.values)
+      add_labels(given, labels_name(program), program.training.classes, {});
     const StreamTensors streams =
-        job.computes_values() ? bind_rows(results.program, given) : StreamTensors();
+        results.options.values ? bind_rows(results.program, given) : StreamTensors();
     quiltsim::simulate(job, streams, results);
     return exported(results);
   });
@@ -101,7 +106,9 @@ Result Program::simulate(const Tensors& inputs) {
 
 void Program::save(const std::filesystem::path& path) const {
   with_public_errors([&] {
-    require_other_file(state_->job, path);
+    FileGuard guard = guard_of(state_->job);
+    guard.writes(path, "the program");
+    guard.check();
     write_program(state_->prepared.results.program, path);
   });
 }

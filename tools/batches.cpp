@@ -2,21 +2,70 @@
 
 #include <algorithm>
 
-namespace quiltsim {
+#include "compiler/graph/shell_word.h"
+#include "tools/labels.h"
 
-std::vector<Tensor> split_batches(const std::string& name, const Tensor& all, const Shape& shape) {
-  if (all.shape == shape) return {all};
+namespace quiltsim {
+namespace {
+
+/// The bytes of one batch that stay together when batches are joined along `axis`.
+Bytes run_bytes(const Tensor& batch, int64_t axis) {
+  return element_count(Shape(batch.shape.begin() + axis, batch.shape.end())) * size_of(batch.type);
+}
+
+void require_batches(const Stream& stream, const Tensor& all) {
+  const Shape& shape = stream.shape;
   Shape one = all.shape;
   if (shape.empty() && one.size() == 1) one.clear();
-  if (!one.empty() && !shape.empty() && shape[0] > 0 && one[0] % shape[0] == 0) one[0] = shape[0];
-  require(one == shape && all.size() > 0,
-          "'{}' has shape {}, but {} is expected, or a whole multiple of its rows", name,
-          to_string(all.shape), to_string(shape));
-  std::vector<Tensor> batches(all.size() / element_count(shape), Tensor(all.type, shape));
+  const std::optional<int64_t> axis = stream.batch_axis;
+  if (axis && one.size() == shape.size() && shape[*axis] > 0 && one[*axis] % shape[*axis] == 0) {
+    one[*axis] = shape[*axis];
+  }
+  if (one == shape && all.size() > 0) return;
+  refuse("'{}' has shape {}, but {} is expected{}", stream.name, to_string(all.shape),
+         to_string(shape),
+         axis            ? fmt::format(", or a whole multiple of its rows along axis {}", *axis)
+         : shape.empty() ? ", or a list"
+                         : "; if it has a batch axis, compile with --batch-axis " +
+                               shell_word(stream.name + "=AXIS"));
+}
+
+StreamTensors bind_batches(const Program& program, const Batches& batches, size_t count) {
+  StreamTensors streams;
+  for (size_t k = 0; k < count; ++k) {
+    NamedTensors batch;
+    for (const auto& [name, tensors] : batches) batch[name] = tensors[k % tensors.size()];
+    for (auto& [id, tensors] : bind_inputs(program, batch)) {
+      streams[id].push_back(std::move(tensors[0]));
+    }
+  }
+  return streams;
+}
+
+}  // namespace
+
+std::vector<Tensor> split_batches(const Stream& stream, const Tensor& all) {
+  if (all.shape == stream.shape) return {all};
+  require_batches(stream, all);
+  std::vector<Tensor> batches(all.size() / element_count(stream.shape),
+                              Tensor(all.type, stream.shape));
+  const Bytes run = run_bytes(batches[0], stream.batch_axis.value_or(0));
   auto next = all.bytes.begin();
-  for (Tensor& batch : batches) {
-    std::copy_n(next, batch.bytes.size(), batch.bytes.begin());
-    next += std::ssize(batch.bytes);
+  for (Bytes offset = 0; next != all.bytes.end(); offset += run) {
+    for (Tensor& batch : batches) {
+      std::copy_n(next, run, batch.bytes.begin() + offset);
+      next += run;
+    }
+  }
+  return batches;
+}
+
+Batches split_batches(const Table<StreamId, Stream>& streams, const NamedTensors& given) {
+  Batches batches;
+  for (const auto& [name, tensor] : given) batches[name] = {tensor};
+  for (const Stream& stream : streams) {
+    if (stream.direction == Direction::Load && given.contains(stream.name))
+      batches[stream.name] = split_batches(stream, given.at(stream.name));
   }
   return batches;
 }
@@ -42,40 +91,30 @@ size_t count_batches(const Batches& batches, const std::string& labels, int64_t 
   return count;
 }
 
-StreamTensors bind_batches(const Program& program, const Batches& batches, size_t count) {
-  StreamTensors streams;
-  for (size_t k = 0; k < count; ++k) {
-    NamedTensors batch;
-    for (const auto& [name, tensors] : batches) batch[name] = tensors[k % tensors.size()];
-    for (auto& [id, tensors] : bind_inputs(program, batch)) {
-      streams[id].push_back(std::move(tensors[0]));
-    }
-  }
+StreamTensors bind_rows(const Program& program, const NamedTensors& given) {
+  const int64_t each_step = program.replicas * program.micro_batches;
+  const int64_t steps = program.training.steps;
+  if (each_step == 1 && steps == 0) return bind_inputs(program, given);
+  const Batches batches = split_batches(program.streams, given);
+  const auto count = static_cast<int64_t>(count_batches(batches, labels_name(program), each_step));
+  require(steps > 0 || count <= each_step,
+          "the inputs hold {} batches of rows, but the run takes only {}", count, each_step);
+  StreamTensors streams =
+      bind_batches(program, batches, std::min(count, std::max<int64_t>(steps, 1) * each_step));
+  add_label_shares(program, streams);
   return streams;
 }
 
-StreamTensors bind_rows(const Program& program, const NamedTensors& given) {
-  const int64_t each_step = program.replicas * program.micro_batches;
-  if (each_step == 1) return bind_inputs(program, given);
-  Batches batches;
-  for (const auto& [name, tensor] : given) batches[name] = {tensor};
-  for (const Stream& stream : program.streams) {
-    if (stream.direction == Direction::Load && given.contains(stream.name))
-      batches[stream.name] = split_batches(stream.name, given.at(stream.name), stream.shape);
-  }
-  const auto count = static_cast<int64_t>(count_batches(batches, "", each_step));
-  require(count <= each_step, "the inputs hold {} batches of rows, but the run takes only {}",
-          count, each_step);
-  return bind_batches(program, batches, count);
-}
-
-Tensor join_batches(std::span<const Tensor> batches) {
+Tensor join_batches(std::span<const Tensor> batches, std::optional<int64_t> axis) {
   if (batches.size() == 1) return batches[0];
-  Tensor all = batches[0];
-  if (all.shape.empty()) all.shape = {1};
-  all.shape[0] *= std::ssize(batches);
-  for (const Tensor& batch : batches.subspan(1))
-    all.bytes.insert(all.bytes.end(), batch.bytes.begin(), batch.bytes.end());
+  Shape shape = batches[0].shape.empty() ? Shape{1} : batches[0].shape;
+  shape[axis.value_or(0)] *= std::ssize(batches);
+  Tensor all(batches[0].type, shape);
+  const Bytes run = run_bytes(batches[0], axis.value_or(0));
+  auto next = all.bytes.begin();
+  for (Bytes offset = 0; next != all.bytes.end(); offset += run) {
+    for (const Tensor& batch : batches) next = std::copy_n(batch.bytes.begin() + offset, run, next);
+  }
   return all;
 }
 

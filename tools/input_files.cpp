@@ -73,17 +73,21 @@ Tensor as_declared(const std::string& name, const Tensor& tensor, DType type) {
   return converted;
 }
 
-StreamTensors bind_inputs(const Program& program, const NamedTensors& given) {
+void require_fixed_values(const Program& program, const NamedTensors& given) {
   for (const auto& [name, value] : program.fixed_inputs) {
     const auto found = given.find(name);
     require(found == given.end() || as_declared(name, found->second, value.type) == value,
             "the program was compiled for another value of input '{}'; compile it again", name);
   }
+}
+
+StreamTensors bind_inputs(const Program& program, const NamedTensors& given) {
+  require_fixed_values(program, given);
   StreamTensors tensors;
   std::vector<std::string> missing;
   for (StreamId id(0); program.streams.contains(id); ++id.value) {
     const auto& stream = program.streams[id];
-    if (stream.direction != Direction::Load) continue;
+    if (stream.direction != Direction::Load || stream.supply != Supply::User) continue;
     const auto found = given.find(stream.name);
     if (found != given.end()) {
       require(found->second.shape == stream.shape, "input '{}' has shape {}, but {} is expected",

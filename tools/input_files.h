@@ -40,7 +40,10 @@ NamedTensors read_inputs(const InputFiles& inputs, const std::vector<std::string
 /// `tensor` in an input's declared type. Values that an integer type cannot hold are refused.
 Tensor as_declared(const std::string& name, const Tensor& tensor, DType type);
 
-/// One tensor for each stream that the program loads. Refuses missing and misshapen ones.
+/// Refuses an input that differs from the value that the program was compiled for.
+void require_fixed_values(const Program& program, const NamedTensors& given);
+
+/// One tensor for each stream that the user feeds. Refuses missing and misshapen ones.
 StreamTensors bind_inputs(const Program& program, const NamedTensors& given);
 
 }  // namespace quiltsim

@@ -2,28 +2,21 @@
 
 #include <algorithm>
 
-#include "compiler/onnx/import.h"
 #include "compiler/passes/precision.h"
 #include "compiler/training/training.h"
 #include "target/machine_file.h"
 #include "target/program_file.h"
 #include "tools/batches.h"
+#include "tools/labels.h"
 
 namespace quiltsim {
 namespace {
 
-std::vector<std::string> input_names(const OnnxModel& model, bool with_default) {
-  std::vector<std::string> names;
-  for (const ModelInput& input : model.inputs()) {
-    if (input.has_default == with_default) names.push_back(input.name);
-  }
-  return names;
-}
-
 PreparedJob prepare_model(const Job& job) {
+  require(job.labels.empty(), "--labels is for a stored training program; train takes a model");
   const Machine machine = machine_of(job);
   const OnnxModel model(job.model);
-  ImportOptions options = {.dims = job.dims, .given = read_inputs(job, model)};
+  ImportOptions options = import_options(job, read_inputs(job, model));
   if (job.compile.scale.batches() > 1) options.row_batches = job.compile.scale.batches();
   ImportedModel imported = model.import(options);
   set_precision(imported.graph, job.precision);
@@ -44,9 +37,13 @@ PreparedJob prepare_stored(const Job& job) {
       job.machine.empty() ? with_overrides(program.machine, job.overrides) : machine_of(job);
   std::vector<std::string> others;
   for (const Stream& stream : program.streams) {
-    if (stream.direction == Direction::Load) others.push_back(stream.name);
+    if (stream.direction == Direction::Load && stream.supply == Supply::User)
+      others.push_back(stream.name);
   }
   NamedTensors given = read_inputs(job.inputs, program.input_names, others);
+  require(job.labels.empty() || !labels_name(program).empty(), "{} takes no labels",
+          job.model.string());
+  require_fixed_values(program, given);
   return {std::move(results), std::move(given)};
 }
 
@@ -56,7 +53,26 @@ Tensor last_step_of(const Program& program, const Stream& stream, std::span<cons
   tensors = tensors.last(std::min(batches, tensors.size()));
   if (program.training.steps > 0 && stream.name == kLossOutput && stream.shape.empty())
     return Tensor::of_reals(stream.host_type, {}, {mean_of_scalars(tensors)});
-  return join_batches(tensors);
+  return join_batches(tensors, stream.batch_axis);
+}
+
+/// The loss that each step saw. Under an external loss, an output of that name is the model's own.
+std::vector<double> losses_of(const Results& results) {
+  const Program& program = results.program;
+  const std::string gradient = gradient_name(std::string(kLossOutput));
+  const bool external = std::ranges::any_of(program.streams, [&](const Stream& stream) {
+    return stream.direction == Direction::Load && stream.name == gradient;
+  });
+  std::vector<double> losses;
+  if (program.training.steps == 0 || external) return losses;
+  const size_t each_step = program.replicas * program.micro_batches;
+  for (const auto& [id, tensors] : results.values.stored) {
+    if (program.streams[id].name != kLossOutput || element_count(program.streams[id].shape) != 1)
+      continue;
+    for (size_t first = 0; first + each_step <= tensors.size(); first += each_step)
+      losses.push_back(mean_of_scalars(std::span(tensors).subspan(first, each_step)));
+  }
+  return losses;
 }
 
 /// The last step's tensor of each stream that was stored: first the model's outputs, then the
@@ -90,6 +106,33 @@ Machine machine_of(const Job& job) {
   return machine;
 }
 
+std::vector<std::string> input_names(const OnnxModel& model, bool with_default) {
+  std::vector<std::string> names;
+  for (const ModelInput& input : model.inputs()) {
+    if (input.has_default == with_default) names.push_back(input.name);
+  }
+  return names;
+}
+
+ImportOptions import_options(const Job& job, NamedTensors given) {
+  return {.dims = job.dims,
+          .given = std::move(given),
+          .batch_axes = job.batch_axes,
+          .keeps_fp64 = !job.precision};
+}
+
+bool computes_values(const Job& job, const NamedTensors& given,
+                     const std::vector<FixedInput>& fixed, const std::vector<std::string>& inputs) {
+  if (job.simulate.values || !job.labels.empty()) return true;
+  const auto is_fixed = [&](const auto& entry) {
+    return std::ranges::count(fixed, entry.first, &FixedInput::name) > 0;
+  };
+  const auto is_given = [&](const std::string& name) { return given.contains(name); };
+  const bool only_decides = !given.empty() && std::ranges::all_of(given, is_fixed) &&
+                            !std::ranges::all_of(inputs, is_given);
+  return !job.inputs.empty() && !only_decides;
+}
+
 NamedTensors read_inputs(const Job& job, const OnnxModel& model,
                          const std::vector<std::string>& extra_names) {
   std::vector<std::string> others = input_names(model, true);
@@ -108,7 +151,11 @@ Results results_of(const Job& job, const OnnxModel& model, Program program,
 }
 
 PreparedJob prepare(const Job& job) {
-  return is_program_file(job.model) ? prepare_stored(job) : prepare_model(job);
+  PreparedJob prepared = is_program_file(job.model) ? prepare_stored(job) : prepare_model(job);
+  const Program& program = prepared.results.program;
+  prepared.results.options.values =
+      computes_values(job, prepared.given, program.fixed_inputs, program.input_names);
+  return prepared;
 }
 
 void simulate(const Job& job, const StreamTensors& inputs, Results& results) {
@@ -119,7 +166,6 @@ void simulate(const Job& job, const StreamTensors& inputs, Results& results) {
   results.memory_budget = job.compile.memory_budget;
   if (!results.stored) require_fit(results.program, job.compile);
   if (job.plan_only) return;
-  results.options.values = job.computes_values();
   try {
     auto [timing, values] = simulate(results.program, results.machine, results.options, inputs);
     results.timing = std::move(timing);
@@ -132,6 +178,7 @@ void simulate(const Job& job, const StreamTensors& inputs, Results& results) {
     throw InternalError(fault.what());
   }
   results.tensors = output_tensors(results);
+  results.losses = losses_of(results);
 }
 
 }  // namespace quiltsim

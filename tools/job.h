@@ -1,13 +1,12 @@
 #pragma once
 
 #include "compiler/compile.h"
+#include "compiler/onnx/import.h"
 #include "compiler/plan/cost_file.h"
 #include "tools/input_files.h"
 #include "tools/results/results.h"
 
 namespace quiltsim {
-
-class OnnxModel;
 
 /// One model or stored program, and how to compile and simulate it.
 struct Job {
@@ -15,7 +14,9 @@ struct Job {
   std::string machine;  ///< Empty for mk2, or for a stored program's own.
   std::vector<std::string> overrides;
   InputFiles inputs;
+  std::filesystem::path labels;  ///< For training.
   std::map<std::string, int64_t> dims;
+  BatchAxes batch_axes;
   std::optional<DType> precision;
   CompileOptions compile;
   SimulateOptions simulate;
@@ -23,11 +24,11 @@ struct Job {
   bool plan_only = false;             ///< Stops before the simulation.
   /// The compiler's settings that the user gave, by name. A stored program refuses them.
   std::vector<std::string> compiler_settings;
-
-  bool computes_values() const { return simulate.values || !inputs.empty(); }
+  std::vector<std::filesystem::path> setting_files;  ///< The cost and plan files that were read.
 };
 
-/// A program that is ready to run, and the inputs that the user gave.
+/// A program that is ready to run, and the inputs that the user gave. `results.options` says
+/// whether the run computes values.
 struct PreparedJob {
   Results results;
   NamedTensors given;
@@ -42,6 +43,11 @@ void simulate(const Job& job, const StreamTensors& inputs, Results& results);
 
 // The parts of `prepare`, for commands that build another graph from the model.
 Machine machine_of(const Job& job);
+ImportOptions import_options(const Job& job, NamedTensors given);
+/// Inputs that only decide a branch or a shape do not ask for values, unless there are no others.
+bool computes_values(const Job& job, const NamedTensors& given,
+                     const std::vector<FixedInput>& fixed, const std::vector<std::string>& inputs);
+std::vector<std::string> input_names(const OnnxModel& model, bool with_default);
 NamedTensors read_inputs(const Job& job, const OnnxModel& model,
                          const std::vector<std::string>& extra_names = {});
 Results results_of(const Job& job, const OnnxModel& model, Program program,

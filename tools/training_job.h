@@ -9,7 +9,6 @@ namespace quiltsim {
 struct TrainingSettings {
   TrainingOptions training;
   RecomputeOptions recompute;
-  std::filesystem::path labels;
 };
 
 struct PreparedTraining {
@@ -21,9 +20,6 @@ struct PreparedTraining {
 /// Compiles the model's training step. The program may not fit the machine.
 PreparedTraining prepare_training(const Job& job, const TrainingSettings& settings,
                                   const OnnxModel& model);
-
-/// The loss that each step of a finished run saw, if it computed one.
-std::vector<double> losses_of(const Results& results);
 
 /// The weights and running statistics after a run with values. Master weights take precedence.
 NamedTensors trained_tensors(const PreparedTraining& prepared);

@@ -19,7 +19,8 @@ Val chain_unary(Fn fn, Val g, const NodeValues& values) {
     case Fn::Abs:
       return g * call(Fn::Sign, x());
     case Fn::Sqrt:
-      return g * 0.5 / y();
+      // Zero at zero, as for PyTorch's norms, which exporters spell in many ways.
+      return select(call(Fn::Equal, y(), 0.0), g.constant(0), g * 0.5 / y());
     case Fn::Rsqrt:
       return g * -0.5 * y() * square(y());
     case Fn::Exp:
@@ -73,8 +74,10 @@ Val chain_power(int k, Val g, const NodeValues& values) {
   const ExprNode node = exponent.expr().nodes[exponent.node()];
   if (node.fn == Fn::Constant && node.constant.real == 2) return g * base * 2;
   if (node.fn == Fn::Constant && node.constant.real == 3) return g * square(base) * 3;
-  return select(call(Fn::Equal, exponent, 0.0), zero,
-                g * exponent * call(Fn::Pow, base, exponent - 1));
+  // A root has no slope at zero, like Sqrt.
+  const Val flat = call(Fn::Or, call(Fn::Equal, exponent, 0.0),
+                        call(Fn::And, call(Fn::Equal, base, 0.0), exponent < 1));
+  return select(flat, zero, g * exponent * call(Fn::Pow, base, exponent - 1));
 }
 
 /// Equal arguments take half each, as in torch.maximum.

@@ -74,8 +74,8 @@ class ExpressionRule {
     return *values_[index];
   }
 
-  /// Against a fixed bound the result shows whether the argument passed, so Relu and Clip keep
-  /// only their output.
+  /// A bound within the formula is an activation's, and passes no gradient at a tie. The result
+  /// then shows whether the argument passed, so Relu keeps only its output.
   Val through_bound(int32_t index, int k, Val gradient) {
     const ExprNode& node = expr_.nodes[index];
     const Val result = passed_on_[index] ? *passed_on_[index] : value(index);
@@ -94,7 +94,8 @@ class ExpressionRule {
     for (int k = 0; k < info(node.fn).arity; ++k) {
       const int32_t argument = node.args[k];
       if (!active_[argument]) continue;
-      const bool bounds = (node.fn == Fn::Max || node.fn == Fn::Min) && !active_[node.args[1 - k]];
+      const bool bounds = (node.fn == Fn::Max || node.fn == Fn::Min) &&
+                          expr_.nodes[node.args[1 - k]].fn == Fn::Constant;
       accumulate(gradients[argument], node.fn == Fn::Cast
                                           ? convert(gradient, expr_.nodes[argument].type)
                                       : bounds ? through_bound(index, k, gradient)

@@ -53,7 +53,4 @@ TensorId sum_through(Builder& builder, TensorId x, const Access& target, const S
 /// Undoes broadcasting from `shape` by summing.
 TensorId sum_to(Builder& builder, TensorId x, const Shape& shape);
 
-/// The type in which sums and statistics of `type` are held.
-constexpr DType wide_type(DType type) { return type == DType::F64 ? type : DType::F32; }
-
 }  // namespace quiltsim

@@ -31,6 +31,10 @@ void reduce_nothing(Expr& expr) {
   }
 }
 
+std::optional<int64_t> first_axis(const Shape& shape) {
+  return shape.empty() ? std::nullopt : std::optional<int64_t>(0);
+}
+
 void check_types(const op::Compute& compute, const std::vector<DType>& types) {
   if (const auto* expr = std::get_if<Expr>(&compute.body)) {
     check(*expr, types);
@@ -92,11 +96,13 @@ TensorId Builder::with_rank(TensorId x, size_t rank) {
 }
 
 TensorId Builder::input(const std::string& name, DType type, Shape shape) {
-  return add(op::Input{name, type}, {}, {{type, std::move(shape), name}})[0];
+  const op::Input input{.name = name, .host_type = type, .batch_axis = first_axis(shape)};
+  return add(input, {}, {{type, std::move(shape), name}})[0];
 }
 
 void Builder::output(const std::string& name, TensorId tensor) {
-  add(op::Output{name, type(tensor)}, {tensor}, {});
+  add(op::Output{.name = name, .host_type = type(tensor), .batch_axis = first_axis(shape(tensor))},
+      {tensor}, {});
 }
 
 TensorId Builder::stored(op::Stored stored, DType type, Shape shape) {
@@ -370,7 +376,7 @@ std::vector<TensorId> Builder::norm(op::Norm norm, TensorId x, TensorId scale, T
              to_string(shape(operand)), to_string(full));
     }
   }
-  const TensorInfo statistic{DType::F32, row_shape(full, norm.axes)};
+  const TensorInfo statistic{wide_type(type(x)), row_shape(full, norm.axes)};
   std::vector<TensorId> inputs = {x, with_rank(scale, full.size()), with_rank(bias, full.size())};
   return add(norm, std::move(inputs), {{type(x), full}, statistic, statistic});
 }

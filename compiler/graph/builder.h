@@ -33,8 +33,10 @@ class Builder {
   std::vector<TensorId> add(OpBody body, std::vector<TensorId> inputs,
                             std::vector<TensorInfo> outputs);
 
+  // Their batch axis is the first.
   TensorId input(const std::string& name, DType type, Shape shape);
   void output(const std::string& name, TensorId tensor);
+
   TensorId stored(op::Stored stored, DType type, Shape shape);
   TensorId constant(Tensor value);
   TensorId scalar(DType type, double value);

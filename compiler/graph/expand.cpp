@@ -8,25 +8,23 @@ namespace {
 /// Every part of a concatenation needs a buffer as large as the tile's share of the result.
 constexpr size_t kMostPartsAtOnce = 4;
 
-DType wide(DType type) { return type == DType::F64 ? type : DType::F32; }
-
 std::vector<TensorId> expand_norm(Builder& builder, const op::Norm& norm,
                                   const std::vector<TensorId>& inputs) {
   const TensorId x = inputs[0];
   const DType type = builder.type(x);
   const double share = 1.0 / static_cast<double>(volume(builder.shape(x), norm.axes));
   const auto average = [=](Val value) {
-    return (call(Fn::ReduceSum, value) * share).to(DType::F32);
+    return (call(Fn::ReduceSum, value) * share).to(wide_type(type));
   };
   const TensorId mean =
       norm.centred ? builder.reduce({x}, norm.axes, [&](const auto& v) { return average(v[0]); })
-                   : builder.full(DType::F32, row_shape(builder.shape(x), norm.axes), 0);
+                   : builder.full(wide_type(type), row_shape(builder.shape(x), norm.axes), 0);
   const auto centre = [&](const std::vector<Val>& v) {
     return norm.centred ? v[0] - v[1].to(type) : v[0];
   };
   // Squares overflow fp16 early, so they are taken in fp32.
   const TensorId variance = builder.reduce({x, mean}, norm.axes, [&](const auto& v) {
-    const Val deviation = centre(v).to(wide(type));
+    const Val deviation = centre(v).to(wide_type(type));
     return average(deviation * deviation);
   });
   const TensorId factor = builder.map(
@@ -37,12 +35,21 @@ std::vector<TensorId> expand_norm(Builder& builder, const op::Norm& norm,
   return {result, mean, variance};
 }
 
+TensorId finite_peak(Builder& builder, TensorId x, AxisSet axes) {
+  return builder.reduce({x}, axes, [](const auto& v) {
+    return call(Fn::Max, call(Fn::ReduceMax, v[0]), -largest_finite(v[0].type()));
+  });
+}
+
 TensorId expand_softmax(Builder& builder, const op::Softmax& softmax, TensorId x) {
   const DType type = builder.type(x);
-  const TensorId peak = builder.reduce(Fn::ReduceMax, x, softmax.axes);
+  const TensorId peak = softmax.zeroes_masked_rows ? finite_peak(builder, x, softmax.axes)
+                                                   : builder.reduce(Fn::ReduceMax, x, softmax.axes);
   const auto weight = [](const std::vector<Val>& v) { return call(Fn::Exp, v[0] - v[1]); };
   const TensorId scale = builder.reduce({x, peak}, softmax.axes, [&](const auto& v) {
     const Val total = call(Fn::ReduceSum, weight(v));
+    // Only a masked row sums to less than 1, and its weights are zero.
+    if (softmax.zeroes_masked_rows) return (1 / call(Fn::Max, total, 1.0)).to(type);
     return (softmax.log ? call(Fn::Log, total) : 1 / total).to(type);
   });
   return builder.map({x, peak, scale}, [&](const auto& v) {

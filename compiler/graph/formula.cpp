@@ -13,7 +13,7 @@ Val Val::to(DType type) const {
 
 Val call(Fn fn, Val x) {
   DType type = fn == Fn::IsNan ? DType::Bool : x.type();
-  if (fn == Fn::ReduceSum && is_float(type) && type != DType::F64) type = DType::F32;
+  if (fn == Fn::ReduceSum && is_float(type)) type = wide_type(type);
   return {x.expr(), ExprNode{fn, type, {x.node(), -1, -1}}};
 }
 

@@ -4,6 +4,9 @@
 
 namespace quiltsim {
 
+/// The type in which sums and statistics of `type` are held.
+constexpr DType wide_type(DType type) { return type == DType::F64 ? type : DType::F32; }
+
 /// A node of an expression under construction. Arithmetic on these appends nodes.
 class Val {
  public:

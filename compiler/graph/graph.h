@@ -65,8 +65,8 @@ struct Concat {
 };
 
 /// Inputs: x, then a scale and a bias of its rank that broadcast to it. Outputs: the result, and
-/// the fp32 mean and biased variance over `axes`, which keep extent 1. Without `centred` the mean
-/// is taken as zero, which gives RMS normalisation.
+/// the mean and biased variance (fp32 or wider) over `axes`, which keep extent 1. Without `centred`
+/// the mean is taken as zero, which gives RMS normalisation.
 struct Norm {
   AxisSet axes;
   double epsilon = 0;
@@ -76,6 +76,8 @@ struct Norm {
 struct Softmax {
   AxisSet axes;
   bool log = false;
+  bool zeroes_masked_rows =
+      false;  ///< A row that is all -inf gives zeros, not NaN. Not with `log`.
 };
 
 /// Takes a tensor from remote memory or from another chip.

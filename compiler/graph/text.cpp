@@ -32,7 +32,10 @@ std::string describe(const OpBody& body) {
           [](const op::Compute& compute) { return to_string(compute); },
           [](const op::Norm& norm) { return fmt::format("norm over {:#b}", norm.axes.bits); },
           [](const op::Softmax& softmax) {
-            return fmt::format("{}softmax over {:#b}", softmax.log ? "log-" : "",
+            return fmt::format("{}softmax over {:#b}",
+                               softmax.log                  ? "log-"
+                               : softmax.zeroes_masked_rows ? "masked "
+                                                            : "",
                                softmax.axes.bits);
           },
       },

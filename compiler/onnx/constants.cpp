@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/graph/evaluate.h"
+#include "compiler/graph/shell_word.h"
 
 namespace quiltsim {
 namespace {
@@ -77,10 +78,12 @@ void Constants::evaluate_op(const Op& op) {
 }
 
 Tensor Constants::fix(const op::Input& input, TensorId tensor) {
+  require(input.supply == Supply::User,
+          "it needs a value at compile time, but that is drawn at random for each batch");
   const auto found = given_.find(input.name);
   require(found != given_.end(),
-          "it needs the value of the input '{0}' at compile time; give it with --input {0}=FILE",
-          input.name);
+          "it needs the value of the input '{}' at compile time; give it with --input {}",
+          input.name, shell_word(input.name + "=FILE"));
   require(found->second.shape == graph_.shape(tensor),
           "it needs the value of the input '{}' at compile time, so that cannot come in batches",
           input.name);

@@ -5,9 +5,13 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/graph/shell_word.h"
+#include "compiler/onnx/batch_axes.h"
+#include "compiler/onnx/filled_weights.h"
 #include "compiler/onnx/input_shapes.h"
 #include "compiler/onnx/node_order.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/recovery/recovery.h"
 
 namespace quiltsim {
 namespace {
@@ -88,7 +92,8 @@ Bytes bytes_of(const Attribute& attribute) {
 
 class Importer {
  public:
-  Importer(const ModelFile& model, const ImportOptions& options) : model_(model), state_(options) {}
+  Importer(const ModelFile& model, const ImportOptions& options, const TensorRecords& records)
+      : model_(model), records_(records), state_(options) {}
 
   ImportedModel run(const std::vector<ModelInput>& inputs) {
     Builder& builder = state_.builder;
@@ -113,7 +118,10 @@ class Importer {
       builder.origin = update.second;
       builder.assign(variable, update.first);
     }
-    return {std::move(state_.graph), state_.constants.fixed_inputs(), state_.statistics};
+    // Side by side, the inputs share one step of host transfers.
+    std::ranges::stable_partition(state_.graph.ops,
+                                  [](const Op& op) { return op.as<op::Input>() != nullptr; });
+    return {std::move(state_.graph), state_.constants.fixed_inputs(), state_.statistics, records_};
   }
 
  private:
@@ -156,6 +164,11 @@ class Importer {
       scope.values[tensor.name] = about(fmt::format("tensor '{}'", tensor.name), [&] {
         return store(state_.builder, tensor, scope.depth == 0 ? tensor.name : "");
       });
+      // No operator may take a learnable scalar for a literal.
+      const auto record = records_.find(tensor.name);
+      if (record != records_.end() && record->second.role == TensorRole::Parameter) {
+        state_.graph.ops.back().as<op::Stored>()->known = nullptr;
+      }
     }
   }
 
@@ -245,6 +258,7 @@ class Importer {
   }
 
   const ModelFile& model_;
+  const TensorRecords& records_;
   ImportState state_;
   std::map<const GraphDef*, std::vector<const NodeDef*>> orders_;
   std::map<std::pair<const NodeDef*, std::string>, std::string> names_;
@@ -263,6 +277,53 @@ std::vector<ModelInput> inputs_of(const GraphDef& graph) {
     });
   }
   return inputs;
+}
+
+void require_uncut(const std::string& input, const Graph& graph, const ImportOptions& options) {
+  for (const Op& op : graph.ops) {
+    if (!op.as<op::Input>() || op.as<op::Input>()->name != input) continue;
+    const auto given = options.given.find(input);
+    require(given == options.given.end() ||
+                (options.row_batches <= 1 && given->second.shape == graph.shape(op.outputs[0])),
+            "input '{}' comes in batches, but the model does not show along which axis; add "
+            "--batch-axis {}",
+            input, shell_word(input + "=AXIS"));
+  }
+}
+
+/// Imports the given files as one batch, only to see which axes they should be cut along.
+BatchAxes traced_batch_axes(const ModelFile& model, const std::vector<ModelInput>& inputs,
+                            const ImportOptions& options) {
+  ImportOptions whole = options;
+  whole.row_batches = 1;
+  Graph graph;
+  try {
+    graph = Importer(model, whole, {}).run(inputs).graph;
+  } catch (const InputError&) {
+    return options.batch_axes;  // It may suit only the smaller batch. If not, the import says why.
+  }
+  if (const auto open = assign_batch_axes(graph, options.batch_axes))
+    require_uncut(*open, graph, options);
+  BatchAxes axes;
+  for (const Op& op : graph.ops) {
+    if (const auto* input = op.as<op::Input>()) axes[input->name] = input->batch_axis;
+    if (const auto* output = op.as<op::Output>()) axes[output->name] = output->batch_axis;
+  }
+  return axes;
+}
+
+ImportedModel import_file(const ModelFile& model, const std::vector<ModelInput>& inputs,
+                          ImportOptions options, const TensorRecords& records) {
+  options.batch_axes = declared_batch_axes(model.graph, options.batch_axes);
+  if (shapes_need_batch_axes(inputs, options)) {
+    options.batch_axes = traced_batch_axes(model, inputs, options);
+  }
+  ImportedModel imported = Importer(model, options, records).run(inputs);
+  if (const auto open = assign_batch_axes(imported.graph, options.batch_axes)) {
+    require_uncut(*open, imported.graph, options);
+  }
+  store_filled_weights(imported.graph);
+  return imported;
 }
 
 }  // namespace
@@ -287,12 +348,16 @@ std::vector<std::string> OnnxModel::output_names() const {
 }
 
 ImportedModel OnnxModel::import(const ImportOptions& options) const {
-  return Importer(*file_, options).run(inputs_);
+  if (!options.training) return import_file(*file_, inputs_, options, {});
+  const Recovery recovery = recover_parameters(*file_);
+  ModelFile restored = *file_;
+  restored.graph = edited(std::move(restored.graph), recovery.edits);
+  return import_file(restored, inputs_, options, recovery.records);
 }
 
 void OnnxModel::save_with(const std::filesystem::path& path,
                           const std::map<std::string, Tensor>& replacements) const {
-  write_model_file(*file_, path, replacements);
+  write_model_file(*file_, recover_parameters(*file_).edits, path, replacements);
 }
 
 }  // namespace quiltsim

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compiler/graph/graph.h"
+#include "compiler/graph/roles.h"
 
 namespace quiltsim {
 
@@ -20,17 +21,22 @@ struct ModelInput {
   bool has_default = false;                         ///< An initializer of the same name exists.
 };
 
+/// By the name of an input or output. An empty axis means that it has none.
+using BatchAxes = std::map<std::string, std::optional<int64_t>>;
+
 struct ImportOptions {
   /// Values of symbolic dimensions. They win over `given`.
   std::map<std::string, int64_t> dims;
   /// The inputs that the user supplied. They bind symbolic dimensions, replace defaults, and give
   /// their values where the compiler needs them.
   std::map<std::string, Tensor> given;
-  /// With 0, a given tensor has exactly its input's shape. With N, its leading dimension may be any
-  /// whole multiple of the input's, and a leading symbol that `dims` leaves open takes 1/N of it.
+  /// With 0, a given tensor has exactly its input's shape. With N, its batch axis may be any
+  /// whole multiple of the input's, and a symbol there that `dims` leaves open takes 1/N of it.
   int64_t row_batches = 0;
-  /// Makes running statistics and dropout's counters variables that each step updates.
+  /// Gives each parameter an initializer of its own, and makes running statistics variables.
   bool training = false;
+  BatchAxes batch_axes;    ///< They win over what the model suggests.
+  bool keeps_fp64 = true;  ///< Otherwise an fp64 input must lie within fp32's range.
 };
 
 struct ImportedModel {
@@ -38,6 +44,7 @@ struct ImportedModel {
   Graph graph;
   std::vector<FixedInput> fixed_inputs;
   std::vector<std::string> statistics;  ///< The names of batch norms' running means and variances.
+  TensorRecords records;  ///< For training: what the export says about its initializers.
 };
 
 /// An ONNX file. Weights stay in their files until a tensor's source is called, which remains
@@ -53,8 +60,8 @@ class OnnxModel {
 
   ImportedModel import(const ImportOptions& options) const;
 
-  /// Writes a copy that holds all its weights, with these initializers replaced. Above Protobuf's
-  /// limit of 2 GB, the weights go to PATH.data.
+  /// Writes a copy that holds all its weights, with these initializers of its training import
+  /// replaced. Above Protobuf's limit of 2 GB, the weights go to PATH.data.
   void save_with(const std::filesystem::path& path,
                  const std::map<std::string, Tensor>& replacements) const;
 

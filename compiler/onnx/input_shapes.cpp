@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/graph/shell_word.h"
 #include "compiler/onnx/mapped_file.h"
 
 namespace quiltsim {
@@ -41,26 +42,26 @@ void check_names(const std::vector<ModelInput>& inputs, const ImportOptions& opt
   require_known(options.dims, symbols, "symbolic dimension");
 }
 
-/// The shape of one batch of a given tensor, as far as the tensor alone can tell.
-Shape batch_shape(const Tensor& given, int64_t row_batches) {
-  Shape shape = given.shape;
-  if (row_batches > 1 && !shape.empty()) {
-    require(shape[0] % row_batches == 0, "its {} rows do not divide into {} batches", shape[0],
-            row_batches);
-    shape[0] /= row_batches;
-  }
-  return shape;
+/// How much of a given tensor's axis is one batch, as far as the tensor alone can tell.
+int64_t batch_extent(const std::string& name, size_t axis, const ImportOptions& options) {
+  const int64_t extent = options.given.at(name).shape[axis];
+  const auto known = options.batch_axes.find(name);
+  const std::optional<int64_t> batch_axis = known == options.batch_axes.end() ? 0 : known->second;
+  if (options.row_batches <= 1 || batch_axis != static_cast<int64_t>(axis)) return extent;
+  require(extent % options.row_batches == 0, "its {} rows do not divide into {} batches", extent,
+          options.row_batches);
+  return extent / options.row_batches;
 }
 
-void bind(const ModelInput& input, const Tensor& given, int64_t row_batches, Symbols& symbols) {
+void bind(const ModelInput& input, const ImportOptions& options, Symbols& symbols) {
   if (!input.dims) return;
-  require(given.shape.size() == input.dims->size(),
-          "the file has shape {}, but rank {} is expected", to_string(given.shape),
-          input.dims->size());
-  for (size_t axis = 0; axis < given.shape.size(); ++axis) {
+  const Shape& shape = options.given.at(input.name).shape;
+  require(shape.size() == input.dims->size(), "the file has shape {}, but rank {} is expected",
+          to_string(shape), input.dims->size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto* symbol = std::get_if<std::string>(&(*input.dims)[axis]);
     if (symbol && !symbols.contains(*symbol)) {
-      symbols[*symbol] = batch_shape(given, axis == 0 ? row_batches : 0)[axis];
+      symbols[*symbol] = batch_extent(input.name, axis, options);
     }
   }
 }
@@ -73,23 +74,36 @@ void require_bound(const std::vector<const ModelInput*>& inputs, const Symbols& 
     }
   }
   if (open.empty()) return;
-  refuse("no value for the symbolic dimension{} '{}'; add --dim {}=N, or give input files",
-         open.size() > 1 ? "s" : "", fmt::join(open, "', '"), fmt::join(open, "=N --dim "));
+  std::string advice;
+  for (const std::string& symbol : open) advice += " --dim " + shell_word(symbol + "=N");
+  refuse("no value for the symbolic dimension{} '{}'; add{}, or give the inputs that have {}",
+         open.size() > 1 ? "s" : "", fmt::join(open, "', '"), advice,
+         open.size() > 1 ? "them" : "it");
 }
 
-void check_given(const Tensor& given, DType type, const Shape& shape, int64_t row_batches) {
-  Shape one_batch = given.shape;
-  const bool in_batches = row_batches > 0 && !shape.empty() && shape[0] > 0;
-  if (in_batches && one_batch[0] > 0 && one_batch[0] % shape[0] == 0) one_batch[0] = shape[0];
-  require(one_batch == shape, "the file has shape {}, but {} is expected{}", to_string(given.shape),
-          to_string(shape), in_batches ? ", or a whole multiple of its rows" : "");
+/// Whether `all` is `shape`, or a whole multiple of it along one axis.
+bool holds_batches(Shape all, const Shape& shape) {
+  const auto [own, expected] = std::ranges::mismatch(all, shape);
+  if (own != all.end() && expected != shape.end() && *own > 0 && *expected > 0 &&
+      *own % *expected == 0) {
+    *own = *expected;
+  }
+  return all == shape;
+}
+
+void check_given(const Tensor& given, DType type, const Shape& shape,
+                 const ImportOptions& options) {
+  const bool in_batches = options.row_batches > 0 && !shape.empty();
+  require(in_batches ? holds_batches(given.shape, shape) : given.shape == shape,
+          "the file has shape {}, but {} is expected{}", to_string(given.shape), to_string(shape),
+          in_batches ? ", or a whole multiple of its rows" : "");
   require(type != DType::BF16 || given.type != DType::U16,
           "uint16 could hold numbers or the bits of bf16; save the values as floats");
-  if (type == DType::F64) {
+  if (type == DType::F64 && !options.keeps_fp64) {
     const double limit = largest_finite(DType::F32);
     for (const double value : given.reals()) {
       require(!std::isfinite(value) || std::abs(value) <= limit,
-              "it holds {}, but tiles keep fp64 as fp32, which ends at {:.3g}", value, limit);
+              "it holds {}, but --precision narrows fp64, and fp32 ends at {:.3g}", value, limit);
     }
   }
   if (!is_float(type) && given.type != type) {
@@ -108,11 +122,14 @@ Shape shape_of(const ModelInput& input, const Symbols& symbols, const ImportOpti
       shape.push_back(symbol ? symbols.at(*symbol) : std::get<int64_t>(dim));
     }
   } else {
-    require(is_given, "the model gives it no shape; supply one with --input {}=FILE", input.name);
-    shape = batch_shape(given->second, options.row_batches);
+    require(is_given, "the model gives it no shape; supply one with --input {}",
+            shell_word(input.name + "=FILE"));
+    for (size_t axis = 0; axis < given->second.shape.size(); ++axis) {
+      shape.push_back(batch_extent(input.name, axis, options));
+    }
   }
   element_count(shape);  // Enforces the size limits.
-  if (is_given) check_given(given->second, input.type, shape, options.row_batches);
+  if (is_given) check_given(given->second, input.type, shape, options);
   return shape;
 }
 
@@ -128,7 +145,7 @@ std::map<std::string, Shape> input_shapes(const std::vector<ModelInput>& inputs,
   for (const ModelInput& input : inputs) {
     const auto given = options.given.find(input.name);
     if (given != options.given.end()) {
-      about(subject(input), [&] { bind(input, given->second, options.row_batches, symbols); });
+      about(subject(input), [&] { bind(input, options, symbols); });
     }
     if (given != options.given.end() || !input.has_default) fed.push_back(&input);
   }
@@ -139,6 +156,14 @@ std::map<std::string, Shape> input_shapes(const std::vector<ModelInput>& inputs,
         about(subject(*input), [&] { return shape_of(*input, symbols, options); });
   }
   return shapes;
+}
+
+bool shapes_need_batch_axes(const std::vector<ModelInput>& inputs, const ImportOptions& options) {
+  const auto is_open = [&](const std::string& symbol) { return !options.dims.contains(symbol); };
+  return options.row_batches > 1 && std::ranges::any_of(inputs, [&](const ModelInput& input) {
+           return options.given.contains(input.name) && !options.batch_axes.contains(input.name) &&
+                  (!input.dims || std::ranges::any_of(symbols_of(input), is_open));
+         });
 }
 
 }  // namespace quiltsim

@@ -15,6 +15,9 @@ constexpr int64_t kMaxParts = 3'000'000;
 
 // Fields that ONNX added after the version whose message classes are used here.
 constexpr int kNodeOverload = 8;
+constexpr int kNodeMetadata = 9;
+constexpr int kGraphMetadata = 16;
+constexpr int kValueMetadata = 4;
 constexpr int kFunctionDefaults = 11;
 constexpr int kFunctionOverload = 13;
 
@@ -94,6 +97,16 @@ std::vector<std::string> newer_fields(const Proto& proto, int number) {
   return payloads;
 }
 
+template <typename Proto>
+std::string metadata_of(const Proto& proto, int number, std::string_view key) {
+  for (const std::string& bytes : newer_fields(proto, number)) {
+    onnx::StringStringEntryProto entry;
+    merge(entry, bytes);
+    if (entry.key() == key) return entry.value();
+  }
+  return "";
+}
+
 bool is_onnx_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 std::string kind_of(const std::string& domain, const std::string& name,
@@ -161,6 +174,7 @@ NodeDef read_node(const onnx::NodeProto& proto, const ModelFile& model) {
                kind_of(proto.domain(), proto.op_type(), newer_fields(proto, kNodeOverload)),
                {proto.input().begin(), proto.input().end()},
                {proto.output().begin(), proto.output().end()}};
+  node.fx_node = metadata_of(proto, kNodeMetadata, "pkg.torch.onnx.fx_node");
   for (const auto& attribute : proto.attribute()) {
     require(node.attributes.emplace(attribute.name(), read_attribute(attribute, model)).second,
             "node '{}' has the attribute '{}' twice", node.name, attribute.name());
@@ -176,6 +190,12 @@ GraphDef read_graph(const onnx::GraphProto& proto, const ModelFile& model) {
   for (const auto& node : proto.node()) graph.nodes.push_back(read_node(node, model));
   for (const auto& tensor : proto.initializer()) {
     graph.initializers.push_back(read_tensor_def(tensor, model));
+  }
+  graph.signature =
+      metadata_of(proto, kGraphMetadata, "pkg.torch.export.ExportedProgram.graph_signature");
+  for (const auto& value : proto.value_info()) {
+    std::string list = metadata_of(value, kValueMetadata, "pkg.onnxscript.optimizer.folded_from");
+    if (!list.empty()) graph.folded_from[value.name()] = std::move(list);
   }
   return graph;
 }
@@ -222,6 +242,7 @@ ModelFile read_model_file(const std::filesystem::path& path) {
   const auto initializers =
       parse_except(*proto.mutable_graph(), graphs[0], onnx::GraphProto::kInitializerFieldNumber);
   model.opset = opset_of(proto);
+  model.producer = proto.producer_name();
   model.graph = read_graph(proto.graph(), model);
   for (const std::string_view bytes : initializers) {
     model.graph.initializers.push_back(read_mapped_tensor(bytes, model));

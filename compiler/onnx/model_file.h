@@ -38,6 +38,7 @@ struct NodeDef {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Attributes attributes;
+  std::string fx_node;  ///< The call that PyTorch's default exporter made it from, as text.
 };
 
 struct ValueDef {
@@ -52,6 +53,9 @@ struct GraphDef {
   std::vector<ValueDef> outputs;
   std::vector<TensorDef> initializers;
   std::vector<NodeDef> nodes;
+  // What PyTorch's default exporter records: the model's state, and the sources of folded tensors.
+  std::string signature;
+  std::map<std::string, std::string> folded_from;
 };
 
 struct FunctionDef {
@@ -67,14 +71,18 @@ struct ModelFile {
   GraphDef graph;
   std::map<std::string, FunctionDef> functions;  ///< By the `kind` of the nodes that call them.
   int64_t opset = 0;                             ///< Of ONNX's own domain; 0 if there is none.
+  std::string producer;
 };
+
+struct GraphEdits;
 
 ModelFile read_model_file(const std::filesystem::path& path);
 
 /// Reads a file that holds one TensorProto.
 Tensor read_tensor_proto(const std::filesystem::path& path);
 
-void write_model_file(const ModelFile& model, const std::filesystem::path& path,
+void write_model_file(const ModelFile& model, const GraphEdits& edits,
+                      const std::filesystem::path& path,
                       const std::map<std::string, Tensor>& replacements);
 
 }  // namespace quiltsim

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/recovery/fx_text.h"
+
 namespace quiltsim {
 namespace {
 
@@ -71,6 +73,8 @@ Node::Node(ImportState& state, const NodeDef& def, ValueList inputs, AttributeVi
       attributes_(std::move(attributes)) {
   if (opset < 6) ignore("consumed_inputs");  // Only ever a hint about memory.
 }
+
+std::string Node::source_function() const { return parse_fx_call(def_.fx_node).function; }
 
 Value Node::any(size_t k) {
   if (!has(k)) return {};

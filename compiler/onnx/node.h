@@ -42,6 +42,7 @@ class ImportState {
   /// For each variable, its value after the step and the node that gives it.
   std::map<TensorId, std::pair<TensorId, Origin>> updates;
   std::vector<std::string> statistics;
+  TensorId batch_number;    ///< The input that random ops seed from, once one has asked for it.
   bool holds_bf16 = false;  ///< In an input or initializer.
 
  private:
@@ -70,6 +71,9 @@ class Node {
   const int64_t opset;
   /// Imports a graph that sees the names around this node.
   const GraphRunner run;
+
+  /// The PyTorch function that it was exported from, if the file says.
+  std::string source_function() const;
 
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return def_.outputs.size(); }

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "compiler/onnx/proto.h"
+#include "compiler/onnx/recovery/graph_edits.h"
 #include "target/atomic_file.h"
 
 namespace quiltsim {
@@ -30,6 +33,46 @@ void clear_values(onnx::TensorProto& proto) {
 void set_values(onnx::TensorProto& proto, const Tensor& values) {
   clear_values(proto);
   proto.set_raw_data(values.bytes.data(), values.bytes.size());
+}
+
+template <typename Proto, typename Test>
+void erase_where(google::protobuf::RepeatedPtrField<Proto>& list, Test test) {
+  list.erase(std::remove_if(list.begin(), list.end(), test), list.end());
+}
+
+void edit_nodes(onnx::GraphProto& graph, const GraphEdits& edits) {
+  google::protobuf::RepeatedPtrField<onnx::NodeProto> old;
+  old.Swap(graph.mutable_node());
+  for (const auto& [slot, name] : edits.rewired) {
+    onnx::NodeProto& node = old[static_cast<int>(slot.node)];
+    const auto input = static_cast<int>(slot.input);
+    *(input < node.input_size() ? node.mutable_input(input) : node.add_input()) = name;
+  }
+  for (const auto& [output, input] : edits.transposes) {
+    onnx::NodeProto& node = *graph.add_node();
+    node.set_name(output);
+    node.set_op_type("Transpose");
+    node.add_input(input);
+    node.add_output(output);
+  }
+  for (int k = 0; k < old.size(); ++k) {
+    if (!edits.dropped_nodes.contains(k)) *graph.add_node() = std::move(old[k]);
+  }
+}
+
+void edit_initializers(onnx::GraphProto& graph, const GraphEdits& edits) {
+  const auto is_dropped = [&](const auto& proto) {
+    return edits.dropped_initializers.contains(proto.name());
+  };
+  erase_where(*graph.mutable_initializer(), is_dropped);
+  erase_where(*graph.mutable_value_info(), is_dropped);
+  for (const auto& [name, tensor] : edits.added) {
+    onnx::TensorProto& proto = *graph.add_initializer();
+    proto.set_name(name);
+    proto.set_data_type(tensor.type_code);
+    for (const int64_t extent : tensor.shape) proto.add_dims(extent);
+    set_values(proto, tensor.source());
+  }
 }
 
 void replace_initializers(onnx::GraphProto& graph, const std::map<std::string, Tensor>& values) {
@@ -70,12 +113,15 @@ void move_weights_out(const TensorProtos& tensors, const std::filesystem::path& 
 
 }  // namespace
 
-void write_model_file(const ModelFile& model, const std::filesystem::path& path,
+void write_model_file(const ModelFile& model, const GraphEdits& edits,
+                      const std::filesystem::path& path,
                       const std::map<std::string, Tensor>& replacements) {
   onnx::ModelProto proto;
   const std::string_view bytes = model.mapping->bytes();
   require(proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
           "{} is damaged, or has changed since it was opened", model.path.string());
+  edit_nodes(*proto.mutable_graph(), edits);
+  edit_initializers(*proto.mutable_graph(), edits);
   replace_initializers(*proto.mutable_graph(), replacements);
 
   TensorProtos tensors;

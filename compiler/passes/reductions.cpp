@@ -108,7 +108,7 @@ void separate_expression(Graph& graph, Op op) {
   graph.ops.push_back(std::move(rest));
 }
 
-/// Tiles have no matrix instructions for integers, and a product with no sum needs none.
+/// Tiles have no matrix instructions for integers or fp64, and a product with no sum needs none.
 void make_expression(const Graph& graph, Op& op) {
   Expr expr;
   const DType type = graph.type(op.inputs[0]);
@@ -152,7 +152,8 @@ void separate_sums(Graph& graph, int64_t tiles, DType partials) {
     const auto* compute = op.as<op::Compute>();
     if (compute && std::holds_alternative<op::Product>(compute->body)) {
       const TensorId result = op.outputs[0];
-      if (!is_float(graph.type(result)) || volume(compute->extents, compute->reduced) == 1) {
+      if (!is_float(graph.type(result)) || graph.type(result) == DType::F64 ||
+          volume(compute->extents, compute->reduced) == 1) {
         make_expression(graph, op);
       } else if (graph.type(result) == DType::F16 && partials != DType::F16) {
         const TensorId sums = graph.tensors.add({partials, graph.shape(result), op.origin.name});

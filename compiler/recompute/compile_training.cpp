@@ -102,15 +102,36 @@ class TrainingCompiler {
         options_(std::move(options)),
         budget_(options_.memory_budget > 0 ? options_.memory_budget : machine.tile.sram_bytes) {
     if (!options_.cache) options_.cache = make_plan_cache();
+    options_.scale.sums_gradients = training_.sums_batches;
   }
 
   Program run(const RecomputeOptions& recompute) {
+    Attempt chosen = choose(recompute);
+    if (!chosen.repeats) {
+      chosen.program.training.saved_bytes = 0;
+    } else if (fits(chosen)) {
+      // Recomputing can raise the peak as well, so only a compilation without it can tell.
+      const Attempt plain = compile_with(Repeats(training_.graph.ops.size()), chosen.options);
+      chosen.program.training.saved_bytes = plain.peak - chosen.peak;
+    }
+    return std::move(chosen.program);
+  }
+
+ private:
+  struct Attempt {
+    Program program;
+    CompileOptions options;
+    Bytes peak = 0;
+    bool repeats = false;
+  };
+
+  Attempt choose(const RecomputeOptions& recompute) {
     if (options_.scale.stages > 1) return run_pipeline(recompute);
     const Repeats fixed = fixed_repeats(training_, recompute);
     if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
     best_ = compile_with(fixed, at_thrift(0));
     if (fits(best_)) return std::move(best_);
-    if (peak_of(best_) - budget_ <= kSqueezable * budget_) {
+    if (best_.peak - budget_ <= kSqueezable * budget_) {
       CompileOptions leaner = options_;
       leaner.thrift = 1;
       offer(compile_with(fixed, leaner));
@@ -125,14 +146,13 @@ class TrainingCompiler {
       const Model model(training_.graph, costs, candidates);
       search(model, costs.peak_bytes, at_thrift(thrift));
       if (!fits(best_)) offer(compile_with(model.leanest(), at_thrift(thrift)));
-      if (peak_of(best_) > kHopeless * budget_) break;
+      if (best_.peak > kHopeless * budget_) break;
     }
     return std::move(best_);
   }
 
- private:
   /// Stashes dominate a stage's memory, so Auto recomputes either nothing or each whole stage.
-  Program run_pipeline(RecomputeOptions recompute) {
+  Attempt run_pipeline(RecomputeOptions recompute) {
     const bool automatic = recompute.mode == RecomputeMode::Auto;
     if (automatic) {
       cut_stages(training_.graph, machine_, options_);
@@ -149,7 +169,7 @@ class TrainingCompiler {
     return compile_with(fixed_repeats(training_, recompute), options_);
   }
 
-  bool fits(const Program& program) const { return peak_of(program) <= budget_; }
+  bool fits(const Attempt& attempt) const { return attempt.peak <= budget_; }
 
   /// Plans that bend to the budget would hide what a choice of repeats saves.
   CompileOptions at_thrift(int thrift) const {
@@ -160,10 +180,11 @@ class TrainingCompiler {
   }
 
   /// Keeps the fastest program that fits, or else the smallest.
-  void offer(Program program) {
-    if (fits(best_) ? fits(program) && program.estimated_cycles < best_.estimated_cycles
-                    : peak_of(program) < peak_of(best_)) {
-      best_ = std::move(program);
+  void offer(Attempt attempt) {
+    if (fits(best_)
+            ? fits(attempt) && attempt.program.estimated_cycles < best_.program.estimated_cycles
+            : attempt.peak < best_.peak) {
+      best_ = std::move(attempt);
     }
   }
 
@@ -182,18 +203,21 @@ class TrainingCompiler {
       Repeats steps = choose_repeats(model.problem, target);
       const Bytes miss = outcome_of(model.problem, steps).peak - target;
       if (miss > kModelError * budget_ || std::ranges::count(tried, steps) != 0) break;
-      Program program = compile_with(model.ops_of(tried.emplace_back(std::move(steps))), options);
-      peak = peak_of(program);
-      if (fits(program)) offer(std::move(program));
+      Attempt attempt = compile_with(model.ops_of(tried.emplace_back(std::move(steps))), options);
+      peak = attempt.peak;
+      if (fits(attempt)) offer(std::move(attempt));
     }
   }
 
-  Program compile_with(const Repeats& repeats, const CompileOptions& options) const {
+  Attempt compile_with(const Repeats& repeats, const CompileOptions& options) const {
     Graph graph = recompute(training_.graph, repeats);
     TrainingFacts facts{.steps = graph.steps,
                         .frozen = training_.frozen,
                         .loss_scale = training_.loss_scale,
-                        .stashed_bytes = stashed_bytes(graph)};
+                        .stashed_bytes = stashed_bytes(graph),
+                        .guesses = training_.guesses,
+                        .labels = training_.labels,
+                        .classes = training_.classes};
     facts.unstashed_bytes = stashed_bytes(training_.graph) - facts.stashed_bytes;
     for (const Parameter& parameter : training_.parameters) {
       facts.trained.push_back(parameter.name);
@@ -201,14 +225,16 @@ class TrainingCompiler {
     }
     Program program = compile(std::move(graph), machine_, options);
     program.training = std::move(facts);
-    return program;
+    const Bytes peak = peak_of(program);
+    const bool any = std::ranges::count(program.rows, Pass::Recompute, &Row::pass) > 0;
+    return {std::move(program), options, peak, any};
   }
 
   TrainingGraph training_;
   const Machine& machine_;
   CompileOptions options_;
   Bytes budget_;
-  Program best_;
+  Attempt best_;
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ struct ScaleOptions {
   /// Unset: with phases, stages or micro-batches, wherever the estimate gains from it.
   std::optional<bool> overlap;
   UpdateSchedule update = UpdateSchedule::Overlap;
+  bool sums_gradients = false;  ///< Over the micro-batches. Otherwise they are averaged.
 
   /// The micro-batches of one step, over all replicas.
   int64_t batches() const { return replicas * micro_batches; }

@@ -60,7 +60,7 @@ class Averager {
       : graph_(graph),
         builder_(graph),
         scale_(scale),
-        share_(1 / static_cast<double>(scale.batches())),
+        share_(scale.sums_gradients ? 1 : 1 / static_cast<double>(scale.batches())),
         roots_(view_roots(graph)),
         makers_(producers(graph)),
         terms_(graph.tensors.size()),
@@ -75,7 +75,7 @@ class Averager {
         if (is_update(op) && !terms_[input].empty()) input = mean_of(input);
       }
       // An input's gradient is that of the mean loss too.
-      if (op.as<op::Output>() && op.origin.pass == Pass::Backward)
+      if (op.as<op::Output>() && op.origin.pass == Pass::Backward && !scale_.sums_gradients)
         op.inputs[0] = builder_.map({op.inputs[0]}, [&](const auto& v) { return shared(v[0]); });
       graph_.ops.push_back(op);
       for (const TensorId output : op.outputs) {
@@ -122,16 +122,17 @@ class Averager {
     return terms;
   }
 
-  Val shared(Val x) const { return (x.to(DType::F32) * share_).to(x.type()); }
+  Val shared(Val x) const { return (x.to(wide_type(x.type())) * share_).to(x.type()); }
 
   /// Right after its maker, the sum fuses with the gradient's last stage.
   void accumulate(TensorId gradient, const Origin& maker) {
     builder_.origin = {
         .name = maker.name, .kind = maker.kind, .pass = Pass::Backward, .stage = maker.stage};
-    const TensorId total = builder_.stored({}, DType::F32, builder_.shape(gradient));
+    const TensorId total =
+        builder_.stored({}, wide_type(builder_.type(gradient)), builder_.shape(gradient));
     graph_.tensors[total].name = "sum of gradients of " + maker.name;
     sums_[gradient] =
-        builder_.map({total, gradient}, [](const auto& v) { return v[0] + v[1].to(DType::F32); });
+        builder_.map({total, gradient}, [](const auto& v) { return v[0] + v[1].to(v[0].type()); });
     builder_.assign(total, sums_[gradient]);
     accumulators_.push_back(total);
   }

@@ -9,13 +9,14 @@ struct ModelOutput {
   std::string name;
   DType host_type;
   TensorId tensor;
+  std::optional<int64_t> batch_axis;
 };
 
 std::vector<ModelOutput> model_outputs(const Graph& graph) {
   std::vector<ModelOutput> outputs;
   for (const Op& op : graph.ops) {
     if (const auto* output = op.as<op::Output>()) {
-      outputs.push_back({output->name, output->host_type, op.inputs[0]});
+      outputs.push_back({output->name, output->host_type, op.inputs[0], output->batch_axis});
     }
   }
   return outputs;
@@ -48,28 +49,35 @@ class LossBuilder {
     const int last = static_cast<int>(shape.size()) - 1;
     const Shape row = row_shape(shape, AxisSet::of(last));
     training_.classes = shape.back();
-    const TensorId labels = add_labels(DType::I32, DType::I64, {shape.begin(), shape.end() - 1});
+    const DType wide = wide_type(builder_.type(output.tensor));
+    const TensorId share = add_input({"label share", wide, {}, {}, Supply::LabelShare}, wide, {});
+    const TensorId labels =
+        add_labels(output, DType::I32, DType::I64, {shape.begin(), shape.end() - 1});
 
     Sketch sketch(builder_, shape, AxisSet::of(last));
     const Val logit = sketch.read(output.tensor);
-    const DType wide = wide_type(logit.type());
     const Val label = sketch.read(builder_.reshape(labels, row));
     const Val chosen = call(Fn::Equal, sketch.read(builder_.iota(DType::I32, shape.back())), label);
     const Val shifted = logit.to(wide) - sketch.settle(call(Fn::ReduceMax, logit)).to(wide);
     const Val weight = call(Fn::Exp, shifted);
     const Val total = call(Fn::ReduceSum, weight);
     const Val picked = call(Fn::ReduceSum, select(chosen, shifted, shifted.constant(0)));
-    const std::vector<TensorId> rows = sketch.rows({call(Fn::Log, total) - picked, 1 / total});
-    report_mean({rows[0]}, [](const auto& v) { return v[0]; });
+    const auto unless_ignored = [&](Val x) { return select(label >= 0, x, x.constant(0)); };
+    const std::vector<TensorId> rows =
+        sketch.rows({unless_ignored(call(Fn::Log, total) - picked), unless_ignored(1 / total)});
+    const AxisSet axes = element_count(row) > 1 ? AxisSet::first(row.size()) : AxisSet{};
+    report(builder_.reduce({rows[0], share}, axes, [&](const auto& v) {
+      return (axes.empty() ? v[0] : call(Fn::ReduceSum, v[0])) * v[1];
+    }));
 
     const Val error = weight * sketch.read(rows[1]) - chosen.to(wide);
-    return seed(sketch, output, error, 1.0 / static_cast<double>(element_count(row)));
+    return seed(sketch, output, error, sketch.read(share));
   }
 
   Seed mean_square(const ModelOutput& output) {
     const Shape shape = begin(output, "MeanSquare");
     const DType type = builder_.type(output.tensor);
-    const TensorId labels = add_labels(type, output.host_type, shape);
+    const TensorId labels = add_labels(output, type, output.host_type, shape);
     const auto error = [wide = wide_type(type)](Val x, Val y) { return x.to(wide) - y.to(wide); };
     report_mean({output.tensor, labels},
                 [&](const auto& v) { return error(v[0], v[1]) * error(v[0], v[1]); });
@@ -94,11 +102,11 @@ class LossBuilder {
     builder_.origin = {.name = name, .kind = "Input", .pass = Pass::Backward};
     training_.objectives.push_back(output.tensor);
     const Shape shape = builder_.shape(output.tensor);
-    const TensorId gradient = builder_.add(op::Input{name, output.host_type}, {},
-                                           {{builder_.type(output.tensor), shape, name}})[0];
+    const TensorId gradient = builder_.add(op::Input{name, output.host_type, {}, output.batch_axis},
+                                           {}, {{builder_.type(output.tensor), shape, name}})[0];
     if (scale_.is_off()) return {output.tensor, gradient};
     Sketch sketch(builder_, shape);
-    return seed(sketch, output, sketch.read(gradient), 1);
+    return seed(sketch, output, sketch.read(gradient), 1.0);
   }
 
  private:
@@ -112,17 +120,23 @@ class LossBuilder {
     return shape;
   }
 
-  TensorId add_labels(DType type, DType host_type, Shape shape) {
+  TensorId add_labels(const ModelOutput& output, DType type, DType host_type, Shape shape) {
     std::string& name = training_.labels = "labels";
     while (has_input(training_.graph, name)) name += "'";
-    const TensorId labels =
-        builder_.add(op::Input{name, host_type}, {}, {{type, std::move(shape), name}})[0];
-    // Beside the model's inputs, they share one step of host transfers.
+    op::Input input{name, host_type};
+    if (output.batch_axis < std::ssize(shape)) input.batch_axis = output.batch_axis;
+    return add_input(input, type, std::move(shape));
+  }
+
+  /// Beside the model's inputs, it shares one step of host transfers.
+  TensorId add_input(const op::Input& input, DType type, Shape shape) {
+    const TensorId tensor = builder_.add(input, {}, {{type, std::move(shape), input.name}})[0];
     std::vector<Op>& ops = training_.graph.ops;
-    ops.back().origin = {.name = name, .kind = "Input"};
-    const auto first = std::ranges::find_if(ops, [](const Op& op) { return op.as<op::Input>(); });
-    std::rotate(first, ops.end() - 1, ops.end());
-    return labels;
+    ops.back().origin = {.name = input.name, .kind = "Input"};
+    const auto is_input = [](const Op& op) { return op.as<op::Input>() != nullptr; };
+    const auto first = std::ranges::find_if(ops, is_input);
+    std::rotate(std::find_if_not(first, ops.end() - 1, is_input), ops.end() - 1, ops.end());
+    return tensor;
   }
 
   void report_mean(const std::vector<TensorId>& inputs, const Formula& term) {
@@ -133,11 +147,16 @@ class LossBuilder {
       const Val value = term(v);
       return count > 1 ? call(Fn::ReduceSum, value) / static_cast<double>(count) : value;
     });
+    report(loss);
+  }
+
+  void report(TensorId loss) {
     training_.objectives.push_back(loss);
     builder_.output(std::string(kLossOutput), builder_.reshape(loss, {}));
   }
 
-  Seed seed(Sketch& sketch, const ModelOutput& output, Val slope, double factor) {
+  template <typename Factor>
+  Seed seed(Sketch& sketch, const ModelOutput& output, Val slope, Factor factor) {
     builder_.origin.pass = Pass::Backward;
     const Val gradient = scale_.scaled(sketch, slope, factor).to(builder_.type(output.tensor));
     return {output.tensor, sketch.points({gradient})[0]};

@@ -5,6 +5,8 @@ namespace {
 
 /// The scale doubles after this many steps without overflow, as with torch.amp.GradScaler.
 constexpr double kGrowthInterval = 2000;
+/// Low enough to bring any gradient that fp32 training could use into range.
+constexpr double kSmallestScale = 0x1p-24;
 
 Origin scale_origin(Pass pass) { return {.name = "loss scale", .kind = "LossScale", .pass = pass}; }
 
@@ -24,6 +26,10 @@ Val LossScale::scaled(Sketch& sketch, Val x, double factor) const {
   x = x.to(wide_type(x.type()));
   if (variable_.valid()) return x * (sketch.read(variable_).to(x.type()) * factor);
   return factor * value_ == 1 ? x : x * (factor * value_);
+}
+
+Val LossScale::scaled(Sketch& sketch, Val x, Val factor) const {
+  return x.to(factor.type()) * scaled(sketch, factor);
 }
 
 Val LossScale::unscaled(Sketch& sketch, Val gradient) const {
@@ -51,16 +57,19 @@ void LossScale::watch(Builder& builder, const std::vector<Parameter>& parameters
   // A group of its own: it waits for the updates, which wait for the verdict above.
   builder.origin.name = "next loss scale";
   const TensorId streak = builder.stored({}, DType::F32, {});
+  const TensorId skipped = builder.stored({std::string(kSkippedSteps)}, DType::F32, {});
   Sketch sketch(builder, {});
   const Val clean = sketch.read(clean_);
   const Val scale = sketch.read(variable_);
   const Val length = select(clean, sketch.read(streak) + 1, scale.constant(0));
   const Val grows = length >= kGrowthInterval;
   const std::vector<TensorId> next = sketch.points(
-      {select(clean, select(grows, scale * 2, scale), call(Fn::Max, scale * 0.5, 1.0)),
-       select(grows, length.constant(0), length)});
+      {select(clean, select(grows, scale * 2, scale), call(Fn::Max, scale * 0.5, kSmallestScale)),
+       select(grows, length.constant(0), length),
+       select(clean, sketch.read(skipped), sketch.read(skipped) + 1)});
   builder.assign(variable_, next[0]);
   builder.assign(streak, next[1]);
+  builder.assign(skipped, next[2]);
 }
 
 Val LossScale::unless_overflow(Sketch& sketch, std::optional<Val> gradient, Val updated,

@@ -15,6 +15,7 @@ class LossScale {
   bool is_off() const { return !variable_.valid() && value_ == 1; }
   /// `x` times `factor` and the scale, in a wide type.
   Val scaled(Sketch& sketch, Val x, double factor = 1) const;
+  Val scaled(Sketch& sketch, Val x, Val factor) const;
   Val unscaled(Sketch& sketch, Val gradient) const;
 
   /// For a dynamic scale, adds the ops that look for overflow and choose the next step's scale.

@@ -7,6 +7,8 @@
 #include <regex>
 #include <set>
 
+#include "compiler/graph/shell_word.h"
+
 namespace quiltsim {
 namespace {
 
@@ -67,8 +69,8 @@ void refuse_hidden_mask(op::Stored& stored) {
     Tensor tensor = source();
     require(!holds_extremes(tensor),
             "'{0}' holds a mask's values, but lies in a weight file, so it was taken for a "
-            "parameter. Pass --freeze '{0}', or --train '{0}' to train it",
-            name);
+            "parameter. Pass --freeze {1}, or --train {1} to train it",
+            name, shell_word(name));
     return tensor;
   };
 }
@@ -109,37 +111,115 @@ class Patterns {
   std::vector<bool> used_;
 };
 
+bool is_plainly_a_weight(const std::string& name, const Shape& shape, bool feeds_layer) {
+  return !shape.empty() && (feeds_layer || name.ends_with("weight") || name.ends_with("bias"));
+}
+
+class Chooser {
+ public:
+  Chooser(Graph& graph, const TrainingOptions& options)
+      : graph_(graph),
+        options_(options),
+        feeds_layer_(feeds_layers(graph)),
+        statistics_(options.statistics.begin(), options.statistics.end()),
+        train_("--train", options.train),
+        freeze_("--freeze", options.freeze) {
+    for (const Op& op : graph.ops) {
+      if (op.as<op::Assign>()) statistics_.insert(graph.tensors[op.inputs[0]].name);
+    }
+  }
+
+  ParameterChoice run() && {
+    for (Op& op : graph_.ops) {
+      auto* stored = op.as<op::Stored>();
+      if (!stored || stored->name.empty() || !is_float(graph_.type(op.outputs[0]))) continue;
+      const std::string_view reason = reason_to_freeze(*stored, op.outputs[0]);
+      if (reason.empty()) {
+        choice_.trained.push_back({stored->name, op.outputs[0]});
+      } else {
+        choice_.frozen.push_back({stored->name, std::string(reason)});
+      }
+    }
+    const std::vector<TensorNote> open = note_doubts();
+    train_.require_all_used();
+    freeze_.require_all_used();
+    if (options_.refuses_open_questions && !open.empty()) refuse_open(open);
+    return std::move(choice_);
+  }
+
+ private:
+  /// Nothing for a tensor that is trained.
+  std::string_view reason_to_freeze(op::Stored& stored, TensorId weight) {
+    const bool added = train_.match(stored.name);
+    const bool removed = freeze_.match(stored.name);
+    if (statistics_.contains(stored.name)) return kStatistic;
+    if (added || removed) return added ? "" : "--freeze";
+    const auto record = options_.records.find(stored.name);
+    switch (record == options_.records.end() ? TensorRole::Unknown : record->second.role) {
+      case TensorRole::Parameter:
+        return "";
+      case TensorRole::Buffer:
+        return "buffer";
+      case TensorRole::Constant:
+        return "exporter's constant";
+      default:
+        return guess(stored, weight);
+    }
+  }
+
+  std::string_view guess(op::Stored& stored, TensorId weight) {
+    const Shape& shape = graph_.shape(weight);
+    const bool feeds_layer = feeds_layer_[weight];
+    const std::string_view reason = default_reason(stored, shape, feeds_layer);
+    if (reason.empty() && stored.external && !feeds_layer) refuse_hidden_mask(stored);
+    if (!options_.records.contains(stored.name) &&
+        !(reason.empty() && is_plainly_a_weight(stored.name, shape, feeds_layer))) {
+      choice_.guesses.push_back(
+          {stored.name, reason.empty() ? "trained" : fmt::format("frozen: {}", reason)});
+    }
+    return reason;
+  }
+
+  /// Returns the questions that stay open. A pattern that names a tensor settles it.
+  std::vector<TensorNote> note_doubts() {
+    std::vector<TensorNote> open;
+    for (const auto& [name, record] : options_.records) {
+      if (record.doubt == Doubt::None) continue;
+      const bool added = train_.match(name);
+      if (freeze_.match(name) || added) continue;
+      choice_.guesses.push_back({name, record.reason});
+      if (record.doubt == Doubt::Open) open.push_back(choice_.guesses.back());
+    }
+    return open;
+  }
+
+  [[noreturn]] static void refuse_open(const std::vector<TensorNote>& open) {
+    constexpr size_t kShown = 5;
+    std::string list;
+    for (size_t k = 0; k < std::min(open.size(), kShown); ++k) {
+      list += fmt::format("\n  '{}': {}", open[k].name, open[k].reason);
+    }
+    if (open.size() > kShown) list += fmt::format("\n  and {} more", open.size() - kShown);
+    refuse(
+        "this export would not train as its model does:{}\nExport it again with optimize=False, "
+        "or with dynamo=False, training=torch.onnx.TrainingMode.TRAINING and "
+        "do_constant_folding=False. To train the file as it is, match each of these names with "
+        "--train or --freeze, as in --train {}",
+        list, shell_word(open[0].name));
+  }
+
+  Graph& graph_;
+  const TrainingOptions& options_;
+  Table<TensorId, bool> feeds_layer_;
+  std::set<std::string> statistics_;
+  Patterns train_, freeze_;
+  ParameterChoice choice_;
+};
+
 }  // namespace
 
 ParameterChoice choose_parameters(Graph& graph, const TrainingOptions& options) {
-  const Table<TensorId, bool> feeds_layer = feeds_layers(graph);
-  std::set<std::string> statistics(options.statistics.begin(), options.statistics.end());
-  for (const Op& op : graph.ops) {
-    if (op.as<op::Assign>()) statistics.insert(graph.tensors[op.inputs[0]].name);
-  }
-  Patterns train("--train", options.train), freeze("--freeze", options.freeze);
-  ParameterChoice choice;
-  for (Op& op : graph.ops) {
-    auto* stored = op.as<op::Stored>();
-    if (!stored || stored->name.empty() || !is_float(graph.type(op.outputs[0]))) continue;
-    const TensorId weight = op.outputs[0];
-    const bool added = train.match(stored->name);
-    const bool removed = freeze.match(stored->name);
-    const std::string_view reason =
-        statistics.contains(stored->name) ? kStatistic
-        : added                           ? ""
-        : removed                         ? "--freeze"
-                  : default_reason(*stored, graph.shape(weight), feeds_layer[weight]);
-    if (reason.empty()) {
-      if (stored->external && !added && !feeds_layer[weight]) refuse_hidden_mask(*stored);
-      choice.trained.push_back({stored->name, weight});
-    } else {
-      choice.frozen.push_back({stored->name, std::string(reason)});
-    }
-  }
-  train.require_all_used();
-  freeze.require_all_used();
-  return choice;
+  return Chooser(graph, options).run();
 }
 
 }  // namespace quiltsim

@@ -11,15 +11,16 @@
 namespace quiltsim {
 namespace {
 
-constexpr double kHalfLossScale = 128;
-constexpr double kFirstDynamicScale = 4096;
+constexpr double kFirstDynamicScale = 128;
 
-double first_loss_scale(const Graph& graph, const TrainingOptions& options) {
+bool has_dynamic_scale(const Graph& graph, const TrainingOptions& options) {
   const bool has_half = std::ranges::count(graph.tensors, DType::F16, &TensorInfo::type) != 0;
-  const double scale =
-      options.loss_scale.value_or(options.dynamic_loss_scale ? kFirstDynamicScale
-                                  : has_half && options.loss != LossKind::External ? kHalfLossScale
-                                                                                   : 1);
+  return options.dynamic_loss_scale ||
+         (has_half && !options.loss_scale && options.loss != LossKind::External);
+}
+
+double first_loss_scale(const TrainingOptions& options, bool dynamic) {
+  const double scale = options.loss_scale.value_or(dynamic ? kFirstDynamicScale : 1);
   require(scale > 0 && scale <= largest_finite(DType::F32),
           "--loss-scale must be a positive number, not {}", scale);
   return scale;
@@ -32,6 +33,7 @@ struct Reported {
   TensorId tensor;
   TensorId gradient;
   Pass pass = Pass::Update;  ///< An input has a gradient for each micro-batch, not for each step.
+  std::optional<int64_t> batch_axis;
 };
 
 std::vector<Reported> float_inputs(const Graph& graph) {
@@ -39,7 +41,8 @@ std::vector<Reported> float_inputs(const Graph& graph) {
   for (const Op& op : graph.ops) {
     const auto* input = op.as<op::Input>();
     if (input && is_float(graph.type(op.outputs[0]))) {
-      inputs.push_back({input->name, input->host_type, op.outputs[0], {}, Pass::Backward});
+      inputs.push_back(
+          {input->name, input->host_type, op.outputs[0], {}, Pass::Backward, input->batch_axis});
     }
   }
   return inputs;
@@ -57,7 +60,7 @@ void report_gradient(Builder& builder, const Reported& reported, const LossScale
     Sketch sketch(builder, shape);
     gradient = sketch.points({scale.unscaled(sketch, sketch.read(gradient))})[0];
   }
-  builder.add(op::Output{name, reported.host_type}, {gradient}, {});
+  builder.add(op::Output{name, reported.host_type, {}, reported.batch_axis}, {gradient}, {});
 }
 
 }  // namespace
@@ -70,12 +73,16 @@ TrainingGraph grow_training(Graph forward, const TrainingOptions& options) {
   std::vector<Reported> reported;
   if (options.input_gradients) reported = float_inputs(forward);
 
-  TrainingGraph training{.graph = std::move(forward), .frozen = std::move(choice.frozen)};
+  TrainingGraph training{.graph = std::move(forward),
+                         .frozen = std::move(choice.frozen),
+                         .guesses = std::move(choice.guesses),
+                         .sums_batches = options.loss == LossKind::External};
   Graph& graph = training.graph;
   graph.steps = options.steps;
-  training.loss_scale = first_loss_scale(graph, options);
+  const bool dynamic = has_dynamic_scale(graph, options);
+  training.loss_scale = first_loss_scale(options, dynamic);
   Builder builder(graph);
-  LossScale scale(builder, training.loss_scale, options.dynamic_loss_scale);
+  LossScale scale(builder, training.loss_scale, dynamic);
   const std::vector<Seed> seeds = grow_loss(training, options, scale);
 
   std::vector<TensorId> wanted;
@@ -84,8 +91,9 @@ TrainingGraph grow_training(Graph forward, const TrainingOptions& options) {
   const std::vector<TensorId> gradients = differentiate(graph, seeds, wanted, options.pool_ties);
   require(std::ranges::any_of(gradients, &TensorId::valid),
           "there is nothing to train: the loss depends on no parameter ({} initializers are "
-          "frozen); see --train and --input-gradients",
-          training.frozen.size());
+          "frozen){}{}",
+          training.frozen.size(), training.frozen.empty() ? "" : "; --train PATTERN trains more",
+          options.input_gradients ? "" : "; --input-gradients differentiates by the inputs");
   auto gradient = gradients.begin();
   for (Reported& input : reported) input.gradient = *gradient++;
   for (Parameter& parameter : choice.trained) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/autodiff/autodiff.h"
+#include "compiler/graph/roles.h"
 
 namespace quiltsim {
 
@@ -24,8 +25,8 @@ struct Optimizer {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
-  /// Whether fp16 weights have an fp32 copy that takes the updates. Default: all but plain SGD.
-  std::optional<bool> master_weights;
+  /// Whether fp16 weights have an fp32 copy that takes the updates.
+  bool master_weights = true;
 };
 
 inline constexpr int64_t kMostSteps = 10'000'000;
@@ -39,11 +40,14 @@ struct TrainingOptions {
   std::vector<std::string> train, freeze;
   /// Initializers that the model uses as running statistics, even if it never changes them.
   std::vector<std::string> statistics;
+  TensorRecords records;  ///< What the export says about the initializers.
+  /// Refuses a record's open question that no pattern settles. Otherwise it counts as a guess.
+  bool refuses_open_questions = true;
   /// Each tensor's type in the model, which a parameter's gradient is sent in. Default: fp32.
   Table<TensorId, DType> declared_types;
   bool gradients = false;        ///< Sends each parameter's gradient to the host.
   bool input_gradients = false;  ///< Sends each float input's.
-  /// Default: 128 if the graph has fp16 tensors and the loss is not external, and otherwise 1.
+  /// Default: dynamic if the graph has fp16 tensors and the loss is not external, and otherwise 1.
   std::optional<double> loss_scale;
   /// The scale is only the first one: it halves on overflow, and grows while there is none.
   bool dynamic_loss_scale = false;
@@ -65,10 +69,17 @@ struct TrainingGraph {
   std::string labels;   ///< The name of the input that takes them, if there is one.
   int64_t classes = 0;  ///< For cross-entropy: every label must be below this.
   double loss_scale = 1;
+  std::vector<TensorNote> guesses;
+  bool sums_batches = false;  ///< Micro-batches' gradients add up, as the loss is no mean.
 };
 
 /// The output that gives each step's loss, before its update.
 inline constexpr std::string_view kLossOutput = "loss";
+
+/// The variable that counts the steps which a dynamic loss scale skipped.
+inline constexpr std::string_view kSkippedSteps = "#skipped steps";
+/// Cross-entropy leaves out the rows that have this label, as PyTorch does.
+inline constexpr int64_t kIgnoredLabel = -100;
 
 /// The input or output that carries a tensor's gradient.
 inline std::string gradient_name(const std::string& tensor) { return tensor + ".grad"; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <random>
 
@@ -8,6 +9,16 @@
 namespace quiltsim {
 
 using NamedTensors = std::map<std::string, Tensor>;
+
+/// What the host gives an input in the batch of this number.
+inline Tensor fed(const std::string& name, Supply supply, const NamedTensors& feed,
+                  int64_t number = 0) {
+  if (supply == Supply::User) return feed.at(name);
+  if (supply == Supply::BatchNumber) return Tensor::of_integers(DType::I64, {}, {number});
+  const auto counted =
+      std::ranges::count_if(feed.at("labels").reals(), [](double x) { return x >= 0; });
+  return Tensor::of_reals(DType::F64, {}, {1 / static_cast<double>(counted)});
+}
 
 /// Runs a graph on whole tensors, with no tiles. Variables keep their values between calls.
 class Reference {
@@ -25,7 +36,8 @@ class Reference {
       std::vector<Tensor> inputs;
       for (const TensorId input : op.inputs) inputs.push_back(values_[input]);
       if (const auto* input = op.as<op::Input>()) {
-        values_[op.outputs[0]] = convert(feed.at(input->name), graph_.type(op.outputs[0]));
+        values_[op.outputs[0]] =
+            convert(fed(input->name, input->supply, feed, steps_), graph_.type(op.outputs[0]));
       } else if (const auto* output = op.as<op::Output>()) {
         results[output->name] = convert(inputs[0], output->host_type);
       } else if (op.as<op::Assign>()) {
@@ -35,10 +47,12 @@ class Reference {
         for (size_t k = 0; k < outputs.size(); ++k) values_[op.outputs[k]] = std::move(outputs[k]);
       }
     }
+    ++steps_;
     return results;
   }
 
  private:
+  int64_t steps_ = 0;
   Graph graph_;
   Table<TensorId, Tensor> values_;
 };

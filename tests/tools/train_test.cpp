@@ -82,6 +82,72 @@ TEST_F(Train, AutoMeetsABudgetWithTheSameGradients) {
   EXPECT_THAT(out_, HasSubstr("segment 0, "));
 }
 
+TEST_F(Train, SavedBytesAreTheChangeOfThePeak) {
+  ASSERT_EQ(resnet({"--recompute", "none"}), 0) << error_;
+  const Bytes plain = peak();
+  ASSERT_EQ(resnet({"--recompute", "all"}), 0) << error_;
+  EXPECT_EQ(json()["recompute"]["saved_bytes"], plain - peak());
+}
+
+TEST_F(Train, IgnoredLabelsCountOverTheWholeStep) {
+  Tensor labels = read_tensor(kSpirals + "labels.npy");
+  for (int64_t k = 0; k < 50; ++k) labels.set(k, {.integer = -100});
+  const Arguments common = {kSpirals + "model.onnx",
+                            "--inputs",
+                            kSpirals,
+                            "--labels",
+                            scratch_.write("labels.npy", to_npy(labels)),
+                            "--steps",
+                            "2",
+                            "--lr",
+                            "1"};
+  ASSERT_EQ(train(common, {"--dim", "batch=128"}), 0) << error_;
+  const std::vector<double> whole = losses();
+  ASSERT_EQ(train(common, {"--dim", "batch=64", "--micro-batches", "2"}), 0) << error_;
+  EXPECT_THAT(losses(), testing::Pointwise(testing::DoubleNear(1e-5), whole));
+}
+
+TEST_F(Train, ExternalGradientsAreThoseOfTheWholeBatch) {
+  const std::string seed = scratch_.write(
+      "seed.npy", to_npy(Tensor::of_reals(DType::F32, {512, 3}, std::vector<double>(1536, 0.5))));
+  const Arguments common = {kSpirals + "model.onnx", "--inputs", kSpirals,   "--input",
+                            "logits.grad=" + seed,   "--loss",   "external", "--gradients",
+                            "--input-gradients"};
+  ASSERT_EQ(train(common, {"--outputs", path("whole")}), 0) << error_;
+  EXPECT_EQ(train(common, {"--micro-batches", "2", "--replicas", "2", "--set", "chips=2",
+                           "--expect", path("whole")}),
+            0)
+      << error_ << out_;
+}
+
+TEST_F(Train, OverflowsAreSkippedAndCountedInEveryLayout) {
+  const std::string targets = scratch_.write(
+      "targets.npy",
+      to_npy(Tensor::of_reals(DType::F32, {512, 3}, std::vector<double>(1536, 3000))));
+  for (Arguments layout : std::vector<Arguments>{{"--micro-batches", "1"},
+                                                 {"--micro-batches", "2"},
+                                                 {"--replicas", "2"},
+                                                 {"--pipeline-stages", "2"},
+                                                 {"--phases", "2"}}) {
+    layout.insert(layout.end(), {"--set", "chips=2", "--loss", "mse", "--precision", "fp16",
+                                 "--steps", "8", "--lr", "1e-5"});
+    ASSERT_EQ(spirals(layout, kSpirals + "model.onnx", targets), 0) << error_;
+    EXPECT_GT(json()["training"]["skipped_steps"], 0) << layout[0];
+    EXPECT_LT(json()["training"]["skipped_steps"], 8) << layout[0];
+    EXPECT_THAT(out_, HasSubstr("of 8 steps, for overflow"));
+  }
+}
+
+TEST_F(Train, AStoredProgramReportsTheSameLosses) {
+  ASSERT_EQ(spirals({"--steps", "3", "-o", path("program")}), 0) << error_;
+  const std::vector<double> wanted = losses();
+  ASSERT_EQ(call({"run", path("program"), "--input", "points=" + kSpirals + "points.npy",
+                  "--labels", kSpirals + "labels.npy", "--json", path("json")}),
+            0)
+      << error_;
+  EXPECT_EQ(losses(), wanted);
+}
+
 TEST_F(Train, MistakesGiveStatusTwoAndTheCause) {
   const auto with_labels = [&](const Tensor& labels) {
     EXPECT_EQ(spirals({}, kSpirals + "model.onnx", scratch_.write("labels.npy", to_npy(labels))),

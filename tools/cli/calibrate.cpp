@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <iostream>
 #include <iterator>
+#include <ostream>
 #include <sstream>
 
 #include "compiler/plan/cost_file.h"
@@ -33,8 +33,8 @@ struct Calibration {
 OptionGroup calibration_options(Calibration& settings) {
   return {
       "Calibration",
-      {path_option("output,o", "FILE", "The cost file, or with --measured the machine file",
-                   settings.output),
+      {output_option("output,o", "FILE", "The cost file, or with --measured the machine file",
+                     settings.output),
        {"programs", "N", "Sample programs to simulate (default: up to 256)",
         [&](Text text) { settings.programs = parse_integer(text, 8, 10'000); }},
        path_option("measured", "FILE.csv", "Fit machine keys to these timings", settings.measured),
@@ -92,6 +92,19 @@ std::vector<Observation> observations_of(const Calibration& settings) {
   return observations;
 }
 
+FileGuard guard_of(const Job& job, const Calibration& settings) {
+  FileGuard guard = guard_of(job);
+  guard.reads(settings.measured, "the timings");
+  guard.writes(settings.output, "-o");
+  if (settings.measured.empty()) return guard;
+  std::set<std::string> models;
+  for (const Measurement& row : read_measurements(settings.measured, settings.decimal_mark)) {
+    if (!is_benchmark(row.subject) && models.insert(row.subject).second)
+      note_model(guard, settings.measured.parent_path() / row.subject);
+  }
+  return guard;
+}
+
 }  // namespace
 
 ExitStatus calibrate_command(const Arguments& arguments) {
@@ -101,9 +114,8 @@ ExitStatus calibrate_command(const Arguments& arguments) {
       "calibrate -o FILE", nullptr, {calibration_options(settings), machine_options(job)}};
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
   require(!settings.output.empty(), "calibrate needs -o FILE");
-  std::error_code absent;
-  require(!std::filesystem::equivalent(settings.measured, settings.output, absent),
-          "the machine file would overwrite the timings");
+  const FileGuard guard = guard_of(job, settings);
+  guard.check();
   const Machine machine = machine_of(job);
   AtomicFile output(settings.output);
   std::string text;
@@ -121,7 +133,7 @@ ExitStatus calibrate_command(const Arguments& arguments) {
     text = describe(fit);
   }
   output.commit();
-  std::cout << text;
+  summary_stream(guard) << text;
   return ExitStatus::Done;
 }
 

@@ -36,6 +36,6 @@ void simulate_or_report_memory(const Job& job, const StreamTensors& inputs, Resu
                                const Reporting& reporting);
 
 /// Writes the files that were asked for, prints the summary, and compares with --expect.
-ExitStatus report(const Results& results, const Reporting& reporting);
+ExitStatus report(const Results& results, const Reporting& reporting, std::ostream& out);
 
 }  // namespace quiltsim

@@ -1,4 +1,4 @@
-#include <iostream>
+#include <ostream>
 
 #include "target/program_file.h"
 #include "tools/cli/commands.h"
@@ -12,7 +12,7 @@ ExitStatus compile_command(const Arguments& arguments) {
   const Usage usage = {
       "compile MODEL.onnx -o PROGRAM",
       &job.model,
-      {{"Results", {path_option("output,o", "PROGRAM", "The file to write", output)}},
+      {{"Results", {output_option("output,o", "PROGRAM", "The file to write", output)}},
        input_options(job),
        machine_options(job),
        compiler_options(job),
@@ -20,14 +20,16 @@ ExitStatus compile_command(const Arguments& arguments) {
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
   require(!output.empty(), "usage: quiltsim {}", usage.synopsis);
   require(!is_program_file(job.model), "{} is already a program", job.model.string());
-  require_other_file(job, output);
+  FileGuard guard = guard_of(job);
+  guard.writes(output, "-o");
+  guard.check();
 
   ProgressLine progress(job);
   const Results results = prepare(job).results;
   require_fit(results.program, job.compile);
   write_program(results.program, output);
   progress.clear();
-  std::cout << summary(results);
+  summary_stream(guard) << summary(results);
   return ExitStatus::Done;
 }
 

@@ -2,6 +2,7 @@
 
 #include <tbb/global_control.h>
 
+#include <iostream>
 #include <sstream>
 
 #include "target/quantity.h"
@@ -81,6 +82,12 @@ OptionGroup compiler_options(Job& job) {
     const auto [name, size] = parse_assignment(text);
     bind_once(job.dims, name, parse_integer(size, 0, kMaxElements));
   };
+  const auto add_batch_axis = [&](Text text) {
+    const auto [name, word] = parse_assignment(text);
+    std::optional<int64_t> axis;
+    if (word != "none") axis = parse_integer(word, 0, kMaxRank - 1);
+    bind_once(job.batch_axes, name, axis);
+  };
   const auto set_budget = [&](Text text) {
     const double bytes = parse_quantity(text, Dimension::Size);
     require(bytes >= 1 && bytes <= kMaxElements, "{} is not a size of SRAM", text);
@@ -90,6 +97,8 @@ OptionGroup compiler_options(Job& job) {
       job,
       {"Compiler",
        {{"dim", "NAME=N", "Bind a symbolic dimension; repeatable", add_dim, true},
+        {"batch-axis", "NAME=AXIS", "An input's or output's batch axis, or none; repeatable",
+         add_batch_axis, true},
         {"precision", "fp32|fp16", "The chip's float type (default: the model's own)",
          [&](Text word) { job.precision = parse_float_type(word); }},
         {"partials", "fp32|fp16", "The type of fp16 products' sums (default: fp32)",
@@ -104,9 +113,15 @@ OptionGroup compiler_options(Job& job) {
            job.compile.baseline_pools = parse_choice(word, {"graph", "baseline"}) == 1;
          }},
         {"costs", "FILE", "Plan with the coefficients that calibrate wrote",
-         [&](Text file) { job.compile.costs = job.cost_file.emplace(read_costs(file)).costs; }},
+         [&](Text file) {
+           job.setting_files.emplace_back(file);
+           job.compile.costs = job.cost_file.emplace(read_costs(file)).costs;
+         }},
         {"plans", "FILE", "Follow the plans in a YAML file",
-         [&](Text file) { job.compile.pins = read_plans(file); }},
+         [&](Text file) {
+           job.setting_files.emplace_back(file);
+           job.compile.pins = read_plans(file);
+         }},
         {"memory-budget", "BYTES", "For each tile (default: all of SRAM)", set_budget}}});
 }
 
@@ -158,7 +173,7 @@ OptionGroup result_options(Job& job, Reporting& reporting) {
   };
   const auto needing_timeline = [&job](std::filesystem::path& file) {
     return [&job, &file](Text value) {
-      file = value;
+      file = value == "-" ? kStandardOutput : std::string_view(value);
       job.simulate.timeline = true;
     };
   };
@@ -172,14 +187,18 @@ OptionGroup result_options(Job& job, Reporting& reporting) {
        {"expect", "DIR", "Compare results with output_K.pb or .npy files",
         needing_values(reporting.expect)},
        {"tolerance", "SHARE",
-        "For --expect: of the largest expected magnitude (default: 1e-4; 2e-2 in fp16)",
+        "For --expect: of each expected value, plus their RMS (default: 1e-4; 2e-2 in fp16)",
         set_tolerance},
-       path_option("json", "FILE", "Write all figures", reporting.paths.json),
-       path_option("save-plans", "FILE", "Write every step's plan as YAML", reporting.paths.plans),
-       path_option("csv", "FILE", "Write the per-op table", reporting.paths.csv),
+       output_option("json", "FILE", "Write all figures", reporting.paths.json),
+       output_option("save-plans", "FILE", "Write every step's plan as YAML",
+                     reporting.paths.plans),
+       output_option("csv", "FILE", "Write the per-op table", reporting.paths.csv),
        {"report", "FILE.html", "Write a page of charts", needing_timeline(reporting.paths.report)},
        {"compare", "FILE.json", "In the report, compare with an earlier run's --json",
-        [&](Text file) { reporting.baseline = read_baseline(file); }},
+        [&](Text file) {
+          reporting.baseline_file = file;
+          reporting.baseline = read_baseline(file);
+        }},
        {"trace", "FILE", "Write a trace for Perfetto", needing_timeline(reporting.paths.trace)},
        {"trace-tiles", "LIST", "Add these tiles to the trace, such as 0,7,100-103",
         [&](Text list) { job.simulate.traced_tiles = parse_tiles(list); }}}};
@@ -194,10 +213,22 @@ void check_result_options(const Job& job, const Reporting& reporting) {
           "--trace and --compare need a simulation, which --plan-only leaves out");
 }
 
-void require_other_file(const Job& job, const std::filesystem::path& program) {
-  std::error_code absent;
-  require(!std::filesystem::equivalent(job.model, program, absent),
-          "the program would overwrite its model");
+FileGuard guard_of(const Job& job, const Reporting& reporting) {
+  FileGuard guard = guard_of(job);
+  note_tensors(guard, reporting.expect, "an expected result");
+  guard.reads(reporting.baseline_file, "the run to compare with");
+  const ResultPaths& paths = reporting.paths;
+  guard.writes(paths.json, "--json");
+  guard.writes(paths.csv, "--csv");
+  guard.writes(paths.plans, "--save-plans");
+  guard.writes(paths.report, "--report");
+  guard.writes(paths.trace, "--trace");
+  guard.writes_folder(paths.outputs, "output_[0-9]*.npy", "--outputs");
+  return guard;
+}
+
+std::ostream& summary_stream(const FileGuard& guard) {
+  return guard.writes_standard_output() ? std::cerr : std::cout;
 }
 
 }  // namespace quiltsim

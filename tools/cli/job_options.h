@@ -1,7 +1,9 @@
 #pragma once
 
+#include <iosfwd>
+
 #include "tools/cli/options.h"
-#include "tools/job.h"
+#include "tools/job_files.h"
 #include "tools/results/writers.h"
 
 namespace quiltsim {
@@ -12,6 +14,7 @@ struct Reporting {
   std::filesystem::path expect;
   std::optional<double> tolerance;
   std::string baseline;  ///< What the report compares the run with.
+  std::filesystem::path baseline_file;
 };
 
 // Groups of options that commands share. Each writes into its argument, which must outlive it.
@@ -25,7 +28,10 @@ OptionGroup result_options(Job& job, Reporting& reporting);
 /// Refuses result options that lack the option that they modify.
 void check_result_options(const Job& job, const Reporting& reporting);
 
-/// Refuses to write a program over the file that it comes from.
-void require_other_file(const Job& job, const std::filesystem::path& program);
+/// A guard that knows the files of the job and of its results.
+FileGuard guard_of(const Job& job, const Reporting& reporting);
+
+/// Standard output, unless a file goes there.
+std::ostream& summary_stream(const FileGuard& guard);
 
 }  // namespace quiltsim

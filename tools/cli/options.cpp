@@ -10,6 +10,7 @@
 #include "target/error.h"
 #include "target/quantity.h"
 #include "target/spelling.h"
+#include "tools/file_guard.h"
 
 namespace quiltsim {
 namespace {
@@ -115,6 +116,12 @@ Option path_option(std::string name, std::string value_name, std::string help,
                    std::filesystem::path& path) {
   return {std::move(name), std::move(value_name), std::move(help),
           [&path](const std::string& value) { path = value; }};
+}
+
+Option output_option(std::string name, std::string value_name, std::string help,
+                     std::filesystem::path& path) {
+  return {std::move(name), std::move(value_name), std::move(help),
+          [&path](std::string_view value) { path = value == "-" ? kStandardOutput : value; }};
 }
 
 Option switch_option(std::string name, std::string help, bool& value) {

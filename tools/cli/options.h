@@ -38,6 +38,9 @@ std::pair<std::string, std::string> parse_assignment(const std::string& text);
 
 Option path_option(std::string name, std::string value_name, std::string help,
                    std::filesystem::path& path);
+/// A file to write, or `-` for standard output.
+Option output_option(std::string name, std::string value_name, std::string help,
+                     std::filesystem::path& path);
 Option switch_option(std::string name, std::string help, bool& value);
 
 }  // namespace quiltsim

@@ -1,8 +1,9 @@
-#include <iostream>
+#include <ostream>
 
 #include "tools/batches.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
+#include "tools/labels.h"
 #include "tools/results/expect.h"
 
 namespace quiltsim {
@@ -18,7 +19,7 @@ void simulate_or_report_memory(const Job& job, const StreamTensors& inputs, Resu
   }
 }
 
-ExitStatus report(const Results& results, const Reporting& reporting) {
+ExitStatus report(const Results& results, const Reporting& reporting, std::ostream& out) {
   std::string text = summary(results);
   Comparison comparison;
   if (!reporting.expect.empty()) {
@@ -26,7 +27,7 @@ ExitStatus report(const Results& results, const Reporting& reporting) {
     text += '\n' + comparison.text;
   }
   write_results(results, reporting.paths, reporting.baseline);
-  std::cout << text;
+  out << text;
   return comparison.matches ? ExitStatus::Done : ExitStatus::OutputsDiffer;
 }
 
@@ -40,17 +41,24 @@ Usage run_usage(Job& job, const OptionGroup& results) {
 ExitStatus run_command(const Arguments& arguments) {
   Job job;
   Reporting reporting;
-  const Usage usage = run_usage(job, result_options(job, reporting));
+  Usage usage = run_usage(job, result_options(job, reporting));
+  usage.groups[0].options.push_back(
+      path_option("labels", "FILE", "For a stored training program", job.labels));
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
   check_result_options(job, reporting);
+  const FileGuard guard = guard_of(job, reporting);
+  guard.check();
 
   ProgressLine progress(job);
   auto [results, given] = prepare(job);
-  const StreamTensors inputs =
-      job.computes_values() ? bind_rows(results.program, given) : StreamTensors();
+  StreamTensors inputs;
+  if (const Program& program = results.program; results.options.values) {
+    add_labels(given, labels_name(program), program.training.classes, job.labels);
+    inputs = bind_rows(program, given);
+  }
   simulate_or_report_memory(job, inputs, results, reporting);
   progress.clear();
-  return report(results, reporting);
+  return report(results, reporting, summary_stream(guard));
 }
 
 }  // namespace quiltsim

@@ -47,6 +47,32 @@ Usage sweep_usage(SweepRequest& request) {
               [&](Text text) { request.part = parse_part(text); }}}}}};
 }
 
+void note_settings(FileGuard& guard, const Settings& settings) {
+  constexpr std::string_view kMachine = "--machine=";
+  for (const Setting& setting : settings) {
+    note_tensors(guard, setting.file, "a file of the study");
+    for (const std::string& argument : setting.arguments) {
+      if (argument.starts_with(kMachine)) note_machine(guard, argument.substr(kMachine.size()));
+    }
+  }
+}
+
+FileGuard guard_of(const std::filesystem::path& study_file, const std::filesystem::path& folder) {
+  const Study study = read_study(study_file);
+  FileGuard guard;
+  guard.reads(study_file, "the study");
+  for (const StudyModel& model : study.models) {
+    note_model(guard, model.path);
+    note_settings(guard, model.settings);
+  }
+  for (const Axis& axis : study.axes) {
+    for (const Settings& choice : axis) note_settings(guard, choice);
+  }
+  for (const char* name : {"results.csv", "pareto.csv", "report.html"})
+    guard.writes_folder(folder, name, "-o");
+  return guard;
+}
+
 void run_stage(Sweep& sweep, const std::vector<PointRun>& runs, const SweepRequest& request) {
   ProgressLine line;
   const auto progress = [&](size_t done) {
@@ -74,6 +100,7 @@ ExitStatus sweep_command(const Arguments& arguments) {
   require(!request.on_slurm || !request.part, "--slurm chooses the parts itself");
   request.job.tasks = request.jobs.value_or(kDefaultSlurmTasks);
 
+  guard_of(request.job.study_file, folder).check();
   Sweep sweep(request.job.study_file, folder);
   if (const std::optional<Part>& part = request.part) {
     std::vector<PointRun> runs = sweep.pending();

@@ -36,8 +36,7 @@ Option choice_option(std::string name, std::vector<std::string> words, std::stri
           [&value, words](Text word) { value = static_cast<Enum>(parse_choice(word, words)); }};
 }
 
-OptionGroup loss_options(TrainingSettings& settings) {
-  TrainingOptions& options = settings.training;
+OptionGroup loss_options(Job& job, TrainingOptions& options) {
   const auto set_loss = [&](Text word) {
     constexpr std::string_view kPrefix = "output:";
     const bool named = word.starts_with(kPrefix);
@@ -52,8 +51,8 @@ OptionGroup loss_options(TrainingSettings& settings) {
   return {
       "Loss and gradients",
       {{"loss", "KIND", "cross-entropy (default), mse, output:NAME or external", set_loss},
-       path_option("labels", "FILE", "Classes, or the targets of mse", settings.labels),
-       {"loss-scale", "X|dynamic", "Multiply the loss (default: 128 in fp16)", set_scale},
+       path_option("labels", "FILE", "Classes, or the targets of mse", job.labels),
+       {"loss-scale", "X|dynamic", "Multiply the loss (default: dynamic in fp16)", set_scale},
        list_option("train", "PATTERN", "Train these initializers too", options.train),
        list_option("freeze", "PATTERN", "Leave these unchanged", options.freeze),
        flag_option("gradients", "Add each parameter's NAME.grad to the results", options.gradients),
@@ -65,22 +64,21 @@ OptionGroup loss_options(TrainingSettings& settings) {
 
 OptionGroup optimizer_options(TrainingOptions& options) {
   Optimizer& optimizer = options.optimizer;
-  return {"Optimiser",
-          {choice_option("optimizer", {"sgd", "adam", "adamw"}, "As torch.optim (default: sgd)",
-                         optimizer.kind),
-           {"steps", "N", "Steps take the input's batches in turn (default: 1)",
-            [&](Text text) { options.steps = parse_integer(text, 1, kMostSteps); }},
-           number_option("lr", "The learning rate (default: 0.001)", optimizer.learning_rate),
-           number_option("momentum", "For sgd (default: 0)", optimizer.momentum),
-           number_option("weight-decay", "Default: 0.01 for adamw, otherwise 0",
-                         optimizer.weight_decay),
-           number_option("beta1", "For Adam (default: 0.9)", optimizer.beta1),
-           number_option("beta2", "For Adam (default: 0.999)", optimizer.beta2),
-           number_option("eps", "For Adam (default: 1e-8)", optimizer.epsilon),
-           {"master-weights", "on|off",
-            "Update fp32 copies of fp16 weights (default: off for plain sgd)", [&](Text word) {
-              optimizer.master_weights = parse_choice(word, {"on", "off"}) == 0;
-            }}}};
+  return {
+      "Optimiser",
+      {choice_option("optimizer", {"sgd", "adam", "adamw"}, "As torch.optim (default: sgd)",
+                     optimizer.kind),
+       {"steps", "N", "Steps take the input's batches in turn (default: 1)",
+        [&](Text text) { options.steps = parse_integer(text, 1, kMostSteps); }},
+       number_option("lr", "The learning rate (default: 0.001)", optimizer.learning_rate),
+       number_option("momentum", "For sgd (default: 0)", optimizer.momentum),
+       number_option("weight-decay", "Default: 0.01 for adamw, otherwise 0",
+                     optimizer.weight_decay),
+       number_option("beta1", "For Adam (default: 0.9)", optimizer.beta1),
+       number_option("beta2", "For Adam (default: 0.999)", optimizer.beta2),
+       number_option("eps", "For Adam (default: 1e-8)", optimizer.epsilon),
+       {"master-weights", "on|off", "Update fp32 copies of fp16 weights (default: on)",
+        [&](Text word) { optimizer.master_weights = parse_choice(word, {"on", "off"}) == 0; }}}};
 }
 
 OptionGroup recompute_options(RecomputeOptions& options) {
@@ -93,23 +91,29 @@ OptionGroup recompute_options(RecomputeOptions& options) {
 
 std::string memory_advice(const Results& results, RecomputeMode mode) {
   const Bytes peak = fullest_memory(results.program).peak();
-  if (mode != RecomputeMode::Auto) {
-    return fmt::format("This mode needs a budget of {} bytes; --recompute auto may need less.",
-                       peak);
+  const std::string_view beyond =
+      peak > results.machine.tile.sram_bytes ? ", which is more than a tile has" : "";
+  if (mode == RecomputeMode::Auto) {
+    return fmt::format("With recomputation, the smallest budget that would work is {} bytes{}.",
+                       peak, beyond);
   }
-  return fmt::format(
-      "With recomputation, the smallest budget that would work is {} bytes{}.", peak,
-      peak > results.machine.tile.sram_bytes ? ", which is more than a tile has" : "");
+  // Recomputing frees nothing that is resident.
+  const Bytes budget =
+      results.memory_budget > 0 ? results.memory_budget : results.machine.tile.sram_bytes;
+  const bool may_help = fullest_memory(results.program).resident_bytes < budget;
+  return fmt::format("This mode needs a budget of {} bytes{}{}.", peak, beyond,
+                     may_help ? "; --recompute auto may need less" : "");
 }
 
 }  // namespace
 
 Usage train_usage(Job& job, TrainingSettings& settings, const OptionGroup& results) {
-  return {"train MODEL.onnx",
-          &job.model,
-          {input_options(job), loss_options(settings), optimizer_options(settings.training),
-           recompute_options(settings.recompute), results, machine_options(job),
-           compiler_options(job), scaling_options(job), simulator_options(job)}};
+  return {
+      "train MODEL.onnx",
+      &job.model,
+      {input_options(job), loss_options(job, settings.training),
+       optimizer_options(settings.training), recompute_options(settings.recompute), results,
+       machine_options(job), compiler_options(job), scaling_options(job), simulator_options(job)}};
 }
 
 ExitStatus train_command(const Arguments& arguments) {
@@ -118,18 +122,25 @@ ExitStatus train_command(const Arguments& arguments) {
   Reporting reporting;
   std::filesystem::path saved_model, saved_program;
   OptionGroup outputs = result_options(job, reporting);
-  outputs.options.insert(
-      outputs.options.end(),
-      {path_option("save-model", "FILE.onnx", "Write the model with its trained weights",
-                   saved_model),
-       path_option("output,o", "PROGRAM", "Write the program, for inspect", saved_program)});
+  outputs.options.insert(outputs.options.end(),
+                         {output_option("save-model", "FILE.onnx",
+                                        "Write the model with its trained weights", saved_model),
+                          output_option("output,o", "PROGRAM",
+                                        "Write the program, for run and inspect", saved_program)});
   const Usage usage = train_usage(job, settings, outputs);
   if (!parse_arguments(usage, arguments)) return ExitStatus::Done;
   check_result_options(job, reporting);
   require(!is_program_file(job.model), "{} is a program, but train needs a model",
           job.model.string());
-  require_other_file(job, saved_program);
-  job.simulate.values = job.simulate.values || !settings.labels.empty() || !saved_model.empty();
+  FileGuard guard = guard_of(job, reporting);
+  guard.writes(saved_model, "--save-model");
+  guard.writes(saved_program, "-o");
+  if (const std::filesystem::path weights = saved_model.string() + ".data";
+      !saved_model.empty() && std::filesystem::exists(weights)) {
+    guard.writes(weights, "--save-model");
+  }
+  guard.check();
+  job.simulate.values = job.simulate.values || !job.labels.empty() || !saved_model.empty();
 
   ProgressLine progress(job);
   const OnnxModel model(job.model);
@@ -141,11 +152,11 @@ ExitStatus train_command(const Arguments& arguments) {
     throw DoesNotFit(
         fmt::format("{}\n{}", error.what(), memory_advice(results, settings.recompute.mode)));
   }
-  if (settings.training.loss != LossKind::External) results.losses = losses_of(results);
+  make_outputs_folder(reporting.paths);
   if (!saved_model.empty()) model.save_with(saved_model, trained_tensors(prepared));
   if (!saved_program.empty()) write_program(results.program, saved_program);
   progress.clear();
-  return report(results, reporting);
+  return report(results, reporting, summary_stream(guard));
 }
 
 }  // namespace quiltsim

@@ -33,6 +33,19 @@ double difference(double got, double wanted) {
   return std::isfinite(got - wanted) ? std::abs(got - wanted) : INFINITY;
 }
 
+/// Rounding errors follow the size of the terms of a sum, so a result near zero may err as much as
+/// its neighbours. Masks must not count among those.
+double typical_magnitude(const std::vector<double>& values) {
+  constexpr double kSmallestMask = 1e4;
+  double sum = 0, count = 0;
+  for (const double value : values) {
+    if (!(std::abs(value) < kSmallestMask)) continue;
+    sum += value * value;
+    ++count;
+  }
+  return count == 0 ? 0 : std::sqrt(sum / count);
+}
+
 }  // namespace
 
 Comparison compare(const NamedTensor& result, const Tensor& expected, double tolerance) {
@@ -48,18 +61,21 @@ Comparison compare(const NamedTensor& result, const Tensor& expected, double tol
   const bool integers = exact && !is_float(expected.type);
   const std::vector<double> got = result.value.reals();
   const std::vector<double> wanted = expected.reals();
-  double scale = 0;
-  double worst = 0;
+  const double typical = typical_magnitude(wanted);
+  double worst = 0, allowed = exact ? 0 : tolerance * typical, worst_ratio = 0;
   size_t worst_at = 0;
   for (size_t k = 0; k < got.size(); ++k) {
-    if (std::isfinite(wanted[k])) scale = std::max(scale, std::abs(wanted[k]));
     double error = difference(got[k], wanted[k]);
     // Doubles cannot tell all 64-bit integers apart.
     if (integers && result.value.at(k) != expected.at(k)) error = std::max(error, 1.0);
-    if (error > worst) std::tie(worst, worst_at) = std::pair(error, k);
+    const double limit =
+        exact || !std::isfinite(wanted[k]) ? 0 : tolerance * (std::abs(wanted[k]) + typical);
+    const double ratio = error == 0 ? 0 : error / limit;
+    if (std::pair(ratio, error) > std::pair(worst_ratio, worst)) {
+      std::tie(worst_ratio, worst, allowed, worst_at) = std::tuple(ratio, error, limit, k);
+    }
   }
-  const double allowed = exact ? 0 : tolerance * scale;
-  const std::string errors = fmt::format("largest error {:.2g}, allowed {:.2g}", worst, allowed);
+  const std::string errors = fmt::format("worst error {:.2g}, allowed {:.2g}", worst, allowed);
   if (worst <= allowed) return verdict(true, errors);
   return verdict(false, fmt::format("{}; element {} is {:.7g}, expected {:.7g}", errors, worst_at,
                                     got[worst_at], wanted[worst_at]));

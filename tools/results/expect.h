@@ -11,8 +11,8 @@ struct Comparison {
   std::string text;  ///< A line for each result.
 };
 
-/// A float matches if it is within `tolerance` times the largest finite expected magnitude. Other
-/// types, infinities and NaNs must be equal.
+/// A float matches if it is within `tolerance` times the sum of its expected magnitude and the RMS
+/// of the expected values that are not masks. Other types, infinities and NaNs must be equal.
 Comparison compare(const NamedTensor& result, const Tensor& expected, double tolerance);
 
 /// Compares each result with output_K.pb, output_K.npy or NAME.npy. The default tolerance is 1e-4,

@@ -18,6 +18,8 @@ Json json_of(const std::variant<Cases...>& value) {
   return std::visit([](const auto& held) { return Json(held); }, value);
 }
 
+Json json_of(std::optional<int64_t> value) { return value ? Json(*value) : Json(); }
+
 Json json_of(const Machine& machine) {
   Json json;
   for (MachineSetting& setting : settings_of(machine)) {
@@ -55,24 +57,42 @@ Json recompute_json(const Results& results) {
     list.push_back({{"ops", segment.nodes}, {"cycles", segment.cycles}});
   }
   const Segment total = joined(segments);
+  const TrainingFacts& training = results.program.training;
   return {{"ops", total.nodes.size()},
           {"segments", segments.size()},
           {"added_cycles", total.cycles},
-          {"saved_bytes", results.program.training.unstashed_bytes},
-          {"stashed_bytes", results.program.training.stashed_bytes},
+          {"saved_bytes", training.steps == 0 ? Json(0) : json_of(training.saved_bytes)},
+          {"unstashed_bytes", training.unstashed_bytes},
+          {"stashed_bytes", training.stashed_bytes},
           {"segment_list", list}};
 }
 
-Json training_json(const TrainingFacts& training) {
-  Json frozen = Json::array();
-  for (const auto& [name, reason] : training.frozen) {
-    frozen.push_back({{"name", name}, {"reason", reason}});
-  }
+Json json_of(const std::vector<TensorNote>& notes) {
+  Json list = Json::array();
+  for (const auto& [name, reason] : notes) list.push_back({{"name", name}, {"reason", reason}});
+  return list;
+}
+
+Json first_nan_json(const Results& results) {
+  const std::optional<NanOrigin>& origin = results.values.first_nan;
+  if (!origin) return {};
+  const Row& row = results.program.rows[origin->row];
+  return {{"result", results.program.streams[origin->result].name},
+          {"op", row.name},
+          {"kind", row.kind},
+          {"pass", name_of(row.pass)},
+          {"fused", row.fused}};
+}
+
+Json training_json(const Results& results) {
+  const TrainingFacts& training = results.program.training;
   return {{"steps", training.steps},
           {"loss_scale", training.loss_scale},
           {"trained_elements", training.trained_elements},
           {"trained", training.trained},
-          {"frozen", frozen}};
+          {"frozen", json_of(training.frozen)},
+          {"guesses", json_of(training.guesses)},
+          {"skipped_steps", json_of(skipped_steps(results.values))}};
 }
 
 Json scaling_json(const Results& results) {
@@ -83,8 +103,10 @@ Json scaling_json(const Results& results) {
                       {"io_tiles", chip.io_tiles},
                       {"peak_tile_bytes", chip.memory.peak()}});
   }
-  Json json = {
-      {"replicas", program.replicas}, {"micro_batches", program.micro_batches}, {"stages", stages}};
+  Json json = {{"replicas", program.replicas},
+               {"micro_batches", program.micro_batches},
+               {"stages", stages},
+               {"idle_chips", results.machine.chips - program.chip_count()}};
   if (results.timing)
     json.update({{"bubble", bubble(*results.timing)}, {"idle_cycles", results.timing->idle}});
   return json;
@@ -141,10 +163,10 @@ std::string to_json(const Results& results, bool with_files) {
   json["memory"] = memory_json(results.program);
   json["scaling"] = scaling_json(results);
   json["recompute"] = recompute_json(results);
-  if (results.program.training.steps > 0)
-    json["training"] = training_json(results.program.training);
+  if (results.program.training.steps > 0) json["training"] = training_json(results);
   json["ops"] = ops_json(results);
   json["losses"] = results.losses;
+  json["first_nan"] = first_nan_json(results);
   json["files"] = Json::object();
   for (size_t k = 0; with_files && k < results.tensors.size(); ++k) {
     json["files"][results.tensors[k].name] = tensor_file_name(k);

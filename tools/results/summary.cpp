@@ -83,6 +83,36 @@ std::string memory_lines(const Results& results) {
   return text;
 }
 
+std::string guess_lines(const TrainingFacts& training) {
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& [name, reason] : training.guesses)
+    names[printable(reason)].push_back(printable(name));
+  std::string text;
+  for (const auto& [reason, list] : names) {
+    text +=
+        line(text.empty() ? "Guessed" : "", fmt::format("{} ({})", fmt::join(list, ", "), reason));
+  }
+  return text;
+}
+
+std::string nan_line(const Results& results) {
+  const std::optional<NanOrigin>& origin = results.values.first_nan;
+  if (!origin) return "";
+  const Row& row = results.program.rows[origin->row];
+  const std::string fused =
+      row.fused.empty() ? "" : fmt::format(", fused with {}", fmt::join(row.fused, ", "));
+  return line("NaN", printable(fmt::format("in '{}', first made by '{}' ({}{}) in the {} pass",
+                                           results.program.streams[origin->result].name, row.name,
+                                           row.kind, fused, name_of(row.pass))));
+}
+
+std::string idle_chips_line(const Results& results) {
+  const int64_t idle = results.machine.chips - results.program.chip_count();
+  if (idle <= 0) return "";
+  return line("Idle chips", fmt::format("{} of {}; utilisation, energy and area count them",
+                                        grouped(idle), grouped(results.machine.chips)));
+}
+
 std::string training_lines(const Results& results) {
   const TrainingFacts& training = results.program.training;
   if (training.steps == 0) return "";
@@ -90,7 +120,12 @@ std::string training_lines(const Results& results) {
       line("Parameters",
            fmt::format("{} trained ({} elements), {} frozen", grouped(training.trained.size()),
                        grouped(training.trained_elements), grouped(training.frozen.size())));
+  text += guess_lines(training);
   text += line("Recompute", describe_recompute(results.program, results.timing));
+  if (const std::optional<int64_t> skipped = skipped_steps(results.values)) {
+    text += line("Skipped", fmt::format("{} of {} steps, for overflow", grouped(*skipped),
+                                        grouped(training.steps)));
+  }
   const std::vector<double>& losses = results.losses;
   if (losses.empty()) return text;
   return text + line("Loss", losses.size() == 1 ? fmt::format("{:.4g}", losses[0])
@@ -146,11 +181,12 @@ std::string slowest_ops(const Results& results) {
 std::string summary(const Results& results) {
   if (results.timing) {
     return heading(results) + timing_lines(results) + scaling_lines(results) +
-           memory_lines(results) + training_lines(results) + slowest_ops(results);
+           idle_chips_line(results) + memory_lines(results) + training_lines(results) +
+           nan_line(results) + slowest_ops(results);
   }
   return heading(results) +
          line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +
-         memory_lines(results);
+         idle_chips_line(results) + memory_lines(results) + guess_lines(results.program.training);
 }
 
 }  // namespace quiltsim

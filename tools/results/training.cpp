@@ -1,5 +1,6 @@
 #include "tools/results/training.h"
 
+#include "compiler/training/training.h"
 #include "tools/results/text.h"
 
 namespace quiltsim {
@@ -33,10 +34,20 @@ std::string describe_recompute(const Program& program, const std::optional<Timin
   if (segments.empty()) return "nothing";
   const Segment total = joined(segments);
   const TrainingFacts& training = program.training;
-  return fmt::format("{} ops in {} segments save {} of {} kept bytes, for {} cycles",
-                     grouped(total.nodes.size()), grouped(segments.size()),
-                     grouped(training.unstashed_bytes),
-                     grouped(training.unstashed_bytes + training.stashed_bytes), grouped(total.cycles));
+  const std::optional<Bytes> saved = training.saved_bytes;
+  const std::string effect =
+      saved
+          ? fmt::format("{} the fullest tile's peak by {} bytes", *saved < 0 ? "raise" : "lower",
+                        grouped(std::abs(*saved)))
+          : fmt::format("keep {} fewer bytes of whole tensors", grouped(training.unstashed_bytes));
+  return fmt::format("{} ops in {} segments {}, for {} cycles", grouped(total.nodes.size()),
+                     grouped(segments.size()), effect, grouped(total.cycles));
+}
+
+std::optional<int64_t> skipped_steps(const Values& values) {
+  const auto counter = values.variables.find(std::string(kSkippedSteps));
+  if (counter == values.variables.end() || counter->second.size() == 0) return std::nullopt;
+  return convert(counter->second, DType::I64).integers()[0];
 }
 
 }  // namespace quiltsim

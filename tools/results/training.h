@@ -17,4 +17,7 @@ Segment joined(const std::vector<Segment>& segments);
 /// What is recomputed, with its gain and its cost, in one line.
 std::string describe_recompute(const Program& program, const std::optional<Timing>& timing);
 
+/// How many steps a dynamic loss scale skipped, if the run had one and computed values.
+std::optional<int64_t> skipped_steps(const Values& values);
+
 }  // namespace quiltsim

@@ -9,6 +9,13 @@
 
 namespace quiltsim {
 
+void make_outputs_folder(const ResultPaths& paths) {
+  if (paths.outputs.empty()) return;
+  std::error_code error;
+  std::filesystem::create_directories(paths.outputs, error);
+  require(!error, "cannot make the folder {}: {}", paths.outputs.string(), error.message());
+}
+
 void write_results(const Results& results, const ResultPaths& paths, const std::string& baseline) {
   std::deque<AtomicFile> files;
   const auto stage = [&](const std::filesystem::path& path, std::string_view text) {
@@ -16,10 +23,8 @@ void write_results(const Results& results, const ResultPaths& paths, const std::
     files.back().close();
   };
   const bool with_files = !paths.outputs.empty() && results.timing;
+  make_outputs_folder(paths);
   if (with_files) {
-    std::error_code error;
-    std::filesystem::create_directories(paths.outputs, error);
-    require(!error, "cannot make the folder {}: {}", paths.outputs.string(), error.message());
     for (size_t k = 0; k < results.tensors.size(); ++k) {
       stage(paths.outputs / tensor_file_name(k), to_npy(results.tensors[k].value));
     }

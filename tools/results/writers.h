@@ -34,6 +34,9 @@ struct ResultPaths {
   std::filesystem::path outputs;  ///< A folder.
 };
 
+/// Other outputs may lie in it.
+void make_outputs_folder(const ResultPaths& paths);
+
 /// Writes every file in full before it replaces any earlier one. The report compares the run with
 /// `baseline`, unless that is empty.
 void write_results(const Results& results, const ResultPaths& paths, const std::string& baseline);

@@ -72,12 +72,13 @@ ValueList attention(Node& node) {
   // Scaling the queries first keeps fp16 scores in range.
   const TensorId scaled = builder.map({queries}, [&](const Vals& v) { return v[0] * scale; });
   const TensorId scores = grouped_matmul(builder, scaled, builder.transpose(keys, {0, 1, 3, 2}));
-  const TensorId biased = masked(node, scores, node.has(4) ? node.shape(4)[2] : 0);
-  const TensorId capped = cap == 0 ? biased : builder.map({biased}, [&](const Vals& v) {
+  const TensorId capped = cap == 0 ? scores : builder.map({scores}, [&](const Vals& v) {
     return call(Fn::Tanh, v[0] * (1 / cap)) * cap;
   });
-  const TensorId weights = builder.softmax({AxisSet::of(3)}, capped);
-  const std::array stages = {scores, biased, capped, weights};
+  const TensorId biased = masked(node, capped, node.has(4) ? node.shape(4)[2] : 0);
+  const TensorId weights =
+      builder.softmax({.axes = AxisSet::of(3), .zeroes_masked_rows = node.has(3)}, biased);
+  const std::array stages = {scores, capped, biased, weights};
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}", stage);
   return {like_input(node, grouped_matmul(builder, weights, values)), keys, values, stages[stage]};
@@ -116,8 +117,7 @@ ValueList rotary_embedding(Node& node) {
 }  // namespace
 
 Operators attention_operators() {
-  return {{"Attention", attention, "`softcap` applies after the mask. No `nonpad_kv_seqlen`"},
-          {"RotaryEmbedding", rotary_embedding}};
+  return {{"Attention", attention, "No `nonpad_kv_seqlen`"}, {"RotaryEmbedding", rotary_embedding}};
 }
 
 }  // namespace quiltsim

@@ -20,7 +20,7 @@ inline Val equal(Val x, Val y) { return call(Fn::Equal, x, y); }
 inline Val clamp(Val x, double low, double high) {
   return call(Fn::Min, call(Fn::Max, x, low), high);
 }
-/// A float that is fp32 on the chip, whatever the precision of the tensors around it.
+/// A float that is at least fp32 on the chip, whatever the precision of the tensors around it.
 inline Val widened(Val x) { return x.to(DType::F64); }
 /// The cubic convolution kernel (Keys, 1981) at distances up to 1, and from 1 to 2.
 template <typename Real>

@@ -66,8 +66,43 @@ ValueList power(Node& node) {
       both, [&](const Vals& v) { return call(Fn::Pow, v[0].to(work), v[1].to(work)).to(type); });
 }
 
+/// Max or Min in a form that gives `x` the whole gradient at the bound, as torch.clamp does.
+Val bounded(Fn fn, Val x, Val bound) {
+  return select(fn == Fn::Max ? x < bound : x > bound, bound, x);
+}
+
+Lowering extreme(Fn fn) {
+  return [fn](Node& node) -> ValueList {
+    if (!node.state.options.training || node.input_count() != 2 ||
+        !node.source_function().starts_with("clamp")) {
+      return fold_inputs(node, fn);
+    }
+    return node.builder.map(node.inputs(), [fn](const Vals& v) { return bounded(fn, v[0], v[1]); });
+  };
+}
+
+/// The bounds of a Clip that was ReLU6 or hardtanh, which have no gradient at their bounds.
+std::optional<std::pair<double, double>> activation_bounds(Node& node) {
+  const auto bound = [&](size_t k, std::string_view name) -> std::optional<double> {
+    if (node.opset < 11 && node.has(name)) return node.real(name, 0);
+    return node.opset >= 11 && node.has(k) ? node.literal(k) : std::nullopt;
+  };
+  const std::optional<double> low = bound(1, "min"), high = bound(2, "max");
+  const std::string function = node.source_function();
+  const bool is_activation =
+      function.empty() ? low == 0 && high == 6
+                       : function.starts_with("hardtanh") || function.starts_with("relu6");
+  if (!is_activation || !low || !high) return std::nullopt;
+  return std::pair(*low, *high);
+}
+
 ValueList clip(Node& node) {
+  const bool training = node.state.options.training;
   std::vector<TensorId> inputs = {node.input(0)};
+  if (const auto bounds = training ? activation_bounds(node) : std::nullopt) {
+    return node.builder.map(
+        inputs, [&](const Vals& v) { return clamp(v[0], bounds->first, bounds->second); });
+  }
   std::vector<Fn> limits;
   for (const auto& [k, name, fn] : {std::tuple{1, "min", Fn::Max}, {2, "max", Fn::Min}}) {
     if (node.opset < 11 ? !node.has(name) : !node.has(k)) continue;
@@ -78,9 +113,26 @@ ValueList clip(Node& node) {
   if (limits.empty()) return inputs[0];
   return node.builder.map(inputs, [&](const Vals& v) {
     Val x = v[0];
-    for (size_t k = 0; k < limits.size(); ++k) x = call(limits[k], x, v[k + 1]);
+    for (size_t k = 0; k < limits.size(); ++k) {
+      x = training ? bounded(limits[k], x, v[k + 1]) : call(limits[k], x, v[k + 1]);
+    }
     return x;
   });
+}
+
+/// Where(IsNaN(s), 0, s) is how exporters give zeros for a fully masked row of a softmax s. Taken
+/// literally, its gradient would be NaN.
+ValueList where(Node& node) {
+  Constants& constants = node.state.constants;
+  const Op test = constants.producer(node.input(0));
+  const Op maker = constants.producer(node.input(2));
+  const auto* softmax = maker.as<op::Softmax>();
+  if (node.state.options.training && softmax && !softmax->log && test.origin.kind == "IsNaN" &&
+      test.inputs == maker.outputs && node.rank(1) <= node.rank(2) && node.literal(1) == 0) {
+    return node.builder.softmax({.axes = softmax->axes, .zeroes_masked_rows = true},
+                                maker.inputs[0]);
+  }
+  return node.builder.map(Fn::Select, node.inputs());
 }
 
 ValueList prelu(Node& node) {
@@ -229,13 +281,12 @@ Operators elementwise_operators() {
       {"Sub", binary(Fn::Sub)},
       {"Xor", binary(Fn::Xor)},
 
-      {"Max", variadic(Fn::Max)},
+      {"Max", extreme(Fn::Max)},
       {"Mean", mean},
-      {"Min", variadic(Fn::Min)},
+      {"Min", extreme(Fn::Min)},
       {"Sum", variadic(Fn::Add)},
       {"Clip", clip},
-      {"Where",
-       [](Node& node) -> ValueList { return node.builder.map(Fn::Select, node.inputs()); }},
+      {"Where", where},
       {"Cast", [](Node& node) { return cast(node, type_of_code(node.integer("to"))); },
        "No strings, complex numbers, 8-bit floats or 4-bit types. To bf16 only in a model "
        "with bf16 weights or inputs"},

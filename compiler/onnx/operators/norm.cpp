@@ -113,7 +113,7 @@ ValueList mean_variance_norm(Node& node) {
   const TensorId one = builder.scalar(node.type(0), 1);
   const auto results = builder.norm({axes}, node.input(0), one, builder.scalar(node.type(0), 0));
   return builder.map({node.input(0), results[1], results[2]}, [](const Vals& v) {
-    return ((v[0].to(DType::F32) - v[1]) / (call(Fn::Sqrt, v[2]) + 1e-9)).to(v[0].type());
+    return ((v[0].to(v[1].type()) - v[1]) / (call(Fn::Sqrt, v[2]) + 1e-9)).to(v[0].type());
   });
 }
 

@@ -1,27 +1,39 @@
 #include <numbers>
 #include <random>
+#include <utility>
 
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
 namespace {
 
+TensorId batch_number(Node& node) {
+  Builder& builder = node.builder;
+  ImportState& state = node.state;
+  if (!state.options.training && state.options.row_batches <= 1)
+    return builder.scalar(DType::I64, 0);
+  if (!state.batch_number.valid()) {
+    const std::string name = "batch number";
+    const Origin reader = std::exchange(builder.origin, {name, "Input"});
+    const op::Input input{.name = name, .host_type = DType::I64, .supply = Supply::BatchNumber};
+    state.batch_number = builder.add(input, {}, {{DType::I64, {}, name}})[0];
+    builder.origin = reader;
+  }
+  return state.batch_number;
+}
+
 /// The two arguments of Fn::Random for a tensor of `shape`: a counter for each column, and a seed
-/// for each row. Seeds differ between nodes and between training steps.
+/// for each row. Seeds differ between nodes, steps, micro-batches and replicas.
 std::vector<TensorId> random_arguments(Node& node, const Shape& shape, double seed) {
   Builder& builder = node.builder;
   std::mt19937_64 random(std::bit_cast<std::uint64_t>(seed) + builder.graph().ops.size());
-  const Tensor start = Tensor::of_integers(DType::I64, {}, {static_cast<int64_t>(random() >> 12)});
-  const TensorId counter = builder.stored({.source = source_of(start)}, DType::I64, {});
+  const auto start = static_cast<double>(random() >> 12);
   const Shape rows = shape.empty() ? shape : joined(part(shape, 0, shape.size() - 1), {1});
   const int64_t count = element_count(rows);
-  if (node.state.options.training) {
-    const TensorId next =
-        builder.map({counter}, [&](const Vals& v) { return v[0] + static_cast<double>(count); });
-    node.state.updates[counter] = {next, builder.origin};
-  }
-  const TensorId seeds =
-      builder.map(Fn::Add, {builder.reshape(builder.iota(DType::I64, count), rows), counter});
+  const TensorId number = batch_number(node);
+  const TensorId seeds = builder.map(
+      {builder.reshape(builder.iota(DType::I64, count), rows), number},
+      [&](const Vals& v) { return v[0] + (v[1] * static_cast<double>(count) + start); });
   if (shape.empty()) return {builder.scalar(DType::I32, 0), seeds};
   return {builder.iota(index_type(shape.back()), shape.back()), seeds};
 }

@@ -57,11 +57,69 @@ TEST(Precision, StatisticsStayWideUntilAnOpNeedsOneType) {
   EXPECT_THAT(Reference(graph).step({{"x", counting({1, 2}, 1)}}).at("y"), Holds({1, 2}, {1.5, 3}));
 }
 
-TEST(Precision, DoublesBecomeFloatsOnTheChipOnly) {
-  Graph graph = import_text("(double[1] x) => (double y) { y = Neg(x) }").graph;
+TEST(Precision, DoublesBecomeFloatsOnlyOnRequest) {
+  const Graph model = import_text("(double[1] x) => (double y) { y = Neg(x) }").graph;
+  for (const std::optional<DType> asked : {std::optional<DType>(), std::optional(DType::F32)}) {
+    Graph graph = model;
+    set_precision(graph, asked);
+    for (const TensorInfo& tensor : graph.tensors)
+      EXPECT_EQ(tensor.type, asked.value_or(DType::F64));
+    EXPECT_EQ(graph.ops.back().as<op::Output>()->host_type, DType::F64);
+  }
+}
+
+TEST(Precision, AnOperatorsWideArithmeticIsNoFp64) {
+  Graph graph = import_text("(float[2] x) => (float y) { y = ReduceL2(x) }").graph;
   set_precision(graph, std::nullopt);
-  for (const TensorInfo& tensor : graph.tensors) EXPECT_EQ(tensor.type, DType::F32);
-  EXPECT_EQ(graph.ops.back().as<op::Output>()->host_type, DType::F64);
+  for (const ExprNode& node : std::get<Expr>(graph.ops[1].as<op::Compute>()->body).nodes) {
+    EXPECT_NE(node.type, DType::F64);
+  }
+}
+
+TEST(Precision, SpeltOutNormsKeepTheirStatistics) {
+  for (const std::string variance :
+       {"s = Pow(x, two) v = ReduceMean(s)", "s = Mul(x, x) t = ReduceSum(s) v = Div(t, two)",
+        "m = ReduceMean(x) c = Sub(x, m) s = Mul(c, c) v = ReduceMean(s)"}) {
+    EXPECT_THAT(run_in_fp16("(float[2] x) => (float y) <float two = {2}> {" + variance +
+                                " d = Sqrt(v) y = Div(x, d) }",
+                            {{"x", floats({2}, {300, -300})}}),
+                Holds({2}, {1, -1}, 1e-3))
+        << variance;
+  }
+}
+
+TEST(Precision, AMeanThatMeetsAMeanOfSquaresStaysWide) {
+  EXPECT_THAT(run_in_fp16("(float[2] x) => (float y) { m = ReduceMean(x) s = Mul(x, x) "
+                          "a = ReduceMean(s) b = Mul(m, m) y = Sub(a, b) }",
+                          {{"x", floats({2}, {299, 301})}}),
+              Holds({1}, {1}));
+}
+
+TEST(Precision, PositionsAndAnglesStayWide) {
+  const double wanted = std::cos(4001 * 0.7);
+  EXPECT_THAT(run_in_fp16("(int64[1] x) => (float y) <float[1] rate = {0.7}> {"
+                          "p = Cast<to = 1>(x) a = Mul(p, rate) y = Cos(a) }",
+                          {{"x", Tensor::of_integers(DType::I64, {1}, {4001})}}),
+              Holds({1}, {wanted}, 2e-3));
+  EXPECT_THAT(run_in_fp16("(float[1,1] x) => (float y) <float[1,1] rate = {0.7}> {"
+                          "a = MatMul(x, rate) y = Cos(a) }",
+                          {{"x", floats({1, 1}, {4001})}}),
+              Holds({1, 1}, {wanted}, 2e-3));
+}
+
+TEST(Precision, AMaskMadeFromIntegersSaturates) {
+  EXPECT_THAT(run_in_fp16("(float[2] x, int64[2] m) => (float y) <float low = {-3.4e38}> {"
+                          "f = Cast<to = 1>(m) b = Mul(f, low) s = Add(x, b) y = Softmax(s) }",
+                          {{"x", floats({2}, {0, 0})},
+                           {"m", Tensor::of_integers(DType::I64, {2}, {1, 1})}}),
+              Holds({2}, {0.5, 0.5}));
+}
+
+TEST(Precision, WhatTheModelCastsUpStaysWide) {
+  EXPECT_THAT(run_in_fp16("(float16[1] x) => (float16 y) { w = Cast<to = 1>(x) e = Exp(w) "
+                          "l = Log(e) y = Cast<to = 10>(l) }",
+                          {{"x", floats({1}, {20})}}),
+              Holds({1}, {20}));
 }
 
 }  // namespace

@@ -19,7 +19,43 @@ onnx::ModelProto parse(const std::string& text, int opset) {
   return model;
 }
 
+void respell(std::string& name) {
+  if (name.starts_with("onnx_")) name.replace(0, 5, "onnx::");
+  for (size_t at = 0; (at = name.find("__")) != name.npos;) name.replace(at, 2, ".");
+}
+
+/// The message classes are older than these fields.
+template <typename Proto>
+void add_metadata(Proto& proto, int field, const std::string& key, const std::string& value) {
+  onnx::StringStringEntryProto entry;
+  entry.set_key(key);
+  entry.set_value(value);
+  proto.mutable_unknown_fields()->AddLengthDelimited(field, entry.SerializeAsString());
+}
+
 }  // namespace
+
+std::string exported_bytes(const std::string& text, const ExportRecord& record) {
+  onnx::ModelProto model = parse(text, 17);
+  model.set_producer_name("pytorch");
+  onnx::GraphProto& graph = *model.mutable_graph();
+  for (auto& tensor : *graph.mutable_initializer()) respell(*tensor.mutable_name());
+  for (int k = 0; k < graph.node_size(); ++k) {
+    onnx::NodeProto& node = *graph.mutable_node(k);
+    for (std::string& name : *node.mutable_input()) respell(name);
+    for (std::string& name : *node.mutable_output()) respell(name);
+    if (k >= std::ssize(record.nodes)) continue;
+    if (record.signature.empty()) node.set_name(record.nodes[k]);
+    if (!record.signature.empty()) add_metadata(node, 9, "pkg.torch.onnx.fx_node", record.nodes[k]);
+  }
+  add_metadata(graph, 16, "pkg.torch.export.ExportedProgram.graph_signature", record.signature);
+  for (const auto& [name, sources] : record.folded_from) {
+    onnx::ValueInfoProto& value = *graph.add_value_info();
+    value.set_name(name);
+    add_metadata(value, 4, "pkg.onnxscript.optimizer.folded_from", sources);
+  }
+  return model.SerializeAsString();
+}
 
 std::string model_bytes(const std::string& text, int opset) {
   return parse(text, opset).SerializeAsString();

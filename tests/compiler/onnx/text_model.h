@@ -13,6 +13,16 @@ std::string model_bytes(const std::string& text, int opset = 17);
 /// The bytes of the model y = x + w on two floats, with these external_data entries for w.
 std::string external_model_bytes(const std::map<std::string, std::string>& entries);
 
+/// What one of PyTorch's exporters records. The older one has only the nodes' names.
+struct ExportRecord {
+  std::string signature;
+  std::vector<std::string> nodes;  ///< With a signature, their fx texts, and otherwise their names.
+  std::map<std::string, std::string> folded_from;
+};
+
+/// A model as PyTorch would export it. In its text, __ stands for a dot, and onnx_ for onnx::.
+std::string exported_bytes(const std::string& text, const ExportRecord& record);
+
 inline OnnxModel open_bytes(const std::string& bytes) {
   return OnnxModel(Scratch().write("model.onnx", bytes));
 }

@@ -42,7 +42,8 @@ Outcome run(const Program& program, const Feeds& feeds) {
   StreamTensors inputs;
   for (StreamId id(0); program.streams.contains(id); ++id.value) {
     if (program.streams[id].direction != Direction::Load) continue;
-    for (const NamedTensors& feed : feeds) inputs[id].push_back(feed.at(program.streams[id].name));
+    for (const NamedTensors& feed : feeds)
+      inputs[id].push_back(fed(program.streams[id].name, program.streams[id].supply, feed));
   }
   auto [timing, values] =
       simulate(program, program.machine, {.values = true, .check_memory = true}, inputs);

@@ -53,6 +53,17 @@ TEST(Loss, CrossEntropyAndItsGradient) {
               Pointwise(DoubleNear(1e-12), {0.125, -0.125, -0.25, 0.25}));
 }
 
+TEST(Loss, CrossEntropyLeavesOutIgnoredRows) {
+  Network net(DType::F64);
+  net.builder.output("y", net.input("x", {2, 2}));
+  net.feed["x"] = Tensor::of_reals(DType::F64, {2, 2}, {0, std::log(3), 5, 7});
+  net.feed["labels"] = Tensor::of_integers(DType::I64, {2}, {1, kIgnoredLabel});
+  const auto results =
+      Reference(grow_training(net.graph, {.input_gradients = true}).graph).step(net.feed);
+  EXPECT_NEAR(results.at("loss").at(0).real, -std::log(0.75), 1e-12);
+  EXPECT_THAT(results.at("x.grad").reals(), Pointwise(DoubleNear(1e-12), {0.25, -0.25, 0.0, 0.0}));
+}
+
 TEST(Loss, MeanSquareAndItsGradient) {
   Line net;
   net.set(3);
@@ -137,6 +148,7 @@ TEST(HalfPrecision, AnOverflowLeavesWeightsAndStateAlone) {
     Line net(DType::F16);
     net.options.optimizer = {.learning_rate = 0.25, .momentum = 0.5};
     net.options.dynamic_loss_scale = dynamic;
+    net.options.loss_scale = 128;
     Reference reference(grow_training(net.graph, net.options).graph);
     net.set(60000);
     reference.step(net.feed);
@@ -148,18 +160,17 @@ TEST(HalfPrecision, AnOverflowLeavesWeightsAndStateAlone) {
 
 TEST(HalfPrecision, ADynamicScaleHalvesUntilGradientsFit) {
   Line net(DType::F16);
-  net.set(32);  // 4096 and 2048 times this overflow.
-  net.options.optimizer.learning_rate = 1.0 / 64;
-  net.options.dynamic_loss_scale = true;
-  EXPECT_THAT(losses(net, net.options, 4), ElementsAre(32, 32, 32, 16));
+  net.set(1024);  // 128 and 64 times this overflow.
+  net.options.optimizer.learning_rate = 1.0 / 2048;
+  EXPECT_THAT(losses(net, net.options, 4), ElementsAre(1024, 1024, 1024, 512));
 }
 
 TEST(HalfPrecision, MasterWeightsAddUpSmallUpdates) {
   Line net(DType::F16);
   net.options.optimizer.learning_rate = 1e-4;
-  EXPECT_EQ(losses(net, net.options, 21).back(), 1);
-  net.options.optimizer.master_weights = true;
   EXPECT_NEAR(losses(net, net.options, 21).back(), 0.998, 3e-4);
+  net.options.optimizer.master_weights = false;
+  EXPECT_EQ(losses(net, net.options, 21).back(), 1);
 }
 
 TEST(Schedule, UpdatesALayerBeforeTheGradientsOfEarlierOnes) {

@@ -216,7 +216,8 @@ function showLiveness() {
   });
   const datasets = Object.entries(colours).map(([pass, colour]) => filled(pass, colour, stretches(pass))).filter((set) => set.data.length);
   const { segments, saved_bytes: saved } = run.recompute;
-  const note = `On tile ${run.memory.fullest_tile}, the fullest.${segments ? ` ${grouped(segments)} recompute segments save ${bytes(saved)} over all tiles.` : ""}`;
+  const effect = saved === null ? "" : ` ${saved < 0 ? "raise" : "lower"} the peak by ${bytes(Math.abs(saved))}`;
+  const note = `On tile ${run.memory.fullest_tile}, the fullest.${segments ? ` ${grouped(segments)} recompute segments${effect}.` : ""}`;
   makeZoomable(scatter(card("Live memory", note, "half"), 280, [...datasets, limitLine(live.length)],
     axis("step", grouped, { min: 0, max: live.length }), memoryAxis()));
 }
