@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/graph/shell_word.h"
 #include "tools/labels.h"
 
 namespace quiltsim {
@@ -24,10 +23,10 @@ void require_batches(const Stream& stream, const Tensor& all) {
   if (one == shape && all.size() > 0) return;
   refuse("'{}' has shape {}, but {} is expected{}", stream.name, to_string(all.shape),
          to_string(shape),
-         axis            ? fmt::format(", or a whole multiple of its rows along axis {}", *axis)
-         : shape.empty() ? ", or a list"
-                         : "; if it has a batch axis, compile with --batch-axis " +
-                               shell_word(stream.name + "=AXIS"));
+         axis ? fmt::format(", or a whole multiple of its rows along axis {}", *axis)
+         : shape.empty()
+             ? ", or a list"
+             : ": it has no batch axis. --batch-axis gives one to a model's input or output");
 }
 
 StreamTensors bind_batches(const Program& program, const Batches& batches, size_t count) {

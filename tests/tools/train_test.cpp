@@ -111,7 +111,7 @@ TEST_F(Train, ExternalGradientsAreThoseOfTheWholeBatch) {
   const std::string seed = scratch_.write(
       "seed.npy", to_npy(Tensor::of_reals(DType::F32, {512, 3}, std::vector<double>(1536, 0.5))));
   const Arguments common = {kSpirals + "model.onnx", "--inputs", kSpirals,   "--input",
-                            "logits.grad=" + seed,   "--loss",   "external", "--gradients",
+                            "fc3.grad=" + seed,      "--loss",   "external", "--gradients",
                             "--input-gradients"};
   ASSERT_EQ(train(common, {"--outputs", path("whole")}), 0) << error_;
   EXPECT_EQ(train(common, {"--micro-batches", "2", "--replicas", "2", "--set", "chips=2",

@@ -105,6 +105,16 @@ std::string memory_advice(const Results& results, RecomputeMode mode) {
                      may_help ? "; --recompute auto may need less" : "");
 }
 
+/// fp16's safe defaults take memory that a user may prefer to spend otherwise.
+std::string half_precision_advice(const Results& results, const TrainingOptions& options) {
+  const bool by_default = !options.loss_scale && !options.dynamic_loss_scale;
+  if (!by_default || results.program.training.loss_scale == 1) return "";
+  return fmt::format("\nAt a risk to accuracy, --loss-scale 128 frees gradients sooner{}.",
+                     options.optimizer.master_weights
+                         ? ", and --master-weights off drops the weights' fp32 copies"
+                         : "");
+}
+
 }  // namespace
 
 Usage train_usage(Job& job, TrainingSettings& settings, const OptionGroup& results) {
@@ -149,8 +159,9 @@ ExitStatus train_command(const Arguments& arguments) {
   try {
     simulate_or_report_memory(job, prepared.inputs, results, reporting);
   } catch (const DoesNotFit& error) {
-    throw DoesNotFit(
-        fmt::format("{}\n{}", error.what(), memory_advice(results, settings.recompute.mode)));
+    throw DoesNotFit(fmt::format("{}\n{}{}", error.what(),
+                                 memory_advice(results, settings.recompute.mode),
+                                 half_precision_advice(results, settings.training)));
   }
   make_outputs_folder(reporting.paths);
   if (!saved_model.empty()) model.save_with(saved_model, trained_tensors(prepared));

@@ -234,7 +234,7 @@ TEST(Parameters, AreChosenWithoutOpeningWeightFiles) {
               ElementsAre("causal_Mask"));
   const Graph unnamed = grow_training(masked("shift", reads), {}).graph;
   EXPECT_EQ(reads, 0);
-  EXPECT_THAT([&] { Reference{unnamed}; }, RefusesWith("--freeze 'shift'"));
+  EXPECT_THAT([&] { Reference{unnamed}; }, RefusesWith("--freeze shift"));
   EXPECT_NO_THROW(Reference(grow_training(masked("shift", reads), {.train = {"shift"}}).graph));
 }
 
