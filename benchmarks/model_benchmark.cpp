@@ -3,7 +3,7 @@
 #include <quiltsim/quiltsim.h>
 #include <unistd.h>
 
-#include "compiler/fit.h"
+#include "compiler/driver/fit.h"
 #include "compiler/lower/emit.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"

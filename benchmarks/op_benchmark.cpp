@@ -1,7 +1,7 @@
 // One op of each kind: compiling it for a whole chip, and running its vertices on one tile.
 #include <benchmark/benchmark.h>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/graph/builder.h"
 #include "simulator/step_walk.h"
 #include "simulator/values/program_code.h"

@@ -5,15 +5,19 @@ function(quiltsim_warnings name)
     -Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow)
 endfunction()
 
-# Makes a library of the current folder. Each floor exposes only its own headers, so including a
-# floor that it does not link fails the build. Further arguments are headers to precompile.
-function(quiltsim_floor floor)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+# Makes a library of a folder, given from the project's root: compiler/plan gives quiltsim_plan.
+# Each exposes only its own headers, so including one that it does not link fails the build.
+# Further arguments are headers to precompile.
+function(quiltsim_floor folder)
+  cmake_path(GET folder FILENAME floor)
+  cmake_path(GET folder PARENT_PATH parent)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(quiltsim_${floor} STATIC ${sources})
   set(headers ${PROJECT_BINARY_DIR}/include/${floor})
-  file(MAKE_DIRECTORY ${headers})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/${floor} SYMBOLIC)
+  file(MAKE_DIRECTORY ${headers}/${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${headers}/${folder} SYMBOLIC)
+  set_property(GLOBAL APPEND PROPERTY quiltsim_floors quiltsim_${floor})
   target_include_directories(quiltsim_${floor} PUBLIC $<BUILD_INTERFACE:${headers}>)
   quiltsim_warnings(quiltsim_${floor})
   # Parsing these is most of the work of an unoptimised build.

@@ -16,8 +16,8 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/quiltsim.1 DESTINATION ${CMAKE_INSTALL
 # The library.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/quiltsim)
-install(TARGETS quiltsim_api quiltsim_tools quiltsim_compiler quiltsim_simulator quiltsim_vertices
-  quiltsim_target onnx_messages EXPORT quiltsimTargets FILE_SET HEADERS)
+get_property(floors GLOBAL PROPERTY quiltsim_floors)
+install(TARGETS quiltsim_api ${floors} onnx_messages EXPORT quiltsimTargets FILE_SET HEADERS)
 install(EXPORT quiltsimTargets NAMESPACE quiltsim:: DESTINATION ${package_folder})
 write_basic_package_version_file(quiltsimConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES quiltsimConfig.cmake ../cmake/Libraries.cmake

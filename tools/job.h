@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/onnx/import.h"
 #include "compiler/plan/cost_file.h"
 #include "tools/input_files.h"

@@ -1,7 +1,7 @@
 #include "tools/training_job.h"
 
 #include "compiler/passes/precision.h"
-#include "compiler/recompute/compile_training.h"
+#include "compiler/driver/compile_training.h"
 #include "tools/batches.h"
 #include "tools/labels.h"
 

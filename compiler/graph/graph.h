@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <variant>
 
@@ -217,6 +218,8 @@ Shape row_shape(Shape extents, AxisSet reduced);
 
 /// Throws InternalError unless the graph is ordered, and its shapes and types agree.
 void verify(const Graph& graph);
+
+using AfterPass = std::function<void(std::string_view pass, const Graph& graph)>;
 
 /// A Compute's space, accesses and body. Equal texts mean equal work.
 std::string to_string(const op::Compute& compute);

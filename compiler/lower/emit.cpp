@@ -5,7 +5,7 @@
 
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/useful_work.h"
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "target/checked.h"
 
 namespace quiltsim {
@@ -86,7 +86,7 @@ struct Shared {
 
 class Emitter {
  public:
-  Emitter(Shared& shared, const Attempt& attempt)
+  Emitter(Shared& shared, const LoweredChip& attempt)
       : shared_(shared),
         program_(shared.program),
         draft_(attempt.draft),
@@ -320,7 +320,7 @@ int64_t batch_rows(const Program& program) {
 
 }  // namespace
 
-Program emit(std::span<const std::unique_ptr<Attempt>> stages, Table<LinkId, Link> links,
+Program emit(std::span<const std::unique_ptr<LoweredChip>> stages, Table<LinkId, Link> links,
              const Machine& machine, const CostModel& model) {
   const Graph& graph = stages[0]->schedule.graph;
   Shared shared{{.machine = machine,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 namespace {

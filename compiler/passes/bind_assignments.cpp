@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {

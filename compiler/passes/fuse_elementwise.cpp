@@ -2,7 +2,7 @@
 #include <limits>
 #include <set>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 namespace {

@@ -6,7 +6,16 @@ namespace quiltsim {
 
 /// Runs the passes below, in the order that `prepare.cpp` explains. Afterwards no views remain, no
 /// tensor has rank 0, and Compute is the only op that computes. Tensor ids keep their meaning.
-void prepare(Graph& graph, int64_t tiles, DType partials);
+void prepare(Graph& graph, int64_t tiles, DType partials, const AfterPass& after_pass = {});
+
+struct GraphPass {
+  std::string_view name;
+  std::function<void(Graph&)> run;
+};
+std::vector<GraphPass> preparing_passes(int64_t tiles, DType partials);
+
+/// Verifies the graph that a pass has left, and shows it to the observer, if there is one.
+void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_pass);
 
 /// Drops ops, and results of expressions, that lead to no effect.
 void remove_dead_code(Graph& graph);

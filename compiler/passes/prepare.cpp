@@ -22,26 +22,41 @@ void expand_composites(Graph& graph) {
   }
 }
 
-void prepare(Graph& graph, int64_t tiles, DType partials) {
-  const auto run = [&](auto pass, auto... arguments) {
-    pass(graph, arguments...);
-    remove_dead_code(graph);
-    verify(graph);
+std::vector<GraphPass> preparing_passes(int64_t tiles, DType partials) {
+  return {
+      {"dead-code", remove_dead_code},
+      {"expand-composites", expand_composites},
+      // The rest compare access maps, which is only meaningful on whole tensors.
+      {"bind-views", bind_views},
+      // Before fusion, so that a constant's arithmetic is not repeated at every point of its user.
+      {"fold-constants", fold_constants},
+      {"fuse-rows", [=](Graph& graph) { fuse_rows(graph, tiles); }},
+      // Before element-wise fusion, which then attaches bias, activation and update to the sums.
+      {"separate-sums", [=](Graph& graph) { separate_sums(graph, tiles, partials); }},
+      {"fuse-elementwise", [=](Graph& graph) { fuse_elementwise(graph, tiles); }},
+      // After fusion, which settles the tensors that exist.
+      {"order-for-memory", order_for_memory},
+      // Last, because fusion moves ops past the readers of a variable.
+      {"bind-assignments", bind_assignments},
   };
-  run(verify);
-  run(expand_composites);
-  // The rest compare access maps, which is only meaningful on whole tensors.
-  run(bind_views);
-  // Before fusion, so that a constant's arithmetic is not repeated at every point of its user.
-  run(fold_constants);
-  run(fuse_rows, tiles);
-  // Before element-wise fusion, which then attaches bias, activation and update to the sums.
-  run(separate_sums, tiles, partials);
-  run(fuse_elementwise, tiles);
-  // After fusion, which settles the tensors that exist.
-  run(order_for_memory);
-  // Last, because fusion moves ops past the readers of a variable.
-  run(bind_assignments);
+}
+
+void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_pass) {
+  // Shown first, since a graph that fails to verify is the one most worth seeing.
+  if (after_pass) after_pass(name, graph);
+  try {
+    verify(graph);
+  } catch (const InternalError& fault) {
+    throw InternalError(fmt::format("after the pass {}: {}", name, fault.what()));
+  }
+}
+
+void prepare(Graph& graph, int64_t tiles, DType partials, const AfterPass& after_pass) {
+  for (const auto& [name, run] : preparing_passes(tiles, partials)) {
+    run(graph);
+    remove_dead_code(graph);
+    end_pass(name, graph, after_pass);
+  }
 }
 
 }  // namespace quiltsim

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/graph/formula.h"
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 namespace {

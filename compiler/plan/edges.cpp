@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "vertices/lanes.h"
 
 namespace quiltsim {

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <numeric>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/plan/problem.h"
 #include "vertices/lanes.h"
 

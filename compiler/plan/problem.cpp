@@ -1,6 +1,6 @@
 #include "compiler/plan/problem.h"
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/pooling/pooling.h"
 
 namespace quiltsim {

@@ -6,8 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "compiler/fit.h"
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 namespace {
@@ -69,7 +68,7 @@ void add_bytes(const Graph& graph, Nodes& nodes) {
   }
 }
 
-Nodes nodes_of(const Graph& graph, const GraphCosts& costs) {
+Nodes nodes_of(const Graph& graph, std::span<const double> cycles) {
   Nodes nodes;
   for (const Op& op : graph.ops) {
     if (is_forward_work(op)) nodes.numbers.emplace(op.origin.name, nodes.numbers.size());
@@ -83,9 +82,9 @@ Nodes nodes_of(const Graph& graph, const GraphCosts& costs) {
     if (node == nodes.numbers.end() || op.origin.pass == Pass::Update || op.as<op::Input>() ||
         op.as<op::Output>())
       continue;
-    nodes.cycles[node->second + 1] += costs.cycles[position];
+    nodes.cycles[node->second + 1] += cycles[position];
     if (op.origin.pass == Pass::Forward)
-      nodes.forward_cycles[node->second + 1] += costs.cycles[position];
+      nodes.forward_cycles[node->second + 1] += cycles[position];
   }
   add_bytes(graph, nodes);
   for (auto* list : lists) std::partial_sum(list->begin(), list->end(), list->begin());
@@ -132,13 +131,9 @@ std::vector<size_t> balanced_cuts(size_t count, size_t parts,
   return cuts;
 }
 
-void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& options,
-                bool recomputes) {
-  const ScaleOptions& scale = options.scale;
-  check(scale, machine);
-  CompileOptions fastest = options;
-  fastest.squeeze = false;
-  const Nodes nodes = nodes_of(graph, measure(graph, machine, fastest));
+void balance_stages(Graph& graph, std::span<const double> cycles, const Machine& machine,
+                    const ScaleOptions& scale, Bytes budget, bool recomputes) {
+  const Nodes nodes = nodes_of(graph, cycles);
   require(scale.stages <= std::ssize(nodes.numbers),
           "--pipeline-stages is {}, but the model has only {} ops to share out", scale.stages,
           nodes.numbers.size());
@@ -152,7 +147,7 @@ void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& opti
   const double host_cycles =
       scale.overlap.value_or(true) ? 0 : machine.clock_hz / machine.host.bytes_per_second;
   const double room =
-      kWeightShare * static_cast<double>(budget_of(machine, options) * machine.tiles);
+      kWeightShare * static_cast<double>(budget * machine.tiles);
   const std::vector<size_t> places = cut_places(nodes, scale.stages);
   const auto cost = [&](size_t from, size_t to) {
     const size_t first = places[from], end = places[to];

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include <functional>
+
+#include "compiler/graph/graph.h"
+#include "compiler/scale/options.h"
 
 namespace quiltsim {
 
@@ -9,11 +12,11 @@ namespace quiltsim {
 std::vector<size_t> balanced_cuts(size_t count, size_t parts,
                                   const std::function<double(size_t, size_t)>& cost);
 
-/// Gives each node of the model, with its gradient ops, a stage. Stages are balanced by the
-/// planner's cycles and the time on links, and hold no more weights than fit where that can be.
-/// With `recomputes`, every stage but the last runs its forward pass twice.
-void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& options,
-                bool recomputes = false);
+/// Gives each node of the model, with its gradient ops, a stage. Stages are balanced by each
+/// op's `cycles` and the time on links, and hold no more weights than fit in each tile's `budget`
+/// where that can be. With `recomputes`, every stage but the last runs its forward pass twice.
+void balance_stages(Graph& graph, std::span<const double> cycles, const Machine& machine,
+                    const ScaleOptions& scale, Bytes budget, bool recomputes);
 
 bool has_stages(const Graph& graph);
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "compiler/graph/formula.h"
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/graph/builder.h"
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/passes/passes.h"
 #include "compiler/scale/options.h"
 #include "compiler/scale/phases.h"

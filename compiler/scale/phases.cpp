@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 #include "compiler/scale/options.h"
 
 namespace quiltsim {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "compiler/graph/builder.h"
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 namespace quiltsim {
 namespace {

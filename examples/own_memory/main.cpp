@@ -2,7 +2,7 @@
 
 #include <tlm_utils/simple_target_socket.h>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/onnx/import.h"
 #include "simulator/off_chip_models.h"
 #include "simulator/simulate.h"

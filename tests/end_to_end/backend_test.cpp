@@ -1,4 +1,4 @@
-#include "compiler/recompute/compile_training.h"
+#include "compiler/driver/compile_training.h"
 #include "end_to_end/running.h"
 #include "support/networks.h"
 #include "support/scratch.h"

@@ -6,7 +6,7 @@
 
 #include <regex>
 
-#include "compiler/recompute/compile_training.h"
+#include "compiler/driver/compile_training.h"
 #include "end_to_end/running.h"
 
 namespace quiltsim {

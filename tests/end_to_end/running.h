@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "simulator/simulate.h"
 #include "support/reference.h"
 #include "target/machine_file.h"

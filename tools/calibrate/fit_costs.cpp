@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "simulator/simulate.h"
 #include "tools/calibrate/least_squares.h"
 #include "tools/calibrate/sample_graphs.h"

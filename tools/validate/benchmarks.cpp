@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/graph/builder.h"
 
 namespace quiltsim {

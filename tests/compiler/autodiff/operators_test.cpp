@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/tensor_file.h"
 #include "compiler/passes/precision.h"

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/pooling/baseline_pools.h"
 #include "compiler/training/training.h"
 #include "simulator/simulate.h"

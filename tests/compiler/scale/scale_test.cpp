@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "compiler/recompute/compile_training.h"
+#include "compiler/driver/compile_training.h"
 #include "compiler/scale/balance.h"
 #include "simulator/simulate.h"
 #include "simulator/step_walk.h"

@@ -1,4 +1,4 @@
-#include "compiler/passes/editing.h"
+#include "compiler/graph/editing.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,8 +1,8 @@
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 
 #include <algorithm>
 
-#include "compiler/fit.h"
+#include "compiler/driver/fit.h"
 #include "compiler/lower/emit.h"
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/overlap.h"
@@ -17,7 +17,7 @@
 namespace quiltsim {
 namespace {
 
-using Stages = std::vector<std::unique_ptr<Attempt>>;
+using Stages = std::vector<std::unique_ptr<LoweredChip>>;
 
 /// Plans the chips of one replica.
 class StagePlanner {
@@ -60,12 +60,13 @@ class StagePlanner {
   }
 
   /// Streams as little as lets the graph fit.
-  std::unique_ptr<Attempt> plan_phases(const Graph& graph, const Machine& computing,
+  std::unique_ptr<LoweredChip> plan_phases(const Graph& graph, const Machine& computing,
                                        PlanCache& cache) const {
-    std::unique_ptr<Attempt> best;
+    std::unique_ptr<LoweredChip> best;
     for (const Streamed what : {Streamed::Weights, Streamed::Activations, Streamed::Code}) {
       Graph phased = graph;
       stream_in_phases(phased, *options_.scale.phases, budget_ * machine_.tiles, what);
+      verify(phased);
       auto attempt = plan_to_fit(std::move(phased), computing, options_, cache);
       if (!best || attempt->map.use.peak() < best->map.use.peak()) best = std::move(attempt);
       if (best->map.use.peak() <= budget_ || !options_.squeeze) break;
@@ -118,18 +119,23 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
   const ScaleOptions& scale = options.scale;
   check(scale, machine);
   if (scale.stages > 1 && !has_stages(graph)) cut_stages(graph, machine, options);
+  end_pass("input", graph, options.after_pass);
   const std::vector<TensorId> accumulators = arrange_sections(graph, scale);
+  end_pass("sections", graph, options.after_pass);
   if (scale.phases) {
     split_large_weights(graph, *scale.phases, budget_of(machine, options) * machine.tiles);
   }
+  end_pass("split-weights", graph, options.after_pass);
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
-  prepare(graph, machine.tiles, options.partials);
+  prepare(graph, machine.tiles, options.partials, options.after_pass);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
   for (Graph& stage : chips.stages) {
     stage.duty.stages = scale.stages;
     stage.duty.links = chips.links;
+    end_pass("chips", stage, options.after_pass);
   }
   const Stages stages = StagePlanner(machine, options).plan(chips.stages);
+  for (const auto& stage : stages) end_pass("plan", stage->schedule.graph, options.after_pass);
   return emit(stages, std::move(chips.links), machine, options.costs);
 }
 
@@ -162,6 +168,22 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options) 
   costs.peak_bytes = use.peak();
 
   return costs;
+}
+
+void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& options,
+                bool recomputes) {
+  check(options.scale, machine);
+  CompileOptions fastest = options;
+  fastest.squeeze = false;
+  balance_stages(graph, measure(graph, machine, fastest).cycles, machine, options.scale,
+                 budget_of(machine, options), recomputes);
+}
+
+std::vector<std::string_view> pass_names() {
+  std::vector<std::string_view> names = {"input", "sections", "split-weights"};
+  for (const GraphPass& pass : preparing_passes(0, DType::F32)) names.push_back(pass.name);
+  names.insert(names.end(), {"chips", "plan"});
+  return names;
 }
 
 void require_fit(const Program& program, const CompileOptions& options) {

@@ -1,4 +1,4 @@
-#include "compiler/fit.h"
+#include "compiler/driver/fit.h"
 
 #include <algorithm>
 #include <cmath>
@@ -79,7 +79,7 @@ Pressure pressure_at(int level, const Magnitudes& size, const Machine& machine, 
 }
 
 /// What the fullest tile would need if code and every step's own buffers took no room.
-Bytes irreducible_bytes(const Attempt& attempt) {
+Bytes irreducible_bytes(const LoweredChip& attempt) {
   const MemoryUse& use = attempt.map.use;
   Bytes least = use.resident_bytes;
   for (size_t k = 0; k < attempt.draft.steps.size(); ++k) {
@@ -99,7 +99,7 @@ Bytes budget_of(const Machine& machine, const CompileOptions& options) {
   return options.memory_budget > 0 ? options.memory_budget : machine.tile.sram_bytes;
 }
 
-std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
+std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
                                      const CompileOptions& options, PlanCache& cache) {
   const auto report = [&](std::string_view what, double done) {
     if (options.progress) options.progress(what, done);
@@ -112,10 +112,10 @@ std::unique_ptr<Attempt> plan_to_fit(Graph graph, const Machine& machine,
   if (!options.whole_graph) choice.beam = 1;
   choice.progress = [&](double done) { report("Planning", done); };
 
-  std::unique_ptr<Attempt> best;
+  std::unique_ptr<LoweredChip> best;
   for (int level = options.thrift; level < kThriftLevels; ++level) {
     choice.pressure = std::bind_front(pressure_at, level, size, std::cref(machine));
-    auto attempt = std::make_unique<Attempt>(Attempt{choose_plans(graph, *cache.planner, choice)});
+    auto attempt = std::make_unique<LoweredChip>(LoweredChip{choose_plans(graph, *cache.planner, choice)});
     report("Lowering", 0);
     cache.routines.build(attempt->schedule, machine, options.costs);
     attempt->draft = draft_steps(attempt->schedule, cache.routines, options.inplace);

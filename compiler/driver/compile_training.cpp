@@ -1,4 +1,4 @@
-#include "compiler/recompute/compile_training.h"
+#include "compiler/driver/compile_training.h"
 
 #include <algorithm>
 #include <cmath>

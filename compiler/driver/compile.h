@@ -32,6 +32,9 @@ struct CompileOptions {
   std::shared_ptr<PlanCache> cache;
   /// Told what the compiler is doing, and the share of that work that is done.
   std::function<void(std::string_view, double)> progress;
+  /// Shown the graph after each pass of the compilation whose program is returned. From the split
+  /// into chips on, it is shown each stage's graph.
+  AfterPass after_pass;
 };
 
 /// Plans, lowers and allocates a graph whose types are those of the chip. A program comes back
@@ -51,5 +54,13 @@ struct GraphCosts {
   Bytes peak_bytes = 0;  ///< As `compile` would report it.
 };
 GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options);
+
+/// Gives each op a stage of the pipeline, by the planner's cycles. With `recomputes`, every stage
+/// but the last runs its forward pass twice.
+void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& options,
+                bool recomputes = false);
+
+/// The passes that `after_pass` may be told of, in the order that they run.
+std::vector<std::string_view> pass_names();
 
 }  // namespace quiltsim
