@@ -27,7 +27,7 @@ Graph import_model() {
 /// What each stage starts from.
 struct Stages {
   Stages() {
-    prepare(prepared, machine.tiles, options.partials);
+    prepare(prepared, machine, options.partials);
     attempt = plan_to_fit(prepared, machine, options, cache);
   }
   Draft draft() const { return draft_steps(attempt->schedule, cache.routines, options.inplace); }
@@ -49,7 +49,7 @@ void stage(benchmark::State& state, Work work) {
 
 Graph run_passes(const Stages& s) {
   Graph graph = s.imported;
-  prepare(graph, s.machine.tiles, s.options.partials);
+  prepare(graph, s.machine, s.options.partials);
   return graph;
 }
 

@@ -67,17 +67,17 @@ void Activity::add(const Activity& other, int64_t times) {
 
 Activity activity_of(const Work& work, const Machine& machine) {
   Activity total = {.launches = work.launches};
-  for (const Phase& phase : work.phases) {
-    Activity once = {.control_instructions = instructions_of(phase.entry),
-                     .weight_bytes = phase.weight_bytes};
-    const Activity trip = activity_of_trip(phase.body, machine);
-    for (const Share& share : deal(phase, machine.tile.workers)) {
-      Activity worker = {.control_instructions = phase.setup};
-      worker.add({.control_instructions = phase.row_setup}, share.rows);
+  for (const LoopNest& nest : work.nests) {
+    Activity once = {.control_instructions = instructions_of(nest.entry),
+                     .weight_bytes = nest.weight_bytes};
+    const Activity trip = activity_of_trip(nest.body, machine);
+    for (const Share& share : deal(nest, machine.tile.workers)) {
+      Activity worker = {.control_instructions = nest.setup};
+      worker.add({.control_instructions = nest.row_setup}, share.rows);
       worker.add(trip, share.trips);
       once.add(worker, share.workers);
     }
-    total.add(once, phase.repeats);
+    total.add(once, nest.repeats);
   }
   return total;
 }

@@ -298,8 +298,8 @@ class Checker {
       if (const auto* call = std::get_if<CallStep>(&step.action)) {
         // An empty body still takes time to walk.
         const FunctionSize& body = functions_[call->function];
-        const int64_t turn = std::max<int64_t>(body.steps, 1);
-        size.steps = checked_sum(size.steps, checked_product(turn, call->count));
+        const int64_t trip = std::max<int64_t>(body.steps, 1);
+        size.steps = checked_sum(size.steps, checked_product(trip, call->count));
         size.depth = std::max(size.depth, body.depth + 1);
       } else {
         require(program_.rows.contains(step.row), "a step names no row");

@@ -14,7 +14,7 @@ class StepCursor {
   const Step* next() {
     while (!calls_.empty() && calls_.back().position == calls_.back().body->size()) {
       calls_.back().position = 0;
-      if (--calls_.back().turns == 0) calls_.pop_back();
+      if (--calls_.back().trips == 0) calls_.pop_back();
     }
     if (calls_.empty()) return nullptr;
     const Step& step = (*calls_.back().body)[calls_.back().position++];
@@ -27,7 +27,7 @@ class StepCursor {
  private:
   struct Call {
     const Function* body = nullptr;
-    int64_t turns = 0;
+    int64_t trips = 0;
     size_t position = 0;
   };
   const Program& program_;

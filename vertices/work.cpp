@@ -11,18 +11,18 @@ void LoopBody::add(const LoopBody& other, int64_t times) {
   }
 }
 
-std::vector<Share> deal(const Phase& phase, int64_t workers) {
-  const int64_t most = ceil_div(phase.trips, workers);
+std::vector<Share> deal(const LoopNest& nest, int64_t workers) {
+  const int64_t most = ceil_div(nest.trips, workers);
   std::vector<Share> shares;
-  if (const int64_t length = phase.row_length; length > 0) {
-    for (int64_t first = 0; first < phase.trips; first += most) {
-      const int64_t trips = std::min(most, phase.trips - first);
+  if (const int64_t length = nest.row_length; length > 0) {
+    for (int64_t first = 0; first < nest.trips; first += most) {
+      const int64_t trips = std::min(most, nest.trips - first);
       shares.push_back({1, (first + trips - 1) / length - first / length + 1, trips});
     }
     return shares;
   }
-  const int64_t rows = std::max<int64_t>(1, ceil_div(phase.rows, workers));
-  const int64_t spared = most * workers - phase.trips;
+  const int64_t rows = std::max<int64_t>(1, ceil_div(nest.rows, workers));
+  const int64_t spared = most * workers - nest.trips;
   shares.push_back({workers - spared, rows, most});
   if (spared > 0) shares.push_back({spared, rows, most - 1});
   return shares;

@@ -7,7 +7,7 @@ namespace quiltsim {
 /// A number for each axis. The planner handles millions, so they stay off the heap.
 using PerAxis = std::array<int64_t, kMaxRank>;
 
-/// How the supervisor begins a phase.
+/// How the supervisor begins a nest.
 enum class Entry : std::uint8_t {
   None,
   VectorCall,
@@ -51,7 +51,7 @@ struct LoopBody {
 /// The supervisor enters and loads the weights. Then each worker runs `setup` control instructions
 /// and its share of `rows` inner loops, each entered with `row_setup` more, which make `trips`
 /// trips in all. The supervisor waits for the last of them. All of that happens `repeats` times.
-struct Phase {
+struct LoopNest {
   int64_t repeats = 1;
   Entry entry = Entry::None;
   Bytes weight_bytes = 0;
@@ -70,18 +70,18 @@ struct Phase {
 /// simulator's tile models time it.
 struct Work {
   int64_t launches = 1;  ///< A staging copy is a call of its own.
-  std::vector<Phase> phases;
+  std::vector<LoopNest> nests;
   Bytes scratch_bytes = 0;
 };
 
-/// What `workers` workers each do in one phase.
+/// What `workers` workers each do in one nest.
 struct Share {
   int64_t workers = 0;
   int64_t rows = 0;
   int64_t trips = 0;
 };
 
-/// Deals a phase's trips and rows to the workers.
-std::vector<Share> deal(const Phase& phase, int64_t workers);
+/// Deals a nest's trips and rows to the workers.
+std::vector<Share> deal(const LoopNest& nest, int64_t workers);
 
 }  // namespace quiltsim

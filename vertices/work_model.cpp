@@ -31,12 +31,12 @@ WorkModel::WorkModel(const Call& call)
 void WorkModel::describe(const Box& box, Work& work) const {
   work.launches = 1 + std::ssize(staged_);
   for (Bytes slab_bytes = kSlabBytes; slab_bytes >= kLeastSlabBytes; slab_bytes /= 2) {
-    work.phases.clear();
+    work.nests.clear();
     work.scratch_bytes = 0;
     for (const StagedRead& read : staged_) stage(read, box, slab_bytes, work);
     if (work.scratch_bytes <= box.scratch_limit) break;
   }
-  add_phases(box, work);
+  add_nests(box, work);
 }
 
 void WorkModel::stage(const StagedRead& read, const Box& box, Bytes slab_bytes, Work& work) const {
@@ -50,27 +50,27 @@ void WorkModel::stage(const StagedRead& read, const Box& box, Bytes slab_bytes, 
           ? std::min(ceil_div(bytes, slab_bytes), ceil_div(sums, machine.main_mode().inputs))
           : 1;
   work.scratch_bytes += ceil_div(bytes, slabs);
-  Phase copy = {.entry = Entry::CopyCall,
-                .body = kMoveOneVector,
-                .setup = kCallSetup + kRowSetup,
-                .trips = ceil_div(vectors, slabs),
-                .stages = true};
-  work.phases.push_back(copy);
+  LoopNest copy = {.entry = Entry::CopyCall,
+                   .body = kMoveOneVector,
+                   .setup = kCallSetup + kRowSetup,
+                   .trips = ceil_div(vectors, slabs),
+                   .stages = true};
+  work.nests.push_back(copy);
   if (slabs == 1) return;
   copy.repeats = slabs - 1;
   copy.entry = Entry::LaterSweep;
-  work.phases.push_back(copy);
+  work.nests.push_back(copy);
   if (!staging.restarts) return;
-  work.phases.push_back({.repeats = slabs - 1,
-                         .entry = Entry::LaterSweep,
-                         .body = kMoveOneVector,
-                         .setup = kLaterSetup,
-                         .trips = writes_ * box.vectors(all - reduced, lane_axis, read.lanes)});
+  work.nests.push_back({.repeats = slabs - 1,
+                        .entry = Entry::LaterSweep,
+                        .body = kMoveOneVector,
+                        .setup = kLaterSetup,
+                        .trips = writes_ * box.vectors(all - reduced, lane_axis, read.lanes)});
 }
 
-WorkFloor::Term WorkModel::each_trip(Phase phase, double share, AxisSet axes) const {
-  phase.trips = machine.tile.workers;
-  return {phase, share / static_cast<double>(phase.trips), axes};
+WorkFloor::Term WorkModel::each_trip(LoopNest nest, double share, AxisSet axes) const {
+  nest.trips = machine.tile.workers;
+  return {nest, share / static_cast<double>(nest.trips), axes};
 }
 
 WorkFloor WorkModel::floor() const {

@@ -42,10 +42,10 @@ struct Box {
 };
 
 /// Work that no box can avoid, in a form that bounds a search: the launches, and for each term,
-/// `share` of its phase for each block of the box along its axes.
+/// `share` of its nest for each block of the box along its axes.
 struct WorkFloor {
   struct Term {
-    Phase phase;
+    LoopNest nest;
     double share = 1;
     AxisSet axes;
     bool in_grains = true;  ///< Otherwise a block is one point.
@@ -75,11 +75,11 @@ class WorkModel {
 
   explicit WorkModel(const Call& call);
 
-  virtual void add_phases(const Box& box, Work& work) const = 0;
+  virtual void add_nests(const Box& box, Work& work) const = 0;
   virtual void add_floor(WorkFloor& /*floor*/) const {}
 
-  /// The term for one trip of `phase` for each block.
-  WorkFloor::Term each_trip(Phase phase, double share, AxisSet axes) const;
+  /// The term for one trip of `nest` for each block.
+  WorkFloor::Term each_trip(LoopNest nest, double share, AxisSet axes) const;
 
   const Machine& machine;
   const AxisSet all, reduced;

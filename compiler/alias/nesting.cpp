@@ -91,7 +91,7 @@ class Nester {
     const auto is_assignment = [&](const auto& read) {
       return graph_.ops[read.first].template as<op::Assign>();
     };
-    if (nested_[part] || maker.as<op::Stored>() || !maker.origin.runs_with(op.origin) ||
+    if (nested_[part] || maker.as<op::Stored>() || !maker.site.runs_with(op.site) ||
         std::ranges::any_of(readers_[part], is_assignment) ||
         (at_port_[part] && graph_.shape(part) != whole)) {
       return false;

@@ -185,7 +185,7 @@ void coalesce(Region& region) {
   if (region.size() <= 1) return;
   const size_t rank = region[0].size();
   if (rank == 0) region.resize(1);
-  for (size_t turn = 0; turn < rank; ++turn) {
+  for (size_t visit = 0; visit < rank; ++visit) {
     coalesce_last_dimension(region);
     for (Box& box : region) std::ranges::rotate(box, box.end() - 1);
   }

@@ -43,8 +43,8 @@ void reorder(std::vector<Op>& ops, const std::vector<size_t>& places) {
   ops = std::move(sorted);
 }
 
-Origin backward_origin(const Origin& forward) {
-  return {.name = forward.name, .kind = forward.kind, .pass = Pass::Backward};
+Stamp backward_of(const Op& forward) {
+  return {{forward.origin.name, forward.origin.kind}, {forward.site.node, Pass::Backward}};
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ std::vector<TensorId> differentiate(Graph& graph, const std::vector<Seed>& seeds
   };
 
   for (const auto& [tensor, gradient] : seeds) {
-    builder.origin = backward_origin(graph.ops[made_at[tensor]].origin);
+    builder.follow(backward_of(graph.ops[made_at[tensor]]));
     if (active[tensor]) sums[tensor].add(builder, gradient);
   }
   for (size_t position = forward_count; position-- > 0;) {
@@ -72,7 +72,7 @@ std::vector<TensorId> differentiate(Graph& graph, const std::vector<Seed>& seeds
     for (const TensorId output : op.outputs) backward.output_gradients.push_back(finish(output));
     if (std::ranges::any_of(backward.output_gradients, &TensorId::valid) &&
         std::ranges::count(backward.wanted, true) != 0) {
-      builder.origin = backward_origin(op.origin);
+      builder.follow(backward_of(op));
       backward.give = [&](size_t input, TensorId term) {
         sums[op.inputs[input]].add(builder, term);
       };
@@ -83,7 +83,7 @@ std::vector<TensorId> differentiate(Graph& graph, const std::vector<Seed>& seeds
       }
     }
     while (places.size() < graph.ops.size()) {
-      const bool forward = graph.ops[places.size()].origin.pass == Pass::Forward;
+      const bool forward = graph.ops[places.size()].site.pass == Pass::Forward;
       places.push_back(forward ? position : forward_count);
     }
   }

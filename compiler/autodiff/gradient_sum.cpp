@@ -31,7 +31,7 @@ void GradientSum::add_slice(Builder& builder, const Op& slice, TensorId term) {
     return;
   }
   axis_ = axis;
-  origin_ = builder.origin;
+  stamp_ = builder.stamp();
   pieces_.push_back({slice.as<op::Slice>()->starts[axis], term});
 }
 
@@ -39,7 +39,7 @@ TensorId GradientSum::finish(Builder& builder, const Shape& shape) {
   std::ranges::stable_sort(pieces_, {}, &Piece::start);
   // Each round joins pieces that do not overlap, with zeros in the gaps.
   while (!pieces_.empty()) {
-    builder.origin = origin_;
+    builder.follow(stamp_);
     const DType type = builder.type(pieces_[0].term);
     std::vector<TensorId> parts;
     std::vector<Piece> overlapping;

@@ -24,7 +24,7 @@ class GradientSum {
   TensorId total_;
   int axis_ = 0;  ///< The one axis that all pieces are cut along.
   std::vector<Piece> pieces_;
-  Origin origin_;  ///< Of the last slice, which joining the pieces is charged to.
+  Stamp stamp_;  ///< Of the last slice, which joining the pieces is charged to.
 };
 
 }  // namespace quiltsim

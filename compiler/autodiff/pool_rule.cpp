@@ -32,10 +32,10 @@ TensorId window_positions(Builder& builder, const op::Compute& pool, DType type)
 
 }  // namespace
 
-bool is_max_pool(const Op& op) {
+bool is_max_pool(const Graph& graph, const Op& op) {
   const auto* compute = op.as<op::Compute>();
   const auto* expr = compute ? std::get_if<Expr>(&compute->body) : nullptr;
-  return expr && op.origin.kind.ends_with("MaxPool") && expr->nodes.size() == 2 &&
+  return expr && graph.idiom(op) == Idiom::MaxPool && expr->nodes.size() == 2 &&
          expr->nodes[1].fn == Fn::ReduceMax && expr->results.size() == 1;
 }
 
@@ -58,12 +58,12 @@ void max_pool_gradient(const Backward& backward, const op::Compute& pool) {
     return;
   }
   // Found in the forward pass, the winner's position is all that must be kept.
-  builder.origin.pass = Pass::Forward;
+  builder.site.pass = Pass::Forward;
   const TensorId positions = window_positions(builder, pool, type);
   const Val position = sketch.read(positions);
   const Val none = position.constant(static_cast<double>(window));
   const TensorId first = sketch.rows({call(Fn::ReduceMin, select(wins, position, none))})[0];
-  builder.origin.pass = Pass::Backward;
+  builder.site.pass = Pass::Backward;
   backward.give(0, route(backward, pool, gradient, first, positions,
                          broadcast_access(builder.shape(positions), pool.extents.size())));
 }

@@ -77,8 +77,9 @@ void compute_gradient(const Backward& backward, const op::Compute& compute) {
   }
   std::visit(Overloaded{
                  [&](const Expr&) {
-                   (is_max_pool(backward.op) ? max_pool_gradient : expression_gradient)(backward,
-                                                                                        compute);
+                   (is_max_pool(backward.builder.graph(), backward.op)
+                        ? max_pool_gradient
+                        : expression_gradient)(backward, compute);
                  },
                  [&](op::Product) { product_gradient(backward, compute); },
                  [&](op::Gather gather) { gather_gradient(backward, compute, gather.axis); },

@@ -24,7 +24,7 @@ struct Backward {
 void grow_gradient(const Backward& backward);
 
 void expression_gradient(const Backward& backward, const op::Compute& compute);
-bool is_max_pool(const Op& op);
+bool is_max_pool(const Graph& graph, const Op& op);
 void max_pool_gradient(const Backward& backward, const op::Compute& compute);
 void norm_gradient(const Backward& backward, const op::Norm& norm);
 void softmax_gradient(const Backward& backward, const op::Softmax& softmax);

@@ -51,7 +51,7 @@ class StagePlanner {
     }
     Stages stages;
     for (Graph graph : graphs) {
-      graph.duty.io_tiles = io_tiles;
+      graph.execution.io_tiles = io_tiles;
       stages.push_back(options_.scale.phases
                            ? plan_phases(graph, computing, *cache)
                            : plan_to_fit(std::move(graph), computing, options_, *cache));
@@ -61,7 +61,7 @@ class StagePlanner {
 
   /// Streams as little as lets the graph fit.
   std::unique_ptr<LoweredChip> plan_phases(const Graph& graph, const Machine& computing,
-                                       PlanCache& cache) const {
+                                           PlanCache& cache) const {
     std::unique_ptr<LoweredChip> best;
     for (const Streamed what : {Streamed::Weights, Streamed::Activations, Streamed::Code}) {
       Graph phased = graph;
@@ -96,19 +96,6 @@ class StagePlanner {
   const Bytes budget_;
 };
 
-std::string advice(const MemoryUse& use, const ScaleOptions& scale) {
-  const std::string_view always = "--precision fp16, or more tiles or SRAM with --set";
-  if (2 * use.resident_bytes > use.peak() && !scale.phases) {
-    return fmt::format(
-        "The weights take the most. Try --phases auto, more --pipeline-stages (with --set "
-        "chips=N), {}.",
-        always);
-  }
-  return fmt::format("Try {}a smaller batch with --dim and more --micro-batches, {}{}.",
-                     scale.phases.value_or(kAutoPhases) != kAutoPhases ? "more --phases, " : "",
-                     scale.phases ? "" : "--phases auto, ", always);
-}
-
 }  // namespace
 
 std::shared_ptr<PlanCache> make_plan_cache() { return std::make_shared<PlanCache>(); }
@@ -127,11 +114,11 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
   }
   end_pass("split-weights", graph, options.after_pass);
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
-  prepare(graph, machine.tiles, options.partials, options.after_pass);
+  prepare(graph, machine, options.partials, options.after_pass);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
   for (Graph& stage : chips.stages) {
-    stage.duty.stages = scale.stages;
-    stage.duty.links = chips.links;
+    stage.execution.stages = scale.stages;
+    stage.execution.links = chips.links;
     end_pass("chips", stage, options.after_pass);
   }
   const Stages stages = StagePlanner(machine, options).plan(chips.stages);
@@ -147,9 +134,9 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options) 
     costs.tile_bytes.push_back(ceil_div(element_count(shape) * size_of(type), machine.tiles));
   }
   const auto cache = options.cache ? options.cache : make_plan_cache();
-  for (Op& op : graph.ops) op.origin.stage = -1;
+  for (Op& op : graph.ops) op.site.stage = -1;
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
-  prepare(graph, machine.tiles, options.partials);
+  prepare(graph, machine, options.partials);
   const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache);
   const Schedule& schedule = attempt->schedule;
   for (const draft::Step& step : attempt->draft.steps) {
@@ -181,40 +168,9 @@ void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& opti
 
 std::vector<std::string_view> pass_names() {
   std::vector<std::string_view> names = {"input", "sections", "split-weights"};
-  for (const GraphPass& pass : preparing_passes(0, DType::F32)) names.push_back(pass.name);
+  for (const GraphPass& pass : preparing_passes({}, DType::F32)) names.push_back(pass.name);
   names.insert(names.end(), {"chips", "plan"});
   return names;
-}
-
-void require_fit(const Program& program, const CompileOptions& options) {
-  std::vector<Bytes> remote(program.chips.size());
-  for (const RemoteTensor& tensor : program.remotes) remote[tensor.stage] += tensor.bytes();
-  if (const Bytes most = std::ranges::max(remote); most > program.machine.remote.capacity_bytes) {
-    throw DoesNotFit(fmt::format(
-        "a chip needs {} bytes of remote memory, but has {}\nTry more --pipeline-stages, or --set "
-        "remote.capacity_bytes=N.",
-        most, program.machine.remote.capacity_bytes));
-  }
-  const Bytes budget = budget_of(program.machine, options);
-  for (size_t chip = 0; chip < program.chips.size(); ++chip) {
-    const MemoryUse& use = program.chips[chip].memory;
-    if (use.peak() <= budget) continue;
-    std::string text = fmt::format(
-        "tile {}{} needs {} bytes, which is {} over the {} of {}", use.fullest_tile,
-        program.chips.size() > 1 ? fmt::format(" of chip {}", chip) : "", use.peak(),
-        use.peak() - budget, budget < program.machine.tile.sram_bytes ? "budget" : "SRAM", budget);
-    if (!use.timeline.empty()) {
-      const auto peak = std::ranges::max_element(use.timeline, {}, &MemoryUse::Moment::bytes);
-      const Row& row = program.rows[peak->row];
-      text += fmt::format(", at step {} ({}, {})", peak - use.timeline.begin(), row.name,
-                          name_of(row.pass));
-    }
-    text += fmt::format("\n  {:>10}  weights and constants, in all\n  {:>10}  code and descriptors",
-                        use.resident_bytes, use.code_bytes[use.fullest_tile]);
-    for (const auto& [name, bytes] : use.largest)
-      text += fmt::format("\n  {:>10}  {}", bytes, name);
-    throw DoesNotFit(text + "\n" + advice(use, options.scale));
-  }
 }
 
 }  // namespace quiltsim

@@ -14,7 +14,7 @@ namespace quiltsim {
 struct PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache();
 
-inline constexpr int kThriftLevels = 5;
+inline constexpr int kPressureLevels = 5;
 
 struct CompileOptions {
   DType partials = DType::F32;  ///< For the sums of fp16 contractions.
@@ -22,8 +22,8 @@ struct CompileOptions {
   bool inplace = true;
   bool merge_exchanges = true;
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
-  int thrift = 0;           ///< How much speed the first attempt gives up for memory.
-  bool squeeze = true;      ///< Goes on to greater thrift while the graph does not fit.
+  int pressure_level = 0;   ///< How much speed the first attempt gives up for memory.
+  bool squeeze = true;      ///< Goes on to higher levels while the graph does not fit.
   ScaleOptions scale;
   bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
   CostModel costs;

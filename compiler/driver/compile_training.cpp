@@ -18,7 +18,7 @@ constexpr double kSqueezable = 0.2;
 /// A choice that the model puts further over its target than this is not worth compiling.
 constexpr double kModelError = 0.05;
 
-/// No thrift saves this many times the budget.
+/// No pressure level saves this many times the budget.
 constexpr Bytes kHopeless = 4;
 
 Bytes peak_of(const Program& program) {
@@ -35,7 +35,7 @@ void expand_norms(Graph& graph) {
       graph.ops.push_back(std::move(op));
       continue;
     }
-    builder.origin = op.origin;
+    builder.follow(op);
     const auto first = std::ssize(graph.ops);
     const std::vector<TensorId> results = expand(builder, op.body, op.inputs);
     for (auto part = graph.ops.begin() + first; part != graph.ops.end(); ++part) {
@@ -100,6 +100,7 @@ class TrainingCompiler {
       : training_(std::move(training)),
         machine_(machine),
         options_(std::move(options)),
+        after_pass_(std::exchange(options_.after_pass, {})),
         budget_(options_.memory_budget > 0 ? options_.memory_budget : machine.tile.sram_bytes) {
     if (!options_.cache) options_.cache = make_plan_cache();
     options_.scale.sums_gradients = training_.sums_batches;
@@ -107,6 +108,11 @@ class TrainingCompiler {
 
   Program run(const RecomputeOptions& recompute) {
     Attempt chosen = choose(recompute);
+    if (chosen.graph) {
+      CompileOptions observed = chosen.options;
+      observed.after_pass = after_pass_;
+      compile(*chosen.graph, machine_, observed);
+    }
     if (!chosen.repeats) {
       chosen.program.training.saved_bytes = 0;
     } else if (fits(chosen)) {
@@ -123,29 +129,31 @@ class TrainingCompiler {
     CompileOptions options;
     Bytes peak = 0;
     bool repeats = false;
+    std::optional<Graph> graph;  ///< Kept only to be shown to the observer of passes.
   };
 
   Attempt choose(const RecomputeOptions& recompute) {
     if (options_.scale.stages > 1) return run_pipeline(recompute);
     const Repeats fixed = fixed_repeats(training_, recompute);
     if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
-    best_ = compile_with(fixed, at_thrift(0));
+    best_ = compile_with(fixed, at_pressure(0));
     if (fits(best_)) return std::move(best_);
     if (best_.peak - budget_ <= kSqueezable * budget_) {
       CompileOptions leaner = options_;
-      leaner.thrift = 1;
+      leaner.pressure_level = 1;
       offer(compile_with(fixed, leaner));
     }
     if (fits(best_)) return std::move(best_);
 
     expand_norms(training_.graph);
     const Repeats candidates = candidate_ops(training_, recompute);
-    // The first level of thrift costs far fewer cycles for its bytes than recomputing does.
-    for (int thrift = 1; thrift < kThriftLevels && !fits(best_); ++thrift) {
-      const GraphCosts costs = measure(training_.graph, machine_, at_thrift(thrift));
+    // The first pressure level costs far fewer cycles for its bytes than recomputing does.
+    for (int pressure_level = 1; pressure_level < kPressureLevels && !fits(best_);
+         ++pressure_level) {
+      const GraphCosts costs = measure(training_.graph, machine_, at_pressure(pressure_level));
       const Model model(training_.graph, costs, candidates);
-      search(model, costs.peak_bytes, at_thrift(thrift));
-      if (!fits(best_)) offer(compile_with(model.leanest(), at_thrift(thrift)));
+      search(model, costs.peak_bytes, at_pressure(pressure_level));
+      if (!fits(best_)) offer(compile_with(model.leanest(), at_pressure(pressure_level)));
       if (best_.peak > kHopeless * budget_) break;
     }
     return std::move(best_);
@@ -172,9 +180,9 @@ class TrainingCompiler {
   bool fits(const Attempt& attempt) const { return attempt.peak <= budget_; }
 
   /// Plans that bend to the budget would hide what a choice of repeats saves.
-  CompileOptions at_thrift(int thrift) const {
+  CompileOptions at_pressure(int pressure_level) const {
     CompileOptions options = options_;
-    options.thrift = thrift;
+    options.pressure_level = pressure_level;
     options.squeeze = false;
     return options;
   }
@@ -193,13 +201,13 @@ class TrainingCompiler {
   void search(const Model& model, Bytes peak, const CompileOptions& options) {
     std::vector<Repeats> tried = {Repeats(model.problem.steps.size())};
     Bytes target = INT64_MAX;
-    for (int round = 0; round < kMostAttempts; ++round) {
+    for (int misses = 0; misses < kMostAttempts; ++misses) {
       const Bytes modelled = outcome_of(model.problem, tried.back()).peak;
       const Bytes spare = budget_ - peak;
       if (modelled > target || (spare >= 0 && spare <= kNearEnough * budget_)) break;
       // Each miss aims further below the budget, so that the attempts do not creep up on it.
       target =
-          modelled + spare - (fits(best_) ? std::abs(spare) / 4 : budget_ * round * round / 200);
+          modelled + spare - (fits(best_) ? std::abs(spare) / 4 : budget_ * misses * misses / 200);
       Repeats steps = choose_repeats(model.problem, target);
       const Bytes miss = outcome_of(model.problem, steps).peak - target;
       if (miss > kModelError * budget_ || std::ranges::count(tried, steps) != 0) break;
@@ -223,16 +231,18 @@ class TrainingCompiler {
       facts.trained.push_back(parameter.name);
       facts.trained_elements += element_count(graph.shape(parameter.weight));
     }
+    std::optional<Graph> kept = after_pass_ ? std::optional(graph) : std::nullopt;
     Program program = compile(std::move(graph), machine_, options);
     program.training = std::move(facts);
     const Bytes peak = peak_of(program);
     const bool any = std::ranges::count(program.rows, Pass::Recompute, &Row::pass) > 0;
-    return {std::move(program), options, peak, any};
+    return {std::move(program), options, peak, any, std::move(kept)};
   }
 
   TrainingGraph training_;
   const Machine& machine_;
   CompileOptions options_;
+  AfterPass after_pass_;
   Bytes budget_;
   Attempt best_;
 };

@@ -9,15 +9,15 @@ namespace quiltsim {
 namespace {
 
 /// One way of weighing memory against speed.
-struct Thrift {
+struct PressureLevel {
   double time_share;       ///< All of a tile's memory, taken for good, costs this share of the run.
   double temporary_share;  ///< Of a tile's memory, for one step's buffers.
 
   Bytes least_cell_bytes;
 };
-constexpr Thrift kThrifts[] = {
+constexpr PressureLevel kPressures[] = {
     {0, 0.67, 32}, {0.02, 0.3, 128}, {0.15, 0.17, 256}, {0.3, 0.14, 256}, {0.15, 0.05, 256}};
-static_assert(std::size(kThrifts) == kThriftLevels);
+static_assert(std::size(kPressures) == kPressureLevels);
 
 /// With room to spare, a byte's price only breaks ties.
 constexpr double kLeastBytePrice = 0.02;
@@ -46,7 +46,7 @@ struct Magnitudes {
                             static_cast<double>(mode.cycles);
     for (const Op& op : graph.ops) {
       trains = trains || op.as<op::Assign>();
-      if (op.origin.pass == Pass::Recompute) continue;
+      if (op.site.pass == Pass::Recompute) continue;
       const double results = even_share(graph, op.outputs, machine);
       bytes += results;
       const auto* compute = op.as<op::Compute>();
@@ -67,12 +67,12 @@ struct Magnitudes {
 };
 
 Pressure pressure_at(int level, const Magnitudes& size, const Machine& machine, Bytes results) {
-  const auto [time_share, temporary_share, least_cell_bytes] = kThrifts[level];
+  const auto [time_share, temporary_share, least_cell_bytes] = kPressures[level];
   const auto sram = static_cast<double>(machine.tile.sram_bytes);
   // A limit below the step's own share of its results would cost much and save little.
   const double floor =
       std::min(1.5 * static_cast<double>(results) / static_cast<double>(machine.tiles),
-               kThrifts[0].temporary_share * sram);
+               kPressures[0].temporary_share * sram);
   const double limit = std::max(floor, temporary_share * (level == 0 ? sram : size.bytes));
   return {static_cast<Bytes>(limit), kLeastBytePrice + time_share * size.cycles / sram,
           std::max(least_cell_bytes, size.trains ? 0 : kConstantCellBytes)};
@@ -100,7 +100,7 @@ Bytes budget_of(const Machine& machine, const CompileOptions& options) {
 }
 
 std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
-                                     const CompileOptions& options, PlanCache& cache) {
+                                         const CompileOptions& options, PlanCache& cache) {
   const auto report = [&](std::string_view what, double done) {
     if (options.progress) options.progress(what, done);
   };
@@ -113,9 +113,10 @@ std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
   choice.progress = [&](double done) { report("Planning", done); };
 
   std::unique_ptr<LoweredChip> best;
-  for (int level = options.thrift; level < kThriftLevels; ++level) {
+  for (int level = options.pressure_level; level < kPressureLevels; ++level) {
     choice.pressure = std::bind_front(pressure_at, level, size, std::cref(machine));
-    auto attempt = std::make_unique<LoweredChip>(LoweredChip{choose_plans(graph, *cache.planner, choice)});
+    auto attempt =
+        std::make_unique<LoweredChip>(LoweredChip{choose_plans(graph, *cache.planner, choice)});
     report("Lowering", 0);
     cache.routines.build(attempt->schedule, machine, options.costs);
     attempt->draft = draft_steps(attempt->schedule, cache.routines, options.inplace);

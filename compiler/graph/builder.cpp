@@ -78,7 +78,7 @@ std::vector<TensorId> Builder::add(OpBody body, std::vector<TensorId> inputs,
     element_count(output.shape);  // Enforces the size limits.
     ids.push_back(graph_.tensors.add(std::move(output)));
   }
-  graph_.ops.push_back({std::move(body), std::move(inputs), ids, origin});
+  graph_.ops.push_back({std::move(body), std::move(inputs), ids, stamp()});
   return ids;
 }
 

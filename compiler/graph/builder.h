@@ -29,6 +29,19 @@ class Builder {
 
   /// Given to every op that is added.
   Origin origin;
+  Site site;
+
+  /// Starts a node, to which the next ops belong.
+  void begin(std::string name, std::string kind, Pass pass = Pass::Forward) {
+    follow({{std::move(name), std::move(kind)}, {graph_.nodes.add(Idiom::Other), pass}});
+  }
+  void mark(Idiom idiom) { graph_.nodes[site.node] = idiom; }
+  /// Goes on with an earlier node.
+  void follow(const Stamp& stamp) {
+    origin = stamp.origin;
+    site = stamp.site;
+  }
+  Stamp stamp() const { return {origin, site}; }
 
   std::vector<TensorId> add(OpBody body, std::vector<TensorId> inputs,
                             std::vector<TensorInfo> outputs);

@@ -41,15 +41,14 @@ const Expr* expr_of(const Op& op) {
   return compute ? std::get_if<Expr>(&compute->body) : nullptr;
 }
 
-Op copy_op(const Graph& graph, std::vector<TensorId> from, std::vector<TensorId> to,
-           Origin origin) {
+Op copy_op(const Graph& graph, std::vector<TensorId> from, std::vector<TensorId> to, Stamp stamp) {
   op::Compute copy{.extents = graph.shape(from[0])};
   Expr& expr = copy.body.emplace<Expr>();
   for (int32_t k = 0; k < std::ssize(from); ++k) {
     simplify(copy.reads.emplace_back(Access::identity(copy.extents.size())), copy.extents);
     expr.results.push_back({Val::load(expr, k, graph.type(from[k])).to(graph.type(to[k])).node()});
   }
-  return {std::move(copy), std::move(from), std::move(to), std::move(origin)};
+  return {std::move(copy), std::move(from), std::move(to), std::move(stamp)};
 }
 
 std::vector<int32_t> splice(Expr& into, const Expr& from, const std::vector<int32_t>& loads) {

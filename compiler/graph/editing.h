@@ -13,7 +13,7 @@ Expr* expr_of(Op& op);
 const Expr* expr_of(const Op& op);
 
 /// An op that copies each of `from` to the same-shaped `to`.
-Op copy_op(const Graph& graph, std::vector<TensorId> from, std::vector<TensorId> to, Origin origin);
+Op copy_op(const Graph& graph, std::vector<TensorId> from, std::vector<TensorId> to, Stamp stamp);
 
 /// Appends the nodes of `from`, with its load of read k replaced by node `loads[k]` of `into`.
 /// Returns where each node went.

@@ -5,7 +5,7 @@
 namespace quiltsim {
 
 /// The type in which sums and statistics of `type` are held.
-constexpr DType wide_type(DType type) { return type == DType::F64 ? type : DType::F32; }
+inline DType wide_type(DType type) { return is_float(type) ? traits(type).summed_in : DType::F32; }
 
 /// A node of an expression under construction. Arithmetic on these appends nodes.
 class Val {

@@ -134,32 +134,62 @@ constexpr bool is_looped(Section section) {
   return section > Section::Start && section < Section::Update;
 }
 
-struct PoolSite;
+/// A node of the model, which may become several ops and have gradient ops. Nodes are numbered in
+/// the order that they run in.
+using NodeId = Id<struct NodeTag>;
 
-/// Where an op came from. Ops with equal name and pass share a row of the results.
+/// What a node means, where its arithmetic does not tell.
+enum class Idiom : std::uint8_t {
+  Other,
+  MaxPool,  ///< Unlike ReduceMax's, its gradient may go to the first winner alone.
+  AveragePool,
+  LpPool,
+  Cast,       ///< The model's own, unlike the casts inside other operators.
+  Positions,  ///< A range of numbers, which a narrow type would run together.
+  Fill,       ///< One value all over a shape, which may stand for a weight.
+};
+
+/// Where an op came from. It labels results and messages, and decides nothing.
 struct Origin {
-  std::string name;  ///< The ONNX node's name.
-  std::string kind;  ///< Its operator.
-  Pass pass = Pass::Forward;
-  int32_t segment = -1;            ///< The recompute segment.
+  std::string name;                ///< The ONNX node's name.
+  std::string kind;                ///< Its operator.
   std::vector<std::string> fused;  ///< Other nodes merged into this op.
   int32_t position = -1;  ///< Lets `measure` trace an op back to the graph that it was given.
-  int32_t stage = -1;     ///< In a pipeline.
+};
+
+/// Where and when an op runs.
+struct Site {
+  NodeId node;  ///< A node's ops and its gradient ops share a stage and a phase.
+  Pass pass = Pass::Forward;
+  int32_t segment = -1;  ///< The recompute segment.
+  int32_t stage = -1;    ///< In a pipeline.
   Section section = Section::Forward;
-  std::shared_ptr<const PoolSite> pool;  ///< Set if the baseline pooling planner is to plan it.
 
   /// Whether the two ops run on one chip, at one point of its loops.
-  bool runs_with(const Origin& other) const {
+  bool runs_with(const Site& other) const {
     return stage == other.stage && section == other.section;
   }
 };
 
-struct Op {
+/// What an op takes over from the op that it is made for.
+struct Stamp {
+  Origin origin;
+  Site site;
+};
+
+struct Op : Stamp {
+  Op() = default;
+  Op(OpBody body, std::vector<TensorId> inputs, std::vector<TensorId> outputs, Stamp stamp = {})
+      : Stamp(std::move(stamp)),
+        body(std::move(body)),
+        inputs(std::move(inputs)),
+        outputs(std::move(outputs)) {}
+
   OpBody body;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
-  Origin origin;
 
+  const Stamp& stamp() const { return *this; }
   template <typename Body>
   const Body* as() const {
     return std::get_if<Body>(&body);
@@ -174,7 +204,7 @@ struct Op {
 };
 
 /// How one chip runs its graph.
-struct Duty {
+struct Execution {
   int64_t micro_batches = 1;
   int64_t replicas = 1;
   int64_t lead =
@@ -191,11 +221,17 @@ struct Graph {
   Table<TensorId, TensorInfo> tensors;
   std::vector<Op> ops;
   int64_t steps = 1;  ///< How many times the whole list runs.
-  Duty duty;
+  Execution execution;
+  Table<NodeId, Idiom> nodes;
 
   /// How many times a section runs in all.
-  int64_t turns(Section section) const {
-    return is_looped(section) ? steps * duty.micro_batches : section == Section::Update ? steps : 1;
+  int64_t runs(Section section) const {
+    return is_looped(section)           ? steps * execution.micro_batches
+           : section == Section::Update ? steps
+                                        : 1;
+  }
+  Idiom idiom(const Op& op) const {
+    return nodes.contains(op.site.node) ? nodes[op.site.node] : Idiom::Other;
   }
   Bytes bytes(TensorId tensor) const {
     return element_count(shape(tensor)) * size_of(type(tensor));

@@ -74,8 +74,7 @@ std::string to_string(const Graph& graph) {
     }
     text += "<-";
     for (const TensorId input : op.inputs) text += fmt::format(" %{}", input.value);
-    text +=
-        fmt::format(" {}  # {} {}\n", describe(op.body), op.origin.name, name_of(op.origin.pass));
+    text += fmt::format(" {}  # {} {}\n", describe(op.body), op.origin.name, name_of(op.site.pass));
   }
   return text;
 }

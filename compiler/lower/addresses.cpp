@@ -87,7 +87,7 @@ void describe_use(MemoryUse& use, const Draft& draft, const Graph& graph,
 
 AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine) {
   const int64_t compute_tiles = machine.tiles;
-  machine.tiles += graph.duty.io_tiles;
+  machine.tiles += graph.execution.io_tiles;
   const ResidentStack residents = choose_tile_ranges(draft, machine, compute_tiles);
   size_code_buffers(draft, machine, compute_tiles);
   const std::vector<Bytes> code = code_bytes(draft, {}, machine);

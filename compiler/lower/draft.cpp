@@ -53,7 +53,7 @@ class Drafter {
 
   void add(size_t position) {
     const Op& op = graph_.ops[position];
-    if (!op.as<op::Stored>() && std::exchange(section_, op.origin.section) != section_) code_ = {};
+    if (!op.as<op::Stored>() && std::exchange(section_, op.site.section) != section_) code_ = {};
     if (op.as<op::Compute>()) {
       const Plan& plan = *schedule_.steps[position].plan;
       plan.form().joins ? add_join(position, plan) : add_compute(position, plan);
@@ -223,14 +223,14 @@ class Drafter {
 };
 
 /// What a stage's forward sections leave for its backward ones must outlast the next micro-batches.
-void deepen_stashes(Draft& draft, const Duty& duty) {
+void deepen_stashes(Draft& draft, const Execution& execution) {
   Table<BufferId, bool> forward(draft.buffers.size());
   for (const draft::Step& step : draft.steps) {
     for_each_buffer(step, [&](BufferId id, bool) {
       if (is_forward(step.section)) {
         forward[id] = true;
       } else if (is_looped(step.section) && forward[id] && !draft.buffers[id].stored) {
-        draft.buffers[id].depth = std::min(duty.lead + 1, duty.micro_batches);
+        draft.buffers[id].depth = std::min(execution.lead + 1, execution.micro_batches);
       }
     });
   }
@@ -273,7 +273,7 @@ void for_each_buffer(const draft::Step& step, const std::function<void(BufferId,
 Draft draft_steps(const Schedule& schedule, const Routines& routines, bool inplace) {
   Drafter drafter(schedule, routines, inplace);
   for (size_t position = 0; position < schedule.graph.ops.size(); ++position) drafter.add(position);
-  deepen_stashes(drafter.draft, schedule.graph.duty);
+  deepen_stashes(drafter.draft, schedule.graph.execution);
   return std::move(drafter.draft);
 }
 

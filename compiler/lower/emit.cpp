@@ -3,9 +3,9 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/graph/editing.h"
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/useful_work.h"
-#include "compiler/graph/editing.h"
 #include "target/checked.h"
 
 namespace quiltsim {
@@ -33,8 +33,8 @@ class Looper {
   /// results holds it up, it takes its gradients first, because the next stage does the opposite.
   FunctionId main(const Graph& graph) {
     using enum Section;
-    const int64_t lead = std::min(graph.duty.lead, graph.duty.micro_batches);
-    const int64_t steady = graph.duty.micro_batches - lead;
+    const int64_t lead = std::min(graph.execution.lead, graph.execution.micro_batches);
+    const int64_t steady = graph.execution.micro_batches - lead;
     const auto [first, second] =
         waits_in(Send) ? std::pair(ReceiveGradients, Send) : std::pair(Send, ReceiveGradients);
     const FunctionId step =
@@ -95,7 +95,7 @@ class Emitter {
         first_remote_(std::ssize(program_.remotes)) {}
 
   void add_chip(const AddressMap& map, const std::vector<StepEstimate>& estimates) {
-    for (const RemoteTensor& remote : graph_.duty.remotes) add_remote(remote);
+    for (const RemoteTensor& remote : graph_.execution.remotes) add_remote(remote);
     MemoryUse use = map.use;
     use.bank_padding_bytes = bank_padding_bytes(draft_, use);
     std::array<Function, kSections> bodies;
@@ -114,12 +114,13 @@ class Emitter {
       if (schedule_.steps[position].plan) row_of(draft::Step{.op = position});
     }
     program_.chips.push_back({Looper(program_, std::move(bodies)).main(graph_), residents(),
-                              std::move(use), graph_.duty.phases, graph_.duty.io_tiles});
+                              std::move(use), graph_.execution.phases, graph_.execution.io_tiles});
   }
 
  private:
   double executions(Section section) const {
-    return static_cast<double>(graph_.turns(section)) * static_cast<double>(graph_.duty.replicas);
+    return static_cast<double>(graph_.runs(section)) *
+           static_cast<double>(graph_.execution.replicas);
   }
 
   RemoteId add_remote(RemoteTensor remote) {
@@ -152,13 +153,12 @@ class Emitter {
   }
 
   RowId row_of(const Op& op) {
-    const Origin origin = op.as<op::Compute>() ? op.origin : Origin{traffic_name(op), "transfer"};
-    RowId& id = shared_.rows[{origin.name, origin.pass, origin.segment, origin.kind == "transfer"}];
+    const bool computes = op.as<op::Compute>() != nullptr;
+    const auto [origin, site] = computes ? op.stamp() : Stamp{{traffic_name(op), "transfer"}};
+    RowId& id = shared_.rows[{origin.name, site.pass, site.segment, !computes}];
     if (!id.valid()) {
-      id = program_.rows.add({.name = origin.name,
-                              .kind = origin.kind,
-                              .pass = origin.pass,
-                              .segment = origin.segment});
+      id = program_.rows.add(
+          {.name = origin.name, .kind = origin.kind, .pass = site.pass, .segment = site.segment});
       shared_.features.emplace_back();
     }
     return id;
@@ -202,8 +202,8 @@ class Emitter {
       record.chosen.form += to_string(folding);
       for (PlanChoice& other : record.runners_up) other.form += to_string(folding);
     }
-    if (op.origin.pass == Pass::Recompute) return;
-    const double flops = useful_flops(*plan.problem) * executions(op.origin.section);
+    if (op.site.pass == Pass::Recompute) return;
+    const double flops = useful_flops(*plan.problem) * executions(op.site.section);
     row.flops += flops;
     if (flops > 0)
       row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program_.machine);
@@ -258,7 +258,7 @@ class Emitter {
                input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true,
                               input->batch_axis, input->supply}
                      : Stream{output->name, Direction::Store, output->host_type, *output->shape,
-                              is_looped(op.origin.section), output->batch_axis});
+                              is_looped(op.site.section), output->batch_axis});
   }
 
   OffChipCopy code_copy(BufferId id) {
@@ -324,8 +324,8 @@ Program emit(std::span<const std::unique_ptr<LoweredChip>> stages, Table<LinkId,
              const Machine& machine, const CostModel& model) {
   const Graph& graph = stages[0]->schedule.graph;
   Shared shared{{.machine = machine,
-                 .replicas = graph.duty.replicas,
-                 .micro_batches = graph.duty.micro_batches,
+                 .replicas = graph.execution.replicas,
+                 .micro_batches = graph.execution.micro_batches,
                  .links = std::move(links)}};
   std::vector<StageEstimate> estimates;
   for (const auto& stage : stages) {
@@ -339,10 +339,10 @@ Program emit(std::span<const std::unique_ptr<LoweredChip>> stages, Table<LinkId,
     row.terms = model.terms(shared.features[id]);
     program.estimated_cycles += row.estimated_cycles;
   }
-  if (program.chip_count() > 1 || graph.duty.io_tiles > 0)
+  if (program.chip_count() > 1 || graph.execution.io_tiles > 0)
     program.estimated_cycles = std::llround(estimate_run(estimates, graph));
   program.samples =
-      checked_product(batch_rows(program), graph.turns(Section::Forward) * program.replicas);
+      checked_product(batch_rows(program), graph.runs(Section::Forward) * program.replicas);
   return std::move(program);
 }
 

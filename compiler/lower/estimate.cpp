@@ -10,18 +10,19 @@ namespace quiltsim {
 namespace {
 
 /// The slowest of the replicas' links sets the pace for all of them.
-double link_rate(const Op& op, const Duty& duty, const Machine& machine) {
+double link_rate(const Op& op, const Execution& execution, const Machine& machine) {
   const auto* ring = op.as<op::RingRound>();
   const auto* load = op.as<op::Load>();
   const Link& link =
-      duty.links[ring ? ring->link : std::get<LinkId>(load ? load->from : op.as<op::Store>()->to)];
+      execution
+          .links[ring ? ring->link : std::get<LinkId>(load ? load->from : op.as<op::Store>()->to)];
   double slowest = std::numeric_limits<double>::infinity();
-  for (int64_t replica = 0; replica < std::min(duty.replicas, machine.link.chips_per_card);
+  for (int64_t replica = 0; replica < std::min(execution.replicas, machine.link.chips_per_card);
        ++replica) {
-    const int64_t other = ring ? (replica + 1) % duty.replicas : replica;
+    const int64_t other = ring ? (replica + 1) % execution.replicas : replica;
     slowest = std::min(slowest, machine.link
-                                    .between(replica * duty.stages + link.sender,
-                                             other * duty.stages + link.receiver)
+                                    .between(replica * execution.stages + link.sender,
+                                             other * execution.stages + link.receiver)
                                     .bytes_per_second);
   }
   return slowest;
@@ -38,8 +39,9 @@ class PortLoads {
     if (!copy.buffer.valid()) return;
     const Port port = copy.port();
     const Bytes bytes = bytes_of(copy);
-    const double rate = port == Port::Link ? link_rate(*copy.op, schedule_.graph.duty, machine_)
-                                           : speed_of(port).bytes_per_second;
+    const double rate = port == Port::Link
+                            ? link_rate(*copy.op, schedule_.graph.execution, machine_)
+                            : speed_of(port).bytes_per_second;
     Load& load = loads_[static_cast<int>(port)];
     load = {load.bytes + bytes, load.seconds + static_cast<double>(bytes) / rate, &copy};
   }
@@ -82,7 +84,8 @@ class PortLoads {
     const Bytes whole = schedule_.placements[copy.tensor()]->layout.padded_bytes();
     if (!copy.op->as<op::RingRound>()) return whole;
     // The load uses another link.
-    return copy.direction == Direction::Store ? ceil_div(whole, schedule_.graph.duty.replicas) : 0;
+    return copy.direction == Direction::Store ? ceil_div(whole, schedule_.graph.execution.replicas)
+                                              : 0;
   }
 
   const Draft* draft_;
@@ -209,7 +212,7 @@ class StageAdder {
 /// The time from one stage's start on a micro-batch to the next's, there and back. Both ends of a
 /// link wait for one copy, so each is charged half.
 double passage(const StageEstimate& stage) {
-  return stage.turn() - stage.link / 2 + stage.hidden_onward + stage.hidden_back;
+  return stage.micro_batch() - stage.link / 2 + stage.hidden_onward + stage.hidden_back;
 }
 
 /// In training, a run of n stages has only n micro-batches under way, so a round trip through it
@@ -229,20 +232,20 @@ double slowest_round_trip(std::span<const StageEstimate> stages) {
 
 /// One step, if stage `slowest` sets the pace: the way to it and back, its own micro-batches, and
 /// its waits for the first and the last gradient, less the work that it has at hand meanwhile.
-double paced_by(std::span<const StageEstimate> stages, size_t slowest, double turns) {
+double paced_by(std::span<const StageEstimate> stages, size_t slowest, double micro_batches) {
   const StageEstimate& stage = stages[slowest];
   double before = 0, after = 0;
   for (size_t k = 0; k < stages.size(); ++k) {
     if (k != slowest) (k < slowest ? before : after) += passage(stages[k]);
   }
-  const double period = std::max({stage.turn(), stage.hidden_onward, stage.hidden_back,
+  const double period = std::max({stage.micro_batch(), stage.hidden_onward, stage.hidden_back,
                                   stage.hidden_input, stage.hidden_output});
-  const double own = passage(stage) + (turns - 1) * period;
+  const double own = passage(stage) + (micro_batches - 1) * period;
   if (stage.backward == 0) return before + own + after;
-  const double lead = std::min(static_cast<double>(stages.size() - 1 - slowest), turns - 1);
+  const double lead = std::min(static_cast<double>(stages.size() - 1 - slowest), micro_batches - 1);
   const double first = std::max(0.0, after - lead * stage.forward);
   const double last = std::max(0.0, after - lead * stage.backward);
-  return before + own + (lead == turns - 1 ? std::max(first, last) : first + last);
+  return before + own + (lead == micro_batches - 1 ? std::max(first, last) : first + last);
 }
 
 /// One micro-batch's time from the first stage to the last, and back.
@@ -302,8 +305,8 @@ StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const
 
 double estimate_run(std::span<const StageEstimate> stages, const Graph& graph) {
   const auto steps = static_cast<double>(graph.steps);
-  const auto micro_batches = static_cast<double>(graph.duty.micro_batches);
-  const auto replicas = static_cast<double>(graph.duty.replicas);
+  const auto micro_batches = static_cast<double>(graph.execution.micro_batches);
+  const auto replicas = static_cast<double>(graph.execution.replicas);
   const HostUse host = host_use(stages);
   const double way = way_through(stages);
   const double update = exposed_update(stages, replicas);

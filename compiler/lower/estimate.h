@@ -33,7 +33,7 @@ struct StageEstimate {
   Bytes standing_bytes = 0;  ///< Those to and from the host and other chips.
   Bytes largest_phase = 0;   ///< The most that one step moves to or from remote memory.
 
-  double turn() const { return forward + backward; }
+  double micro_batch() const { return forward + backward; }
 };
 
 StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const Machine& machine,

@@ -23,7 +23,7 @@ MergeItem item_of(const draft::Step& step, const Draft& draft, UpdateSchedule up
   const auto* store = copy.op->as<op::Store>();
   item.kind = copy.direction == Direction::Load ? MergeItem::Kind::Load : MergeItem::Kind::Store;
   item.port = copy.port();
-  item.saves_memory = update == UpdateSchedule::SaveMemory && copy.op->origin.pass == Pass::Update;
+  item.saves_memory = update == UpdateSchedule::SaveMemory && copy.op->site.pass == Pass::Update;
   // A link's two chips must meet in the same order, and code belongs to its phase.
   item.movable = item.port != Port::Link && copy.tensor().valid() && !(load && load->opens_phase);
   if (copy.buffer.valid()) item.bytes = draft.buffers[copy.buffer].bytes;

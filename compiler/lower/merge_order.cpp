@@ -81,11 +81,11 @@ class Merger {
 
   bool can_share_step(const MergeItem& item) const {
     if (run_.members.empty() || run_.touch.shares_data(item)) return false;
-    const bool turns =
+    const bool reverses =
         item.port == Port::Remote &&
         run_.remote_kinds.contains(item.kind == Kind::Load ? Kind::Store : Kind::Load);
     return (item.port == Port::Link) == (items_[run_.members[0]].port == Port::Link) &&
-           !(turns && (item.saves_memory || run_.saves_memory));
+           !(reverses && (item.saves_memory || run_.saves_memory));
   }
 
   void add_transfer(size_t position) {

@@ -45,8 +45,8 @@ void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const
   for (size_t receiver = 0; receiver < receivers; ++receiver) {
     const auto first = waiting.begin() + static_cast<std::ptrdiff_t>(starts[receiver]);
     const auto count = static_cast<std::ptrdiff_t>(starts[receiver + 1] - starts[receiver]);
-    const auto turn = static_cast<std::ptrdiff_t>(first_asked[first->sender]++ << port_shift);
-    std::rotate(first, first + turn % count, first + count);
+    const auto shift = static_cast<std::ptrdiff_t>(first_asked[first->sender]++ << port_shift);
+    std::rotate(first, first + shift % count, first + count);
     entries.push_back(pack(0, static_cast<int64_t>(receiver)));
   }
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> idle({}, std::move(entries));

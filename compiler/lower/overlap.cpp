@@ -63,7 +63,7 @@ class Overlapper {
     const bool stores = std::ranges::any_of(graph_.ops, [](const Op& op) {
       return op.as<op::Store>() && port_of(op.as<op::Store>()->to) == Port::Remote;
     });
-    standing_room_ = usable(budget) / (graph_.duty.remotes.empty() ? 1 : 4);
+    standing_room_ = usable(budget) / (graph_.execution.remotes.empty() ? 1 : 4);
     store_room_ = stores ? usable(budget) / 3 : 0;
     load_room_ = usable(budget) - store_room_;
   }
@@ -105,7 +105,7 @@ class Overlapper {
 
   bool stage(draft::Copy copy, Bytes room, Batch& batch) {
     const Layout& layout = schedule_.placements[copy.tensor()]->layout;
-    const int64_t io_tiles = graph_.duty.io_tiles;
+    const int64_t io_tiles = graph_.execution.io_tiles;
     const Bytes bytes = round_up(ceil_div(layout.end_tile(), io_tiles) * layout.cell_bytes(),
                                  machine_.tile.vector_bytes);
     if (batch.bytes + bytes > room) return false;
@@ -116,7 +116,7 @@ class Overlapper {
                                       .tensor = copy.tensor(),
                                       .first_tile = machine_.tiles,
                                       .standing = standing});
-    copy.background = {Ticket(tickets_++), io_tiles, standing ? graph_.turns(Section::Forward) : 0};
+    copy.background = {Ticket(tickets_++), io_tiles, standing ? graph_.runs(Section::Forward) : 0};
     const Route*& route = routes_[{&layout, copy.direction}];
     if (!route) {
       route = draft_.io_routes
@@ -242,8 +242,8 @@ class Overlapper {
 
 bool can_overlap(const draft::Copy& copy, const Graph& graph) {
   if (!copy.buffer.valid() || !copy.tensor().valid() || copy.op->as<op::RingRound>()) return false;
-  const Section section = copy.op->origin.section;
-  return copy.port() == Port::Remote || (is_looped(section) && graph.turns(section) > 1);
+  const Section section = copy.op->site.section;
+  return copy.port() == Port::Remote || (is_looped(section) && graph.runs(section) > 1);
 }
 
 IoTileChoice choose_io_tiles(std::span<const StageEstimate> stages, const Machine& machine,
@@ -251,7 +251,7 @@ IoTileChoice choose_io_tiles(std::span<const StageEstimate> stages, const Machin
   const auto tiles = static_cast<double>(machine.tiles);
   const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
   const auto on_chip = [](const StageEstimate& stage) {
-    return std::max(1.0, stage.turn() - stage.overlappable_cycles);
+    return std::max(1.0, stage.micro_batch() - stage.overlappable_cycles);
   };
   // Few tiles make the exchange with them slow, and many starve the computation.
   double wanted = 0;
@@ -272,7 +272,7 @@ IoTileChoice choose_io_tiles(std::span<const StageEstimate> stages, const Machin
   for (const StageEstimate& stage : stages) {
     const double busy = on_chip(stage) * tiles / (tiles - count) +
                         static_cast<double>(stage.overlappable_bytes) / (rate * count);
-    before = std::max(before, stage.turn());
+    before = std::max(before, stage.micro_batch());
     after = std::max({after, busy, stage.overlappable_cycles});
   }
   return {chosen, after < before * (1 - kLeastGain)};
@@ -280,7 +280,7 @@ IoTileChoice choose_io_tiles(std::span<const StageEstimate> stages, const Machin
 
 void overlap_transfers(Draft& draft, const Schedule& schedule, const Machine& machine,
                        Bytes budget) {
-  if (schedule.graph.duty.io_tiles > 0) Overlapper(draft, schedule, machine, budget).run();
+  if (schedule.graph.execution.io_tiles > 0) Overlapper(draft, schedule, machine, budget).run();
 }
 
 }  // namespace quiltsim

@@ -41,7 +41,7 @@ void store_filled_weights(Graph& graph) {
     const TensorId result = op.outputs[0];
     const auto* root = graph.ops[makers[roots[result]]].as<op::Stored>();
     if (!root || !root->name.empty() || !root->known || root->known->size() != 1) continue;
-    const bool is_bias = op.origin.kind == "ConstantOfShape" && graph.shape(result).size() == 1 &&
+    const bool is_bias = graph.idiom(op) == Idiom::Fill && graph.shape(result).size() == 1 &&
                          is_float(graph.type(result));
     if (!weights[result] && !is_bias) continue;
     op.body = op::Stored{.source = filled(*root->known, graph.shape(result))};

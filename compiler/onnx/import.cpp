@@ -101,7 +101,7 @@ class Importer {
     Scope scope{.opset = model_.opset};
     for (const ModelInput& input : inputs) {
       if (!shapes.contains(input.name)) continue;
-      builder.origin = {input.name, "Input"};
+      builder.begin(input.name, "Input");
       scope.values[input.name] = builder.input(input.name, input.type, shapes.at(input.name));
     }
     add_initializers(model_.graph, scope);
@@ -115,7 +115,7 @@ class Importer {
       about(fmt::format("output '{}'", output.name), [&] { add_output(output, results[k]); });
     }
     for (const auto& [variable, update] : state_.updates) {
-      builder.origin = update.second;
+      builder.follow(update.second);
       builder.assign(variable, update.first);
     }
     // Side by side, the inputs share one step of host transfers.
@@ -131,7 +131,7 @@ class Importer {
     const DType declared = output.type_code == 0 ? made : type_of_code(output.type_code);
     require(made == declared || (is_float(made) && is_float(declared)),
             "it is declared as {}, but the graph gives {}", name_of(declared), name_of(made));
-    state_.builder.origin = {output.name, "Output"};
+    state_.builder.begin(output.name, "Output");
     state_.builder.add(op::Output{output.name, declared}, {result.tensor}, {});
   }
 
@@ -159,7 +159,7 @@ class Importer {
       require(seen.insert(tensor.name).second, "two initializers are named '{}'", tensor.name);
       state_.spend(1, std::ssize(tensor.name));
       if (scope.values.contains(tensor.name)) continue;
-      state_.builder.origin = {tensor.name, "Initializer"};
+      state_.builder.begin(tensor.name, "Initializer");
       // Only the main graph's initializers can be trained and saved by name.
       scope.values[tensor.name] = about(fmt::format("tensor '{}'", tensor.name), [&] {
         return store(state_.builder, tensor, scope.depth == 0 ? tensor.name : "");
@@ -179,10 +179,10 @@ class Importer {
       state_.spend(1, std::ssize(graph.inputs[k].name));
       scope.values[graph.inputs[k].name] = k < arguments.size() ? arguments[k] : Value{};
     }
-    const Origin caller = state_.builder.origin;
+    const Stamp caller = state_.builder.stamp();
     add_initializers(graph, scope);
     ValueList results = import_graph(graph, scope);
-    state_.builder.origin = caller;
+    state_.builder.follow(caller);
     return results;
   }
 
@@ -242,7 +242,7 @@ class Importer {
     for (const std::string& name : def.inputs) {
       inputs.push_back(name.empty() ? Value{} : scope.find(name));
     }
-    state_.builder.origin = {unique_name(def, scope), def.kind};
+    state_.builder.begin(unique_name(def, scope), def.kind);
     const ValueList outputs = lower(def, scope, std::move(inputs));
     for (size_t k = 0; k < def.outputs.size(); ++k) {
       const std::string& name = def.outputs[k];

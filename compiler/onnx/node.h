@@ -40,7 +40,7 @@ class ImportState {
   Builder builder{graph};
   Constants constants{graph, options.given};
   /// For each variable, its value after the step and the node that gives it.
-  std::map<TensorId, std::pair<TensorId, Origin>> updates;
+  std::map<TensorId, std::pair<TensorId, Stamp>> updates;
   std::vector<std::string> statistics;
   TensorId batch_number;    ///< The input that random ops seed from, once one has asked for it.
   bool holds_bf16 = false;  ///< In an input or initializer.

@@ -8,6 +8,14 @@ inline constexpr int64_t kNewestOpset = 26;
 
 using Lowering = std::function<ValueList(Node&)>;
 
+/// Also notes what the node means, for the passes that need more than its arithmetic.
+inline Lowering marked(Idiom idiom, Lowering lower) {
+  return [idiom, lower = std::move(lower)](Node& node) {
+    node.builder.mark(idiom);
+    return lower(node);
+  };
+}
+
 struct Operator {
   std::string_view name;
   Lowering lower;

@@ -21,11 +21,6 @@ constexpr Bytes kMaxHeaderBytes = 1 << 16;
 constexpr Bytes kMaxUnpackedBytes = Bytes{1} << 30;
 constexpr Bytes kMaxUnpackedRatio = 20;
 
-constexpr std::pair<std::string_view, DType> kTypes[] = {
-    {"f2", DType::F16}, {"f4", DType::F32}, {"f8", DType::F64}, {"b1", DType::Bool},
-    {"i1", DType::I8},  {"u1", DType::U8},  {"i2", DType::I16}, {"u2", DType::U16},
-    {"i4", DType::I32}, {"u4", DType::U32}, {"i8", DType::I64}, {"u8", DType::U64}};
-
 struct Header {
   DType type = DType::F32;
   Shape shape;
@@ -65,14 +60,14 @@ Header parse_header(std::string_view dictionary) {
   type = type.substr(0, type.find_first_of("'\""));
   const bool big_endian = type.starts_with('>');
   skip(type, "<>|=");
-  const auto* const found = std::ranges::find(kTypes, type, [](auto entry) { return entry.first; });
-  require(found != std::end(kTypes), "the array holds '{}', not floats, integers or booleans",
-          type);
+  const auto found = std::ranges::find(kNumberTypes, type, &NumberType::numpy_code);
+  require(!type.empty() && found != kNumberTypes.end(),
+          "the array holds '{}', not floats, integers or booleans", type);
   const std::string_view order = after(dictionary, "fortran_order");
   require(order.starts_with("True") || order.starts_with("False"),
           "the .npy header has a malformed order");
-  return {found->second, parse_shape(after(dictionary, "shape")), big_endian,
-          order.starts_with("True")};
+  return {static_cast<DType>(found - kNumberTypes.begin()), parse_shape(after(dictionary, "shape")),
+          big_endian, order.starts_with("True")};
 }
 
 std::string_view take(std::string_view& bytes, Bytes count) {
@@ -185,13 +180,12 @@ std::map<std::string, Tensor> read_npz(const std::filesystem::path& path) {
 }
 
 std::string to_npy(const Tensor& tensor) {
-  if (tensor.type == DType::BF16) return to_npy(convert(tensor, DType::F32));
-  const auto* const type =
-      std::ranges::find(kTypes, tensor.type, [](auto entry) { return entry.second; });
+  const NumberType& type = traits(tensor.type);
+  if (type.numpy_code.empty()) return to_npy(convert(tensor, DType::F32));
   const std::string dictionary =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(tensor.type) == 1 ? '|' : '<', type->first, fmt::join(tensor.shape, ", "),
-                  tensor.shape.size() == 1 ? "," : "");
+                  size_of(tensor.type) == 1 ? '|' : '<', type.numpy_code,
+                  fmt::join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
   constexpr Bytes kPrefix = 10;
   constexpr Bytes kAlignment = 64;
   const Bytes length = round_up(kPrefix + std::ssize(dictionary) + 1, kAlignment) - kPrefix;

@@ -11,18 +11,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct TypeCode {
-  std::string_view name;
-  std::optional<DType> type;
-};
-constexpr TypeCode kTypeCodes[] = {
-    {"undefined"},      {{}, DType::F32},  {{}, DType::U8},  {{}, DType::I8},    {{}, DType::U16},
-    {{}, DType::I16},   {{}, DType::I32},  {{}, DType::I64}, {"string"},         {{}, DType::Bool},
-    {{}, DType::F16},   {{}, DType::F64},  {{}, DType::U32}, {{}, DType::U64},   {"complex64"},
-    {"complex128"},     {{}, DType::BF16}, {"float8e4m3fn"}, {"float8e4m3fnuz"}, {"float8e5m2"},
-    {"float8e5m2fnuz"}, {"uint4"},         {"int4"},         {"float4e2m1"}};
+/// ONNX's names for the types that may have no entry in the table of number types.
+const std::map<int64_t, std::string_view> kOtherTypes = {
+    {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
+    {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
+    {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}};
 
-bool is_listed(int64_t code) { return code >= 0 && code < std::ssize(kTypeCodes); }
+std::optional<DType> find_type(int64_t code) {
+  const auto found = std::ranges::find(kNumberTypes, code, &NumberType::onnx_code);
+  if (found == kNumberTypes.end()) return {};
+  return static_cast<DType>(found - kNumberTypes.begin());
+}
 
 Tensor from_bytes(DType type, const Shape& shape, std::string_view bytes) {
   Tensor tensor;
@@ -125,16 +124,16 @@ TensorSource external_source(const onnx::TensorProto& proto, DType type, const S
 }  // namespace
 
 DType type_of_code(int64_t code) {
-  require(is_listed(code), "the type numbered {} is not supported", code);
-  require(kTypeCodes[code].type.has_value(), "the type {} is not supported", kTypeCodes[code].name);
-  return *kTypeCodes[code].type;
+  if (const std::optional<DType> type = find_type(code)) return *type;
+  require(kOtherTypes.contains(code), "the type numbered {} is not supported", code);
+  refuse("the type {} is not supported", kOtherTypes.at(code));
 }
 
 TensorDef read_tensor_def(const onnx::TensorProto& proto, const ModelFile& model,
                           std::optional<std::string_view> raw) {
   TensorDef def{proto.name(), proto.data_type(), {proto.dims().begin(), proto.dims().end()}};
   def.external = proto.data_location() == onnx::TensorProto::EXTERNAL;
-  if (!is_listed(def.type_code) || !kTypeCodes[def.type_code].type) return def;
+  if (!find_type(def.type_code)) return def;
   const DType type = type_of_code(def.type_code);
   def.source = about(fmt::format("tensor '{}'", def.name), [&]() -> TensorSource {
     element_count(def.shape);  // Enforces the size limits.

@@ -46,7 +46,7 @@ void bind_assignments(Graph& graph) {
   for (Op& op : std::exchange(graph.ops, {})) {
     if (needs_copy[position++]) {
       const TensorId copy = graph.tensors.add(graph.tensors[op.inputs[0]]);
-      graph.ops.push_back(copy_op(graph, {op.inputs[1]}, {copy}, op.origin));
+      graph.ops.push_back(copy_op(graph, {op.inputs[1]}, {copy}, op.stamp()));
       op.inputs[1] = copy;
     }
     graph.ops.push_back(std::move(op));

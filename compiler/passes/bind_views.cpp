@@ -89,7 +89,7 @@ class Binder {
     }
     if (auto* compute = op.as<op::Compute>()) {
       for (size_t k = 0; k < op.inputs.size(); ++k) {
-        bind(op.inputs[k], compute->reads[k], compute->extents, op.origin);
+        bind(op.inputs[k], compute->reads[k], compute->extents, op.stamp());
       }
     } else if (op.has_effect()) {
       TensorId& value = op.inputs.back();
@@ -97,7 +97,7 @@ class Binder {
       // The host takes elements in row-major order, which a reshape keeps.
       const bool free = view.depth == 1 && view.op->as<op::Reshape>() &&
                         (op.as<op::Output>() || graph_.shape(view.source) == graph_.shape(value));
-      if (view.op) value = free ? view.source : copy_of(value, op.origin);
+      if (view.op) value = free ? view.source : copy_of(value, op.stamp());
     }
     graph_.ops.push_back(std::move(op));
   }
@@ -109,7 +109,7 @@ class Binder {
     int depth = 0;
   };
 
-  void bind(TensorId& tensor, Access& access, const Shape& extents, const Origin& user) {
+  void bind(TensorId& tensor, Access& access, const Shape& extents, const Stamp& user) {
     simplify(access, extents);
     while (views_.contains(tensor) && views_[tensor].op) {
       const View& view = views_[tensor];
@@ -130,15 +130,10 @@ class Binder {
     }
   }
 
-  TensorId copy_of(TensorId view, const Origin& user) {
+  TensorId copy_of(TensorId view, const Stamp& user) {
     if (!copies_[view].valid()) {
       const TensorId copy = graph_.tensors.add(graph_.tensors[view]);
-      Origin origin = views_[view].op->origin;
-      origin.pass = user.pass;
-      origin.segment = user.segment;
-      origin.stage = user.stage;
-      origin.section = user.section;
-      Op op = copy_op(graph_, {view}, {copy}, origin);
+      Op op = copy_op(graph_, {view}, {copy}, {views_[view].op->origin, user.site});
       add(op);
       copies_[view] = copy;
     }

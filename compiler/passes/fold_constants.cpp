@@ -3,8 +3,8 @@
 #include <mutex>
 #include <utility>
 
-#include "compiler/graph/evaluate.h"
 #include "compiler/graph/editing.h"
+#include "compiler/graph/evaluate.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {
@@ -132,7 +132,7 @@ class Folder {
       op::Stored stored{.source = [deferred, k] { return deferred->result(k); }};
       if (at_hand) stored.known = std::make_shared<const Tensor>(deferred->result(k));
       constants_[op.outputs[k]] = {stored, chain};
-      graph_.ops.push_back({stored, {}, {op.outputs[k]}, op.origin});
+      graph_.ops.push_back({stored, {}, {op.outputs[k]}, op.stamp()});
     }
   }
 

@@ -25,9 +25,9 @@ bool shares_reduction(const Op& op) {
 /// that its top is reached.
 class Fuser {
  public:
-  Fuser(Graph& graph, int64_t tiles)
+  Fuser(Graph& graph, FusionLimits limits)
       : graph_(graph),
-        tiles_(tiles),
+        limits_(limits),
         makers_(producers(graph)),
         users_(graph.tensors.size()),
         assigned_at_(graph.tensors.size(), std::numeric_limits<int32_t>::max()),
@@ -69,9 +69,9 @@ class Fuser {
 
   bool pays(int32_t from, const Op& user) const {
     const Op& op = graph_.ops[from];
-    const bool into_update = op.origin.pass == Pass::Backward && user.origin.pass == Pass::Update;
-    if (!expr_of(user) || (op.origin.pass != user.origin.pass && !into_update) ||
-        op.origin.segment != user.origin.segment || !op.origin.runs_with(user.origin) ||
+    const bool into_update = op.site.pass == Pass::Backward && user.site.pass == Pass::Update;
+    if (!expr_of(user) || (op.site.pass != user.site.pass && !into_update) ||
+        op.site.segment != user.site.segment || !op.site.runs_with(user.site) ||
         points(user) > points(op) ||
         expr_of(op)->nodes.size() + expr_of(user)->nodes.size() > kMostFusedNodes ||
         op.inputs.size() + user.inputs.size() - 1 > kMostFusedReads) {
@@ -80,7 +80,7 @@ class Fuser {
     // Partial sums should be combined across all tiles, not on those that own whole rows.
     if (epilogue_[from] && !is_elementwise(user)) return false;
     const bool one_sweep = is_elementwise(user) || shares_reduction(user);
-    if (!one_sweep && points(user) > kFewPointsPerTile * tiles_) return false;
+    if (!one_sweep && points(user) > kFewPointsPerTile * limits_.tiles) return false;
 
     const Access* only = nullptr;
     for (size_t k = 0; k < user.inputs.size(); ++k) {
@@ -103,21 +103,24 @@ class Fuser {
     // Partial sums are large, so the op that takes them stays beside the one that makes them.
     const bool must_rise = epilogue_[from] && sums_before_[to] != sums_before_[from];
     const bool can_rise =
-        user.origin.pass != Pass::Update &&
+        user.site.pass != Pass::Update &&
         std::ranges::all_of(user.inputs, [&](TensorId input) { return makers_[input] <= from; });
-    if (must_rise ? can_rise : can_sink) fuse(from, to, must_rise ? from : to);
+    if (!(must_rise ? can_rise : can_sink)) return;
+    Op fused = fuse(from, to);
+    if (limits_.allows(*expr_of(fused), *expr_of(op), *expr_of(user)))
+      replace(from, to, std::move(fused), must_rise ? from : to);
   }
 
-  void fuse(int32_t from, int32_t to, int32_t place) {
-    const Op op = std::move(graph_.ops[from]);
-    const Op user = std::move(graph_.ops[to]);
+  Op fuse(int32_t from, int32_t to) const {
+    const Op& op = graph_.ops[from];
+    const Op& user = graph_.ops[to];
     const auto& inner = *op.as<op::Compute>();
     const auto& outer = *user.as<op::Compute>();
-    const bool named_by_sum = epilogue_[from] && op.origin.pass == user.origin.pass;
+    const bool named_by_sum = epilogue_[from] && op.site.pass == user.site.pass;
     Op fused{op::Compute{outer.extents, outer.reduced},
              {},
              user.outputs,
-             (named_by_sum ? op : user).origin};
+             (named_by_sum ? op : user).stamp()};
     note_fusion(fused.origin, (named_by_sum ? user : op).origin);
     Expr& expr = *expr_of(fused);
 
@@ -139,7 +142,10 @@ class Fuser {
     for (const auto& [node, per_row] : expr_of(user)->results) {
       expr.results.push_back({places[node], per_row});
     }
+    return fused;
+  }
 
+  void replace(int32_t from, int32_t to, Op fused, int32_t place) {
     for (const TensorId input : fused.inputs) {
       users_[input].erase(from);
       users_[input].erase(to);
@@ -151,7 +157,7 @@ class Fuser {
   }
 
   Graph& graph_;
-  int64_t tiles_;
+  FusionLimits limits_;
   Table<TensorId, int32_t> makers_;
   Table<TensorId, std::set<int32_t>> users_;
   Table<TensorId, int32_t> assigned_at_;
@@ -162,10 +168,10 @@ class Fuser {
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph, int64_t tiles) {
+void fuse_elementwise(Graph& graph, FusionLimits limits) {
   // Stored tensors exist from the start, and ops may rise above the place that declares them.
   std::ranges::stable_partition(graph.ops, [](const Op& op) { return op.as<op::Stored>(); });
-  Fuser(graph, tiles).run();
+  Fuser(graph, limits).run();
 }
 
 }  // namespace quiltsim

@@ -97,7 +97,7 @@ Order depth_first(const Graph& graph) {
 
 void order_for_memory(Graph& graph) {
   const bool is_free = std::ranges::all_of(graph.ops, [&](const Op& op) {
-    return op.origin.runs_with(graph.ops[0].origin) && op.origin.pass == Pass::Forward &&
+    return op.site.runs_with(graph.ops[0].site) && op.site.pass == Pass::Forward &&
            (op.as<op::Compute>() || op.as<op::Stored>() || op.as<op::Input>() ||
             op.as<op::Output>());
   });

@@ -4,21 +4,38 @@
 
 namespace quiltsim {
 
+/// What fusion knows of the machine.
+struct FusionLimits {
+  int64_t tiles = 1;
+  int64_t registers = 0;  ///< Vector registers of a worker.
+
+  /// A fused op may spill only as much as one of its parts did alone.
+  bool allows(const Expr& fused, const Expr& first, const Expr& second) const {
+    const int live = live_values(fused);
+    return live <= registers || live <= std::max(live_values(first), live_values(second));
+  }
+};
+
 /// Runs the passes below, in the order that `prepare.cpp` explains. Afterwards no views remain, no
 /// tensor has rank 0, and Compute is the only op that computes. Tensor ids keep their meaning.
-void prepare(Graph& graph, int64_t tiles, DType partials, const AfterPass& after_pass = {});
+void prepare(Graph& graph, const Machine& machine, DType partials,
+             const AfterPass& after_pass = {});
 
 struct GraphPass {
   std::string_view name;
   std::function<void(Graph&)> run;
 };
-std::vector<GraphPass> preparing_passes(int64_t tiles, DType partials);
+std::vector<GraphPass> preparing_passes(FusionLimits limits, DType partials);
 
 /// Verifies the graph that a pass has left, and shows it to the observer, if there is one.
 void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_pass);
 
 /// Drops ops, and results of expressions, that lead to no effect.
 void remove_dead_code(Graph& graph);
+
+/// Turns concat(a, b, c) into concat(y, c) if y = concat(a, b) came before. A part can lie inside
+/// only one concatenation, but y can lie inside the next, so a whole dense block shares storage.
+void extend_concatenations(Graph& graph);
 
 /// Replaces Norm, Softmax and Concat by Compute ops.
 void expand_composites(Graph& graph);
@@ -33,13 +50,13 @@ void fold_constants(Graph& graph);
 
 /// Merges neighbouring ops over one iteration space: sibling reductions always, and the users of a
 /// reduction if its rows are short enough to stay on one tile each.
-void fuse_rows(Graph& graph, int64_t tiles);
+void fuse_rows(Graph& graph, FusionLimits limits);
 
 /// Separates the sums that tiles may share from the work that needs them whole, such as rounding.
 void separate_sums(Graph& graph, int64_t tiles, DType partials);
 
 /// Moves each element-wise op that has one user into that user.
-void fuse_elementwise(Graph& graph, int64_t tiles);
+void fuse_elementwise(Graph& graph, FusionLimits limits);
 
 /// Makes every assigned value one that its producer can write straight into the variable.
 void bind_assignments(Graph& graph);

@@ -19,7 +19,7 @@ Scalar saturate(Scalar value, DType from, DType to) {
 
 DType chip_type(DType type, std::optional<DType> floats) {
   if (!is_float(type)) return type;
-  return floats.value_or(type == DType::BF16 ? DType::F32 : type);
+  return floats.value_or(traits(type).held_as);
 }
 
 class ExprRetyper {
@@ -112,7 +112,7 @@ class GraphRetyper {
   void run() {
     size_t position = 0;
     for (Op& op : std::exchange(graph_.ops, {})) {
-      builder_.origin = op.origin;
+      builder_.follow(op);
       retype(op, wide_.ops[position++]);
       graph_.ops.push_back(std::move(op));
     }

@@ -11,29 +11,30 @@ void expand_composites(Graph& graph) {
   std::vector<Op> ops = std::exchange(graph.ops, {});
   Builder builder(graph);
   for (Op& op : ops) {
-    builder.origin = op.origin;
+    builder.follow(op);
     const std::vector<TensorId> results = expand(builder, op.body, op.inputs);
     // A reshape to the same shape keeps the old id alive, and costs nothing.
     for (size_t k = 0; k < results.size(); ++k) {
       graph.tensors[results[k]].name = graph.tensors[op.outputs[k]].name;
-      graph.ops.push_back({op::Reshape{}, {results[k]}, {op.outputs[k]}, op.origin});
+      graph.ops.push_back({op::Reshape{}, {results[k]}, {op.outputs[k]}, op.stamp()});
     }
     if (results.empty()) graph.ops.push_back(std::move(op));
   }
 }
 
-std::vector<GraphPass> preparing_passes(int64_t tiles, DType partials) {
+std::vector<GraphPass> preparing_passes(FusionLimits limits, DType partials) {
   return {
       {"dead-code", remove_dead_code},
+      {"extend-concatenations", extend_concatenations},
       {"expand-composites", expand_composites},
       // The rest compare access maps, which is only meaningful on whole tensors.
       {"bind-views", bind_views},
       // Before fusion, so that a constant's arithmetic is not repeated at every point of its user.
       {"fold-constants", fold_constants},
-      {"fuse-rows", [=](Graph& graph) { fuse_rows(graph, tiles); }},
+      {"fuse-rows", [=](Graph& graph) { fuse_rows(graph, limits); }},
       // Before element-wise fusion, which then attaches bias, activation and update to the sums.
-      {"separate-sums", [=](Graph& graph) { separate_sums(graph, tiles, partials); }},
-      {"fuse-elementwise", [=](Graph& graph) { fuse_elementwise(graph, tiles); }},
+      {"separate-sums", [=](Graph& graph) { separate_sums(graph, limits.tiles, partials); }},
+      {"fuse-elementwise", [=](Graph& graph) { fuse_elementwise(graph, limits); }},
       // After fusion, which settles the tensors that exist.
       {"order-for-memory", order_for_memory},
       // Last, because fusion moves ops past the readers of a variable.
@@ -51,8 +52,9 @@ void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_
   }
 }
 
-void prepare(Graph& graph, int64_t tiles, DType partials, const AfterPass& after_pass) {
-  for (const auto& [name, run] : preparing_passes(tiles, partials)) {
+void prepare(Graph& graph, const Machine& machine, DType partials, const AfterPass& after_pass) {
+  for (const auto& [name, run] :
+       preparing_passes({machine.tiles, machine.tile.vector_registers}, partials)) {
     run(graph);
     remove_dead_code(graph);
     end_pass(name, graph, after_pass);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/graph/formula.h"
 #include "compiler/graph/editing.h"
+#include "compiler/graph/formula.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {
@@ -29,8 +29,8 @@ bool has_short_rows(const op::Compute& compute, int64_t tiles) {
 }
 
 bool can_join(const Graph& graph, const Op& host, const Op& guest, int64_t tiles) {
-  if (!expr_of(host) || !expr_of(guest) || host.origin.pass != guest.origin.pass ||
-      host.origin.segment != guest.origin.segment || !host.origin.runs_with(guest.origin) ||
+  if (!expr_of(host) || !expr_of(guest) || host.site.pass != guest.site.pass ||
+      host.site.segment != guest.site.segment || !host.site.runs_with(guest.site) ||
       expr_of(host)->nodes.size() + expr_of(guest)->nodes.size() > kMostFusedNodes ||
       host.inputs.size() > kMostFusedReads) {
     return false;
@@ -132,17 +132,23 @@ bool needs_separating(const op::Compute& compute, int64_t tiles) {
 
 }  // namespace
 
-void fuse_rows(Graph& graph, int64_t tiles) {
+void fuse_rows(Graph& graph, FusionLimits limits) {
   std::optional<Op> open;
   for (Op& op : std::exchange(graph.ops, {})) {
     if (op.inputs.empty() && !op.as<op::Compute>()) {
       graph.ops.push_back(std::move(op));
-    } else if (open && can_join(graph, *open, op, tiles)) {
-      join(graph, *open, op);
-    } else {
-      if (open) graph.ops.push_back(std::move(*open));
-      open = std::move(op);
+      continue;
     }
+    if (open && can_join(graph, *open, op, limits.tiles)) {
+      Op joined = *open;
+      join(graph, joined, op);
+      if (limits.allows(*expr_of(joined), *expr_of(*open), *expr_of(op))) {
+        open = std::move(joined);
+        continue;
+      }
+    }
+    if (open) graph.ops.push_back(std::move(*open));
+    open = std::move(op);
   }
   if (open) graph.ops.push_back(std::move(*open));
 }
@@ -159,7 +165,7 @@ void separate_sums(Graph& graph, int64_t tiles, DType partials) {
         const TensorId sums = graph.tensors.add({partials, graph.shape(result), op.origin.name});
         op.outputs = {sums};
         graph.ops.push_back(op);
-        op = copy_op(graph, {sums}, {result}, op.origin);
+        op = copy_op(graph, {sums}, {result}, op.stamp());
       }
     } else if (compute && needs_separating(*compute, tiles)) {
       separate_expression(graph, std::move(op));

@@ -25,9 +25,7 @@ bool is_layer(const Op& op) {
   return is_contraction(op) || op.as<op::Norm>() || op.as<op::Softmax>();
 }
 
-/// The model's own, unlike the casts inside other operators.
-bool is_cast(const Op& op) { return op.origin.kind.starts_with("Cast") && expr_of(op); }
-bool takes_angles(const Op& op) { return op.origin.kind == "Sin" || op.origin.kind == "Cos"; }
+bool takes_angles(const Op& op) { return uses(op, Fn::Sin) || uses(op, Fn::Cos); }
 
 bool squares(const Op& op) {
   const auto* compute = op.as<op::Compute>();
@@ -62,6 +60,8 @@ class Finder {
 
  private:
   int64_t size(TensorId tensor) const { return element_count(graph_.shape(tensor)); }
+
+  bool is_cast(const Op& op) const { return graph_.idiom(op) == Idiom::Cast && expr_of(op); }
 
   bool sums_rows(const Op& op) const {
     return (uses(op, Fn::ReduceSum) || (is_contraction(op) && squares(op))) && !op.inputs.empty() &&
@@ -108,7 +108,7 @@ class Finder {
   }
 
   bool computes_positions(const Op& op) const {
-    if (op.origin.kind == "Range") return true;
+    if (graph_.idiom(op) == Idiom::Positions) return true;
     if (is_cast(op) && !is_float(graph_.type(op.inputs[0]))) {
       return size_of(graph_.type(op.inputs[0])) > 1;
     }

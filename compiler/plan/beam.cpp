@@ -46,12 +46,12 @@ Beam::Beam(const Graph& graph, size_t width)
 const Placement* Beam::placement(const Path& path, TensorId tensor) const {
   const Placement* first_read = nullptr;
   for (auto decision = path.recent.rbegin(); decision != path.recent.rend(); ++decision) {
-    if (!decision->plan || decision->site >= 0) continue;
+    if (!decision->plan || decision->edge >= 0) continue;
     const Op& op = graph_.ops[decision->op];
     for (size_t k = 0; k < op.outputs.size(); ++k) {
       if (op.outputs[k] == tensor) return decision->plan->writes[k];
     }
-    for (size_t k = 0; decision->site == Decision::kTheOp && k < op.inputs.size(); ++k) {
+    for (size_t k = 0; decision->edge == Decision::kTheOp && k < op.inputs.size(); ++k) {
       if (op.inputs[k] == tensor) first_read = decision->plan->reads[k];
     }
   }
@@ -86,9 +86,9 @@ void Beam::settle_oldest() {
   if (!decision.plan) return;
   settled_.push_back(decision);
   in_use_.insert(decision.plan);
-  if (decision.site >= 0) return;
+  if (decision.edge >= 0) return;
   const Op& op = graph_.ops[decision.op];
-  for (size_t k = 0; decision.site == Decision::kTheOp && k < op.inputs.size(); ++k) {
+  for (size_t k = 0; decision.edge == Decision::kTheOp && k < op.inputs.size(); ++k) {
     if (!placements_[op.inputs[k]]) placements_[op.inputs[k]] = decision.plan->reads[k];
   }
   for (size_t k = 0; k < op.outputs.size(); ++k) {

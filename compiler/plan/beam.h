@@ -13,7 +13,7 @@ struct Decision {
   static constexpr int kResults = -2;
 
   size_t op = 0;
-  int site = kTheOp;           ///< Otherwise the number of the input whose edge it is on.
+  int edge = kTheOp;           ///< Otherwise the number of the input whose edge it is on.
   const Plan* plan = nullptr;  ///< Null where an edge needs no step.
   ProblemId problem;           ///< As it is before it takes in any partial results.
   const Folding* folding = nullptr;

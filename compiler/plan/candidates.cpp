@@ -71,9 +71,9 @@ class Relaxation {
     fixed_ =
         static_cast<double>(floor.launches * machine.tile.launch_cycles) * price[Feature::Launch];
     grains_ = floor.grains;
-    for (const auto& [phase, share, axes, in_grains] : floor.terms) {
+    for (const auto& [nest, share, axes, in_grains] : floor.terms) {
       Features features;
-      add_features(features, phase, machine);
+      add_features(features, nest, machine);
       work_.push_back({share * objective.model.cycles(features), axes, in_grains});
     }
     for (size_t k = 0; k < sources.size(); ++k) {

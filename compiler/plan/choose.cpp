@@ -64,7 +64,7 @@ class Chooser {
   const Op& op() const { return graph_.ops[position_]; }
   const Edges& edges() const { return edges_[position_]; }
 
-  Option option(const Path& path, int site, ProblemId problem,
+  Option option(const Path& path, int edge, ProblemId problem,
                 std::vector<const Placement*> sources, bool may_share = false) {
     const Problem& plain = planner_.problem(problem);
     Bytes results = 0;
@@ -75,7 +75,7 @@ class Chooser {
           volume(plain.compute.extents, axes) * size_of(plain.wide_sums.value_or(plain.outputs[k]));
     }
     return {&path,
-            {position_, site, nullptr, problem},
+            {position_, edge, nullptr, problem},
             {.problem =
                  has_partials(sources) ? planner_.absorbing(problem, sources, may_share) : problem,
              .sources = std::move(sources),
@@ -104,10 +104,10 @@ class Chooser {
   }
 
   /// A step on an edge pays off only later, so the paths without it all go on.
-  void offer_optional(int site, const std::vector<Option>& options) {
+  void offer_optional(int edge, const std::vector<Option>& options) {
     std::vector<Path> direct;
     for (const Path& path : beam_.paths())
-      direct.push_back(beam_.extended(path, {position_, site}));
+      direct.push_back(beam_.extended(path, {position_, edge}));
     beam_.advance(take(options), std::move(direct));
   }
 
@@ -137,7 +137,7 @@ class Chooser {
       sources.push_back(source);
     }
     for (const Decision& step : path.recent) {
-      if (step.op == position_ && step.plan) sources[step.site] = step.plan->writes[0];
+      if (step.op == position_ && step.plan) sources[step.edge] = step.plan->writes[0];
     }
     return sources;
   }
@@ -163,8 +163,8 @@ class Chooser {
   std::optional<Pin> users_pin() {
     if (!options_.pins || options_.pins->empty()) return {};
     const Origin& origin = op().origin;
-    const int64_t step = steps_seen_[{origin.name, origin.pass, origin.segment}]++;
-    const auto found = options_.pins->find({origin.name, origin.pass, step});
+    const int64_t step = steps_seen_[{origin.name, op().site.pass, op().site.segment}]++;
+    const auto found = options_.pins->find({origin.name, op().site.pass, step});
     return found == options_.pins->end() ? std::nullopt : std::optional(found->second);
   }
 

@@ -16,8 +16,8 @@ class OpMaker {
   void add(Op op, std::span<const Decision> steps) {
     std::vector<TensorId> results;
     for (const Decision& step : steps) {
-      if (step.site >= 0) {
-        TensorId& input = op.inputs[step.site];
+      if (step.edge >= 0) {
+        TensorId& input = op.inputs[step.edge];
         input = add_step(op, step, {input}, {twin(input, step, 0)})[0];
         continue;
       }
@@ -25,7 +25,7 @@ class OpMaker {
       for (size_t k = 0; &step != &steps.back() && k < outputs.size(); ++k) {
         outputs[k] = twin(outputs[k], step, k);
       }
-      results = add_step(op, step, step.site == Decision::kTheOp ? op.inputs : results, outputs);
+      results = add_step(op, step, step.edge == Decision::kTheOp ? op.inputs : results, outputs);
     }
     if (!steps.empty()) return;
     if (op.as<op::Assign>())
@@ -54,7 +54,7 @@ class OpMaker {
     op.inputs = std::move(inputs);
     op.outputs = std::move(outputs);
     schedule_.steps.push_back(
-        {step.plan, step.site != Decision::kTheOp, step.folding ? *step.folding : Folding()});
+        {step.plan, step.edge != Decision::kTheOp, step.folding ? *step.folding : Folding()});
     return graph_.ops.emplace_back(std::move(op)).outputs;
   }
 

@@ -13,48 +13,48 @@ int64_t trip_slots(const LoopBody& body, const Machine& machine) {
 }
 
 /// The most inner loops that one worker enters, given that it makes `trips`.
-int64_t rows_entered(const Phase& phase, int64_t trips, int64_t workers) {
-  if (phase.row_length == 0) return std::max<int64_t>(1, ceil_div(phase.rows, workers));
+int64_t rows_entered(const LoopNest& nest, int64_t trips, int64_t workers) {
+  if (nest.row_length == 0) return std::max<int64_t>(1, ceil_div(nest.rows, workers));
   // Worker w starts w * trips in, and the latest start within a row enters the most.
   int64_t latest = 0;
-  for (int64_t start = trips; trips > 1 && start + trips <= phase.trips; start += trips) {
-    latest = std::max(latest, start % phase.row_length);
+  for (int64_t start = trips; trips > 1 && start + trips <= nest.trips; start += trips) {
+    latest = std::max(latest, start % nest.row_length);
   }
-  return ceil_div(latest + trips, phase.row_length);
+  return ceil_div(latest + trips, nest.row_length);
 }
 
 }  // namespace
 
-void add_features(Features& features, const Phase& phase, const Machine& machine) {
-  const auto repeats = static_cast<double>(phase.repeats);
-  if (phase.entry != Entry::None) features[feature_of(phase.entry)] += repeats;
+void add_features(Features& features, const LoopNest& nest, const Machine& machine) {
+  const auto repeats = static_cast<double>(nest.repeats);
+  if (nest.entry != Entry::None) features[feature_of(nest.entry)] += repeats;
   // Workers take turns, so each slot of the slowest is a cycle for every one of them.
   const int64_t workers = machine.tile.workers;
   const auto add_slots = [&](Feature feature, int64_t slots) {
     features[feature] += repeats * static_cast<double>(workers) * static_cast<double>(slots);
   };
-  const int64_t trips = ceil_div(phase.trips, workers);
+  const int64_t trips = ceil_div(nest.trips, workers);
   const int64_t row_slots =
-      phase.row_setup == 0 ? 0 : phase.row_setup * rows_entered(phase, trips, workers);
-  if (!phase.body.matrix && !phase.body.narrow) {
-    add_slots(Feature::WorkerSetup, phase.setup);
+      nest.row_setup == 0 ? 0 : nest.row_setup * rows_entered(nest, trips, workers);
+  if (!nest.body.matrix && !nest.body.narrow) {
+    add_slots(Feature::WorkerSetup, nest.setup);
     add_slots(Feature::RowSlots, row_slots);
-    add_slots(phase.stages ? Feature::StagingSlots : Feature::LoopSlots,
-              trips * trip_slots(phase.body, machine));
+    add_slots(nest.stages ? Feature::StagingSlots : Feature::LoopSlots,
+              trips * trip_slots(nest.body, machine));
     return;
   }
   features[Feature::WeightLoad] +=
       repeats *
-      static_cast<double>(ceil_div(phase.weight_bytes, machine.tile.matrix.weight_bytes_per_cycle));
-  add_slots(Feature::PassSetup, phase.setup);
+      static_cast<double>(ceil_div(nest.weight_bytes, machine.tile.matrix.weight_bytes_per_cycle));
+  add_slots(Feature::PassSetup, nest.setup);
   add_slots(Feature::RowPiece, row_slots / kRowPieceSetup);
-  add_slots(Feature::MatrixCycles, trips * trip_slots(phase.body, machine));
+  add_slots(Feature::MatrixCycles, trips * trip_slots(nest.body, machine));
 }
 
 Features features_of(const Work& work, const Machine& machine) {
   Features features;
   features[Feature::Launch] = static_cast<double>(work.launches * machine.tile.launch_cycles);
-  for (const Phase& phase : work.phases) add_features(features, phase, machine);
+  for (const LoopNest& nest : work.nests) add_features(features, nest, machine);
   return features;
 }
 

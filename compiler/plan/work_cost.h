@@ -5,8 +5,8 @@
 
 namespace quiltsim {
 
-/// Adds what the planner expects of a phase.
-void add_features(Features& features, const Phase& phase, const Machine& machine);
+/// Adds what the planner expects of a nest.
+void add_features(Features& features, const LoopNest& nest, const Machine& machine);
 Features features_of(const Work& work, const Machine& machine);
 
 struct VertexCost {

@@ -9,18 +9,17 @@ namespace quiltsim {
 namespace {
 
 /// A pass of a pool, and where its problem lies in the op's iteration space.
-struct PoolSite {
+struct PoolPass {
   pooling::Problem problem;
   Shape extents;
   int channel_axis = -1;
   std::vector<int> axes;  ///< Of the batch, then each dimension; -1 where there is none.
 };
 
-std::optional<pooling::Kind> kind_of(const Op& op) {
-  const std::string& kind = op.origin.kind;
-  if (kind.ends_with("MaxPool")) return pooling::Kind::Max;
-  if (kind.ends_with("AveragePool")) return pooling::Kind::Average;
-  if (kind.ends_with("LpPool")) return pooling::Kind::Sum;
+std::optional<pooling::Kind> kind_of(Idiom idiom) {
+  if (idiom == Idiom::MaxPool) return pooling::Kind::Max;
+  if (idiom == Idiom::AveragePool) return pooling::Kind::Average;
+  if (idiom == Idiom::LpPool) return pooling::Kind::Sum;
   return {};
 }
 
@@ -31,19 +30,19 @@ pooling::Pass pass_of(const Op& op, pooling::Kind kind) {
   };
   if (kind == pooling::Kind::Max && (has(Fn::ReduceMin) || has(Fn::Div)))
     return pooling::Pass::Scale;
-  return op.origin.pass == Pass::Backward ? pooling::Pass::Backward : pooling::Pass::Forward;
+  return op.site.pass == Pass::Backward ? pooling::Pass::Backward : pooling::Pass::Forward;
 }
 
 /// Every pass first reads a tensor of batch, channels and spatial dimensions.
-std::optional<PoolSite> site_of(const Graph& graph, const Op& op) {
-  const std::optional<pooling::Kind> kind = kind_of(op);
+std::optional<PoolPass> pool_of(const Graph& graph, const Op& op) {
+  const std::optional<pooling::Kind> kind = kind_of(graph.idiom(op));
   const auto* compute = op.as<op::Compute>();
   if (!kind || !expr_of(op) || compute->reduced.empty() || compute->reads[0].dims.size() < 3)
     return {};
   const Shape& extents = compute->extents;
   const Shape& input = graph.shape(op.inputs[0]);
-  PoolSite site{{*kind, pass_of(op, *kind), graph.type(op.inputs[0])}, extents};
-  std::vector<pooling::Dimension>& dimensions = site.problem.dimensions;
+  PoolPass pool{{*kind, pass_of(op, *kind), graph.type(op.inputs[0])}, extents};
+  std::vector<pooling::Dimension>& dimensions = pool.problem.dimensions;
   AxisSet unread = AxisSet::first(extents.size()) - compute->reduced;
   for (size_t dim = 0; dim < input.size(); ++dim) {
     pooling::Dimension dimension{input[dim]};
@@ -60,27 +59,27 @@ std::optional<PoolSite> site_of(const Graph& graph, const Op& op) {
       }
     }
     if (dim == 1) {
-      site.channel_axis = axis;
-      site.problem.channels = dimension.output;
+      pool.channel_axis = axis;
+      pool.problem.channels = dimension.output;
     } else if (dim == 0) {
-      site.axes.push_back(axis);
-      site.problem.batch = dimension.output;
+      pool.axes.push_back(axis);
+      pool.problem.batch = dimension.output;
     } else if (dim == 2 || dimension.output * dimension.kernel > 1) {
-      site.axes.push_back(axis);
+      pool.axes.push_back(axis);
       dimensions.push_back(dimension);
     }
   }
   // A strided backward pass has an axis for the results that share their windows.
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
     if (!unread.has(axis) || extents[axis] == 1) continue;
-    site.axes.insert(site.axes.begin() + 1, axis);
+    pool.axes.insert(pool.axes.begin() + 1, axis);
     dimensions.insert(dimensions.begin(), {.output = extents[axis], .stride = 0});
   }
   // A single channel has no term in any access, so any idle axis can stand for it.
-  for (int axis = 0; site.channel_axis < 0 && axis < std::ssize(extents); ++axis) {
-    if (unread.has(axis) && extents[axis] == 1) site.channel_axis = axis;
+  for (int axis = 0; pool.channel_axis < 0 && axis < std::ssize(extents); ++axis) {
+    if (unread.has(axis) && extents[axis] == 1) pool.channel_axis = axis;
   }
-  return site.channel_axis < 0 ? std::nullopt : std::optional(site);
+  return pool.channel_axis < 0 ? std::nullopt : std::optional(pool);
 }
 
 class BaselinePools {
@@ -88,30 +87,30 @@ class BaselinePools {
   BaselinePools(const Graph& graph, const Machine& machine)
       : machine_(machine), planner_(machine_) {
     for (const Op& op : graph.ops) {
-      if (auto site = site_of(graph, op)) sites_.emplace(op.origin.name, std::move(*site));
+      if (auto pool = pool_of(graph, op)) pools_.emplace(op.site.node, std::move(*pool));
     }
   }
 
   std::optional<Pin> pin(const Op& op, std::span<const Placement* const> sources) {
-    const auto [first, last] = sites_.equal_range(op.origin.name);
+    const auto [first, last] = pools_.equal_range(op.site.node);
     const op::Compute& compute = *op.as<op::Compute>();
     for (auto entry = first; entry != last && expr_of(op) && !compute.reduced.empty(); ++entry) {
-      const PoolSite& site = entry->second;
-      if (site.extents == compute.extents && site.problem.pass == pass_of(op, site.problem.kind))
-        return pin(site, compute, sources);
+      const PoolPass& pool = entry->second;
+      if (pool.extents == compute.extents && pool.problem.pass == pass_of(op, pool.problem.kind))
+        return pin(pool, compute, sources);
     }
     return {};
   }
 
  private:
-  Pin pin(const PoolSite& site, const op::Compute& compute,
+  Pin pin(const PoolPass& pool, const op::Compute& compute,
           std::span<const Placement* const> sources) {
-    pooling::Problem problem = site.problem;
+    pooling::Problem problem = pool.problem;
     std::vector<size_t> grouped;
     if (const Placement* source = sources.empty() ? nullptr : sources[0]) {
       const int axis = axis_along(compute.reads[0], source->layout.lane, compute.extents);
-      if (axis == site.channel_axis) problem.input_group = source->layout.group;
-      if (axis >= 0) grouped.push_back(std::ranges::find(site.axes, axis) - site.axes.begin());
+      if (axis == pool.channel_axis) problem.input_group = source->layout.group;
+      if (axis >= 0) grouped.push_back(std::ranges::find(pool.axes, axis) - pool.axes.begin());
     }
     const Shape factors = fold_factors(problem, grouped);
     problem = folded(problem, factors);
@@ -119,20 +118,20 @@ class BaselinePools {
     if (sources.empty() || !sources[0]) problem.input_group = problem.channels;
 
     const pooling::Plan& plan = planner_.plan(problem);
-    Folding folding{site.channel_axis};
-    Pin pin{.chunks = site.extents};
-    pin.chunks[site.channel_axis] = plan.chunks[0] * plan.group;
-    for (size_t k = 0; k < site.axes.size(); ++k) {
-      if (site.axes[k] >= 0) pin.chunks[site.axes[k]] = plan.chunks[k + 1];
-      if (factors[k] > 1) folding.factors.push_back({site.axes[k], factors[k]});
+    Folding folding{pool.channel_axis};
+    Pin pin{.chunks = pool.extents};
+    pin.chunks[pool.channel_axis] = plan.chunks[0] * plan.group;
+    for (size_t k = 0; k < pool.axes.size(); ++k) {
+      if (pool.axes[k] >= 0) pin.chunks[pool.axes[k]] = plan.chunks[k + 1];
+      if (factors[k] > 1) folding.factors.push_back({pool.axes[k], factors[k]});
     }
-    pin.form = fmt::format("vector, lanes i{}{}", site.channel_axis, to_string(folding));
+    pin.form = fmt::format("vector, lanes i{}{}", pool.channel_axis, to_string(folding));
     return pin;
   }
 
   const Machine machine_;
   pooling::Planner planner_;
-  std::multimap<std::string, PoolSite> sites_;
+  std::multimap<NodeId, PoolPass> pools_;
 };
 
 }  // namespace

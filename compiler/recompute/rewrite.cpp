@@ -61,8 +61,8 @@ class Rewriter {
     for (const int32_t position : needed) {
       Op copy = redirected(originals_[position]);
       for (TensorId& output : copy.outputs) output = copies_[output];
-      copy.origin.pass = Pass::Recompute;
-      copy.origin.segment = segment_;
+      copy.site.pass = Pass::Recompute;
+      copy.site.segment = segment_;
       graph_.ops.push_back(std::move(copy));
     }
   }
@@ -117,7 +117,7 @@ Bytes stashed_bytes(const Graph& graph) {
   Table<TensorId, bool> waiting(graph.tensors.size());
   Bytes total = 0;
   for (const Op& op : graph.ops) {
-    if (op.origin.pass == Pass::Forward) {
+    if (op.site.pass == Pass::Forward) {
       for (const TensorId output : op.outputs) waiting[output] = !op.as<op::Stored>();
       continue;
     }

@@ -7,7 +7,7 @@ namespace quiltsim {
 
 /// Whether an op reads the repeated values instead of the forward pass's own.
 inline bool is_late(const Op& op) {
-  return op.origin.pass == Pass::Backward || op.origin.pass == Pass::Update;
+  return op.site.pass == Pass::Backward || op.site.pass == Pass::Update;
 }
 
 /// The forward ops that lead to an objective and can run twice. Views are left out, because they

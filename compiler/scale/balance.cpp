@@ -20,13 +20,13 @@ constexpr double kCyclesPerExcessByte = 1e3;
 
 /// The model's nodes in their order. Each list has the sum over the nodes before an index.
 struct Nodes {
-  std::map<std::string, size_t> numbers;
+  std::map<NodeId, size_t> numbers;
   std::vector<double> cycles, forward_cycles, weight_bytes, host_bytes;
   std::vector<double> crossing_bytes;  ///< At a cut before the index.
 };
 
 bool is_forward_work(const Op& op) {
-  return op.origin.pass == Pass::Forward && !op.is_view() && !op.inputs.empty() && !op.has_effect();
+  return op.site.pass == Pass::Forward && !op.is_view() && !op.inputs.empty() && !op.has_effect();
 }
 
 /// Adds each tensor's bytes at the first node that reads it, if it is a weight, and otherwise at
@@ -42,12 +42,12 @@ void add_bytes(const Graph& graph, Nodes& nodes) {
         std::ranges::any_of(op.inputs, [&](TensorId input) -> bool { return varies[input]; });
     for (const TensorId output : op.outputs)
       varies[output] = varies[output] || any || op.as<op::Input>();
-    if (op.as<op::Output>() && op.origin.pass == Pass::Forward &&
+    if (op.as<op::Output>() && op.site.pass == Pass::Forward &&
         reached.contains(roots[op.inputs[0]]))
       nodes.host_bytes[reached[roots[op.inputs[0]]] + 1] +=
           static_cast<double>(graph.bytes(op.inputs[0]));
     if (!is_forward_work(op)) continue;
-    const size_t node = nodes.numbers.at(op.origin.name);
+    const size_t node = nodes.numbers.at(op.site.node);
     for (const TensorId output : op.outputs) reached[output] = node;
     for (const TensorId input : op.inputs) {
       const TensorId root = roots[input];
@@ -71,20 +71,19 @@ void add_bytes(const Graph& graph, Nodes& nodes) {
 Nodes nodes_of(const Graph& graph, std::span<const double> cycles) {
   Nodes nodes;
   for (const Op& op : graph.ops) {
-    if (is_forward_work(op)) nodes.numbers.emplace(op.origin.name, nodes.numbers.size());
+    if (is_forward_work(op)) nodes.numbers.emplace(op.site.node, nodes.numbers.size());
   }
   const auto lists = {&nodes.cycles, &nodes.forward_cycles, &nodes.weight_bytes, &nodes.host_bytes,
                       &nodes.crossing_bytes};
   for (auto* list : lists) list->resize(nodes.numbers.size() + 1);
   for (size_t position = 0; position < graph.ops.size(); ++position) {
     const Op& op = graph.ops[position];
-    const auto node = nodes.numbers.find(op.origin.name);
-    if (node == nodes.numbers.end() || op.origin.pass == Pass::Update || op.as<op::Input>() ||
+    const auto node = nodes.numbers.find(op.site.node);
+    if (node == nodes.numbers.end() || op.site.pass == Pass::Update || op.as<op::Input>() ||
         op.as<op::Output>())
       continue;
     nodes.cycles[node->second + 1] += cycles[position];
-    if (op.origin.pass == Pass::Forward)
-      nodes.forward_cycles[node->second + 1] += cycles[position];
+    if (op.site.pass == Pass::Forward) nodes.forward_cycles[node->second + 1] += cycles[position];
   }
   add_bytes(graph, nodes);
   for (auto* list : lists) std::partial_sum(list->begin(), list->end(), list->begin());
@@ -139,15 +138,15 @@ void balance_stages(Graph& graph, std::span<const double> cycles, const Machine&
           nodes.numbers.size());
 
   const bool trains =
-      std::ranges::any_of(graph.ops, [](const Op& op) { return op.origin.pass == Pass::Backward; });
-  const double link_cycles = (trains ? 2 : 1) * machine.clock_hz / machine.link.bytes_per_second;
+      std::ranges::any_of(graph.ops, [](const Op& op) { return op.site.pass == Pass::Backward; });
+  const double link_cycles =
+      (trains ? 2 : 1) * machine.clock_hz / machine.link.between(0, 1).bytes_per_second;
   const double remote_cycles =
       (trains ? 2 : 1) * machine.clock_hz / machine.remote.bytes_per_second;
   // Overlap hides the host's traffic.
   const double host_cycles =
       scale.overlap.value_or(true) ? 0 : machine.clock_hz / machine.host.bytes_per_second;
-  const double room =
-      kWeightShare * static_cast<double>(budget * machine.tiles);
+  const double room = kWeightShare * static_cast<double>(budget * machine.tiles);
   const std::vector<size_t> places = cut_places(nodes, scale.stages);
   const auto cost = [&](size_t from, size_t to) {
     const size_t first = places[from], end = places[to];
@@ -162,15 +161,15 @@ void balance_stages(Graph& graph, std::span<const double> cycles, const Machine&
   std::vector<size_t> cuts = balanced_cuts(places.size() - 1, scale.stages, cost);
   for (size_t& cut : cuts) cut = places[cut];
   for (Op& op : graph.ops) {
-    const auto node = nodes.numbers.find(op.origin.name);
-    if (node == nodes.numbers.end() || op.origin.pass == Pass::Update) continue;
-    op.origin.stage =
+    const auto node = nodes.numbers.find(op.site.node);
+    if (node == nodes.numbers.end() || op.site.pass == Pass::Update) continue;
+    op.site.stage =
         static_cast<int32_t>(std::ranges::upper_bound(cuts, node->second) - cuts.begin()) - 1;
   }
 }
 
 bool has_stages(const Graph& graph) {
-  return std::ranges::any_of(graph.ops, [](const Op& op) { return op.origin.stage >= 0; });
+  return std::ranges::any_of(graph.ops, [](const Op& op) { return op.site.stage >= 0; });
 }
 
 std::vector<TensorId> stage_inputs(const Graph& graph) {
@@ -180,7 +179,7 @@ std::vector<TensorId> stage_inputs(const Graph& graph) {
   for (const Op& op : graph.ops) {
     for (const TensorId input : op.inputs) {
       const Op& maker = graph.ops[makers[roots[input]]];
-      if (is_forward_work(op) && is_forward_work(maker) && maker.origin.stage < op.origin.stage)
+      if (is_forward_work(op) && is_forward_work(maker) && maker.site.stage < op.site.stage)
         crossing.insert(roots[input]);
     }
   }

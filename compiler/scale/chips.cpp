@@ -5,21 +5,21 @@
 #include <set>
 #include <utility>
 
-#include "compiler/graph/formula.h"
 #include "compiler/graph/editing.h"
+#include "compiler/graph/formula.h"
 
 namespace quiltsim {
 namespace {
 
-Op zero_op(const Graph& graph, TensorId output, Origin origin) {
+Op zero_op(const Graph& graph, TensorId output, Stamp stamp) {
   op::Compute fill{.extents = graph.shape(output)};
   Expr& expr = fill.body.emplace<Expr>();
   expr.results.push_back({expr.add({.type = graph.type(output)})});
-  return {std::move(fill), {}, {output}, std::move(origin)};
+  return {std::move(fill), {}, {output}, std::move(stamp)};
 }
 
-Op sum_op(const Graph& graph, TensorId left, TensorId right, TensorId output, Origin origin) {
-  Op op = copy_op(graph, {left, right}, {output, output}, std::move(origin));
+Op sum_op(const Graph& graph, TensorId left, TensorId right, TensorId output, Stamp stamp) {
+  Op op = copy_op(graph, {left, right}, {output, output}, std::move(stamp));
   Expr& expr = *expr_of(op);
   expr.results = {
       {(Val::load(expr, 0, graph.type(left)) + Val::load(expr, 1, graph.type(left))).node()}};
@@ -35,7 +35,7 @@ class Splitter {
   void add(const Op& op) {
     // Inputs and weights go where they are first read.
     if (op.as<op::Stored>() || (op.as<op::Input>() && scale_.stages > 1)) return;
-    for (const TensorId input : op.inputs) bring(input, op.origin);
+    for (const TensorId input : op.inputs) bring(input, op.stamp());
     if (op.as<op::AllReduce>()) return add_ring(op);
     append(op);
     if (op.as<op::Assign>()) update_copies(op);
@@ -51,20 +51,17 @@ class Splitter {
     if (makers_[accumulator] < 0) return;
     for (int32_t stage = 0; stage < scale_.stages; ++stage) {
       if (!chips_[stage].held.contains(accumulator)) continue;
-      const Origin origin{.name = "clear gradients",
-                          .kind = "Fill",
-                          .pass = Pass::Update,
-                          .stage = stage,
-                          .section = Section::Update};
+      const Stamp stamp{{"clear gradients", "Fill"},
+                        {.pass = Pass::Update, .stage = stage, .section = Section::Update}};
       const TensorId zeros = twin(accumulator);
-      append(zero_op(graph_, zeros, origin));
-      append({op::Assign{}, {accumulator, zeros}, {}, origin});
+      append(zero_op(graph_, zeros, stamp));
+      append({op::Assign{}, {accumulator, zeros}, {}, stamp});
     }
   }
 
   ChipGraphs finish() && {
     const bool trains = std::ranges::any_of(
-        graph_.ops, [](const Op& op) { return op.origin.section == Section::Backward; });
+        graph_.ops, [](const Op& op) { return op.site.section == Section::Backward; });
     for (int64_t stage = 0; stage < scale_.stages; ++stage) {
       Graph& graph = result_.stages.emplace_back(
           Graph{graph_.tensors,
@@ -87,23 +84,23 @@ class Splitter {
     LinkId ring;
   };
 
-  static int32_t stage_of(const Origin& origin) { return std::max(origin.stage, 0); }
-  static Origin moved(Origin origin, int32_t stage, Section section) {
-    origin.stage = stage;
-    origin.section = section;
-    return origin;
+  static int32_t stage_of(const Stamp& stamp) { return std::max(stamp.site.stage, 0); }
+  static Stamp moved(Stamp stamp, int32_t stage, Section section) {
+    stamp.site.stage = stage;
+    stamp.site.section = section;
+    return stamp;
   }
 
   TensorId twin(TensorId tensor) { return graph_.tensors.add(graph_.tensors[tensor]); }
 
   void append(Op op) {
-    const int32_t stage = stage_of(op.origin);
+    const int32_t stage = stage_of(op.stamp());
     Chip& chip = chips_[stage];
     for (const TensorId output : op.outputs) {
       chip.held.insert(output);
       homes_.emplace(output, stage);
     }
-    const auto section = static_cast<size_t>(op.origin.section);
+    const auto section = static_cast<size_t>(op.site.section);
     (op.as<op::Stored>()                       ? chip.stored
      : op.as<op::Input>() && scale_.stages > 1 ? chip.inputs[section]
                                                : chip.ops[section])
@@ -111,31 +108,32 @@ class Splitter {
   }
 
   /// Within the loop, a tensor that skips stages is passed on by each of them.
-  void bring(TensorId tensor, const Origin& reader) {
+  void bring(TensorId tensor, const Stamp& reader) {
     const int32_t stage = stage_of(reader);
     if (chips_[stage].held.contains(tensor)) return;
     const Op& maker = graph_.ops[makers_[tensor]];
     if (maker.as<op::Stored>() || !homes_.contains(tensor)) {
-      const Section section = maker.as<op::Stored>() ? Section::Forward : reader.section;
-      return append({maker.body, {}, maker.outputs, moved(maker.origin, stage, section)});
+      const Section section = maker.as<op::Stored>() ? Section::Forward : reader.site.section;
+      return append({maker.body, {}, maker.outputs, moved(maker.stamp(), stage, section)});
     }
     const int32_t home = homes_.at(tensor);
-    if (reader.section == Section::Update) {
+    if (reader.site.section == Section::Update) {
       send(tensor, moved(reader, home, Section::Update), reader);
       return;
     }
     const bool onward = home < stage;
-    const Origin sender = onward ? moved(reader, stage - 1, Section::Send)
-                                 : moved(reader, stage + 1, Section::SendGradients);
+    const Stamp sender = onward ? moved(reader, stage - 1, Section::Send)
+                                : moved(reader, stage + 1, Section::SendGradients);
     bring(tensor, sender);
     send(tensor, sender,
          moved(reader, stage, onward ? Section::Receive : Section::ReceiveGradients));
   }
 
-  void send(TensorId tensor, const Origin& from, const Origin& to) {
+  void send(TensorId tensor, const Stamp& from, const Stamp& to) {
     const std::string& name = graph_.tensors[tensor].name;
-    const LinkId link = result_.links.add(
-        {name.empty() ? graph_.ops[makers_[tensor]].origin.name : name, from.stage, to.stage});
+    const LinkId link =
+        result_.links.add({name.empty() ? graph_.ops[makers_[tensor]].origin.name : name,
+                           from.site.stage, to.site.stage});
     append({op::Store{link}, {tensor}, {}, from});
     append({op::Load{link}, {}, {tensor}, to});
   }
@@ -144,36 +142,34 @@ class Splitter {
   void update_copies(const Op& assign) {
     const TensorId variable = assign.inputs[0];
     for (int32_t stage = 0; stage < scale_.stages; ++stage) {
-      if (stage == stage_of(assign.origin) || !chips_[stage].held.contains(variable)) continue;
-      require(assign.origin.section == Section::Update,
+      if (stage == stage_of(assign.stamp()) || !chips_[stage].held.contains(variable)) continue;
+      require(assign.site.section == Section::Update,
               "'{}' changes state that another pipeline stage reads; use fewer --pipeline-stages",
               assign.origin.name);
-      const Origin origin = moved(assign.origin, stage, Section::Update);
-      bring(assign.inputs[1], origin);
+      const Stamp stamp = moved(assign.stamp(), stage, Section::Update);
+      bring(assign.inputs[1], stamp);
       const TensorId copy = twin(variable);
-      append(copy_op(graph_, {assign.inputs[1]}, {copy}, origin));
-      append({op::Assign{}, {variable, copy}, {}, origin});
+      append(copy_op(graph_, {assign.inputs[1]}, {copy}, stamp));
+      append({op::Assign{}, {variable, copy}, {}, stamp});
     }
   }
 
   /// Each part of the tensor goes round the ring once to be summed, and again to be shared. The
   /// sums run over all parts, but only the one that has just arrived is ever used.
   void add_ring(const Op& op) {
-    const int32_t stage = stage_of(op.origin);
+    const int32_t stage = stage_of(op.stamp());
     LinkId& ring = chips_[stage].ring;
     if (!ring.valid()) ring = result_.links.add({"all-reduce", stage, stage});
-    Origin origin = op.origin;
-    origin.name = "sums of the all-reduce";
-    origin.kind = "AllReduce";
+    const Stamp stamp{{"sums of the all-reduce", "AllReduce"}, op.site};
     const TensorId own = op.inputs[0];
     TensorId passing = twin(own);
-    append(copy_op(graph_, {own}, {passing}, origin));
+    append(copy_op(graph_, {own}, {passing}, stamp));
     const int64_t laps = scale_.replicas - 1;
     for (int64_t round = 0; round < 2 * laps; ++round) {
-      append({op::RingRound{ring, round}, {passing}, {}, origin});
+      append({op::RingRound{ring, round}, {passing}, {}, stamp});
       if (round >= laps) continue;
       const TensorId sum = round + 1 == laps ? op.outputs[0] : twin(own);
-      append(sum_op(graph_, passing, own, sum, origin));
+      append(sum_op(graph_, passing, own, sum, stamp));
       passing = sum;
     }
   }

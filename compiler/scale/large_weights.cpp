@@ -60,7 +60,7 @@ void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& s
   const int64_t whole = weight.shape[seam.dim];
   int64_t each = ceil_div(whole, ceil_div(graph.bytes(op.inputs[read]), limit));
   if (each > kGrain) each = each / kGrain * kGrain;
-  builder.origin = op.origin;
+  builder.follow(op);
   std::vector<TensorId> results;
   for (int64_t start = 0; start < whole; start += each) {
     Op part = op;
@@ -81,7 +81,7 @@ void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& s
     results.push_back(part.outputs[0] = graph.tensors.add(result));
     graph.ops.push_back(std::move(part));
   }
-  graph.ops.push_back({op::Concat{seam.axis}, results, op.outputs, op.origin});
+  graph.ops.push_back({op::Concat{seam.axis}, results, op.outputs, op.stamp()});
 }
 
 }  // namespace

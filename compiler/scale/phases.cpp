@@ -29,8 +29,7 @@ std::vector<Cluster> clusters_of(const Graph& graph) {
   bool open = false;
   for (size_t position = 0; position < graph.ops.size(); ++position) {
     const Op& op = graph.ops[position];
-    const bool continues =
-        open && expr_of(op) && op.origin.runs_with(graph.ops[position - 1].origin);
+    const bool continues = open && expr_of(op) && op.site.runs_with(graph.ops[position - 1].site);
     if (!continues) clusters.push_back({position});
     clusters.back().end = position + 1;
     open = op.as<op::Compute>() && can_share_reduction(*op.as<op::Compute>());
@@ -84,7 +83,7 @@ class Cutter {
     std::vector<Bytes> sizes;
     for (const Cluster& cluster : clusters)
       sizes.push_back(
-          origin_of(cluster).pass == Pass::Forward ? take_weights(cluster, forward_weights_) : 0);
+          site_of(cluster).pass == Pass::Forward ? take_weights(cluster, forward_weights_) : 0);
     const auto weighty = std::ssize(sizes) - std::ranges::count(sizes, 0);
     require(phases <= std::max<int64_t>(weighty, 1),
             "--phases is {}, but only {} ops on a chip have weights to stream", phases, weighty);
@@ -103,7 +102,7 @@ class Cutter {
   }
 
  private:
-  const Origin& origin_of(const Cluster& cluster) const { return graph_.ops[cluster.first].origin; }
+  const Site& site_of(const Cluster& cluster) const { return graph_.ops[cluster.first].site; }
 
   /// Adds the cluster's weights to `held`, and returns the bytes of the new ones.
   Bytes take_weights(const Cluster& cluster, std::set<TensorId>& held) const {
@@ -120,9 +119,8 @@ class Cutter {
   void note_phase(const Cluster& cluster, int64_t phase) {
     for (size_t position = cluster.first; position < cluster.end; ++position) {
       const Op& op = graph_.ops[position];
-      if (op.origin.pass != Pass::Forward || !op.as<op::Compute>()) continue;
-      phase_of_.emplace(op.origin.name, phase);
-      for (const std::string& name : op.origin.fused) phase_of_.emplace(name, phase);
+      if (op.site.pass != Pass::Forward || !op.as<op::Compute>()) continue;
+      phase_of_.emplace(op.site.node, phase);
     }
   }
 
@@ -133,16 +131,17 @@ class Cutter {
     Bytes held = 0;
     for (size_t k = 0; k < clusters.size(); ++k) {
       Cluster& cluster = clusters[k];
-      const Origin& origin = origin_of(cluster);
-      const auto forward = phase_of_.find(origin.name);
-      if (origin.pass == Pass::Backward && forward != phase_of_.end() && forward->second < phase) {
+      const Site& site = site_of(cluster);
+      // A node that was fused away lies beside the next one that was not.
+      const auto forward = phase_of_.lower_bound(site.node);
+      if (site.pass == Pass::Backward && forward != phase_of_.end() && forward->second < phase) {
         phase = forward->second;
         cluster.opens_phase = true;
       }
-      const Bytes more = origin.pass == Pass::Update ? 0 : take_weights(cluster, weights);
+      const Bytes more = site.pass == Pass::Update ? 0 : take_weights(cluster, weights);
       held += more;
-      if (k == 0 || origin.section != origin_of(clusters[k - 1]).section ||
-          (origin.pass != Pass::Forward && more > 0 && held > largest))
+      if (k == 0 || site.section != site_of(clusters[k - 1]).section ||
+          (site.pass != Pass::Forward && more > 0 && held > largest))
         cluster.opens_phase = true;
       if (!cluster.opens_phase) continue;
       weights.clear();
@@ -153,7 +152,7 @@ class Cutter {
   const Graph& graph_;
   const Table<TensorId, bool>& streamed_;
   std::set<TensorId> forward_weights_;
-  std::map<std::string, int64_t> phase_of_;
+  std::map<NodeId, int64_t> phase_of_;
 };
 
 /// Rewrites the ops to read loaded copies.
@@ -189,11 +188,11 @@ class Streamer {
   void open_phase(const Cluster& cluster) {
     phase_start_ = cluster.first;
     std::erase_if(copies_, [&](const auto& entry) { return streamed_[entry.first]; });
-    const Origin& origin = graph_.ops[cluster.first].origin;
-    const bool computes = origin.section == Section::Forward ||
-                          origin.section == Section::Backward || origin.section == Section::Update;
+    const auto& [origin, site] = graph_.ops[cluster.first].stamp();
+    const bool computes = site.section == Section::Forward || site.section == Section::Backward ||
+                          site.section == Section::Update;
     if (what_ == Streamed::Code && computes)
-      before(cluster.first).push_back({op::LoadCode{}, {}, {}, origin});
+      before(cluster.first).push_back({op::LoadCode{}, {}, {}, {origin, site}});
   }
 
   void rewrite(size_t position, const Cluster& cluster) {
@@ -201,26 +200,25 @@ class Streamer {
     if (op.as<op::Stored>() && streamed_[op.outputs[0]]) return;
     if (op.as<op::Assign>() && streamed_[op.inputs[0]]) {
       const RemoteId remote = remote_of(op.inputs[0]);
-      if (is_looped(op.origin.section)) assigned_[op.inputs[1]] = remote;
-      op = {op::Store{remote}, {op.inputs[1]}, {}, op.origin};
+      if (is_looped(op.site.section)) assigned_[op.inputs[1]] = remote;
+      op = {op::Store{remote}, {op.inputs[1]}, {}, op.stamp()};
     }
-    for (TensorId& input : op.inputs) input = copy_for(input, op.origin, position, cluster);
+    for (TensorId& input : op.inputs) input = copy_for(input, op.stamp(), position, cluster);
     for (const TensorId output : op.outputs) last_use_[output] = position;
     at(position).push_back(std::move(op));
   }
 
-  TensorId copy_for(TensorId tensor, const Origin& reader, size_t position,
-                    const Cluster& cluster) {
+  TensorId copy_for(TensorId tensor, const Stamp& reader, size_t position, const Cluster& cluster) {
     const size_t waited = position - std::exchange(last_use_[tensor], position);
     const auto copy = copies_.find(tensor);
     if (streamed_[tensor]) {
       if (copy != copies_.end()) return copy->second;
       // The optimiser's state comes only when it is needed.
-      const bool opens = reader.pass != Pass::Update;
+      const bool opens = reader.site.pass != Pass::Update;
       return load(tensor, {remote_of(tensor), opens}, reader, opens ? phase_start_ : cluster.first);
     }
     if (const auto sum = assigned_.find(tensor);
-        sum != assigned_.end() && reader.section == Section::Update) {
+        sum != assigned_.end() && reader.site.section == Section::Update) {
       return copy != copies_.end() ? copy->second
                                    : load(tensor, {sum->second}, reader, cluster.first);
     }
@@ -230,19 +228,19 @@ class Streamer {
   }
 
   /// Remote memory holds one value of a tensor, so a pipeline's stashes stay in SRAM.
-  bool can_spill(TensorId tensor, const Origin& reader) const {
+  bool can_spill(TensorId tensor, const Stamp& reader) const {
     const Op& maker = graph_.ops[makers_[tensor]];
     return what_ != Streamed::Weights && !maker.as<op::Stored>() &&
-           maker.origin.section != Section::Update &&
+           maker.site.section != Section::Update &&
            graph_.bytes(tensor) >= std::max<Bytes>(least_spill_, kWordBytes + 1) &&
-           (graph_.duty.lead == 0 || maker.origin.section == reader.section);
+           (graph_.execution.lead == 0 || maker.site.section == reader.site.section);
   }
 
   RemoteId spill(TensorId tensor) {
     if (!remote_of_[tensor].valid()) {
       const size_t position = makers_[tensor];
       after(position).push_back(
-          {op::Store{remote_of(tensor)}, {tensor}, {}, graph_.ops[position].origin});
+          {op::Store{remote_of(tensor)}, {tensor}, {}, graph_.ops[position].stamp()});
     }
     return remote_of_[tensor];
   }
@@ -251,12 +249,12 @@ class Streamer {
     if (remote_of_[tensor].valid()) return remote_of_[tensor];
     const auto* stored = graph_.ops[makers_[tensor]].as<op::Stored>();
     const auto& [type, shape, name] = graph_.tensors[tensor];
-    return remote_of_[tensor] = graph_.duty.remotes.add({stored ? stored->name : name, type, shape,
-                                                         stored ? stored->source : TensorSource(),
-                                                         variables_[tensor]});
+    return remote_of_[tensor] = graph_.execution.remotes.add(
+               {stored ? stored->name : name, type, shape, stored ? stored->source : TensorSource(),
+                variables_[tensor]});
   }
 
-  TensorId load(TensorId tensor, op::Load load, const Origin& reader, size_t position) {
+  TensorId load(TensorId tensor, op::Load load, const Stamp& reader, size_t position) {
     const TensorId copy = graph_.tensors.add(graph_.tensors[tensor]);
     before(position).push_back({load, {}, {copy}, reader});
     return copies_[tensor] = copy;
@@ -283,12 +281,12 @@ void stream_in_phases(Graph& graph, int64_t phases, Bytes chip_bytes, Streamed w
   const auto rest =
       std::ranges::stable_partition(graph.ops, [](const Op& op) { return op.as<op::Stored>(); });
   for (auto op = graph.ops.begin(); op != rest.begin(); ++op) {
-    op->origin.pass = Pass::Forward;
-    op->origin.section = Section::Start;
+    op->site.pass = Pass::Forward;
+    op->site.section = Section::Start;
   }
   Table<TensorId, bool> streamed = streamed_tensors(graph);
   std::vector<Cluster> clusters = clusters_of(graph);
-  graph.duty.phases = Cutter(graph, streamed).cut(clusters, phases, phase_bytes(chip_bytes));
+  graph.execution.phases = Cutter(graph, streamed).cut(clusters, phases, phase_bytes(chip_bytes));
   Streamer(graph, std::move(streamed), chip_bytes, what).run(clusters);
 }
 

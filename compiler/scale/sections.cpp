@@ -10,7 +10,7 @@
 namespace quiltsim {
 namespace {
 
-bool is_update(const Op& op) { return op.origin.pass == Pass::Update && !op.as<op::Stored>(); }
+bool is_update(const Op& op) { return op.site.pass == Pass::Update && !op.as<op::Stored>(); }
 
 /// A stage's forward pass moves on before its backward pass runs, so that pass reads a copy of any
 /// variable that the forward pass changes.
@@ -19,13 +19,13 @@ void copy_forward_variables(Graph& graph) {
   Table<TensorId, bool> read_late(graph.tensors.size());
   for (const Op& op : graph.ops) {
     for (const TensorId input : op.inputs) {
-      if (op.origin.pass != Pass::Forward) read_late[roots[input]] = true;
+      if (op.site.pass != Pass::Forward) read_late[roots[input]] = true;
     }
   }
-  Table<TensorId, std::optional<Origin>> changers(graph.tensors.size());
+  Table<TensorId, std::optional<Stamp>> changers(graph.tensors.size());
   for (const Op& op : graph.ops) {
-    if (op.as<op::Assign>() && op.origin.pass == Pass::Forward && read_late[op.inputs[0]])
-      changers[op.inputs[0]] = op.origin;
+    if (op.as<op::Assign>() && op.site.pass == Pass::Forward && read_late[op.inputs[0]])
+      changers[op.inputs[0]] = op.stamp();
   }
   Table<TensorId, TensorId> copies(graph.tensors.size());
   for (Op& op : std::exchange(graph.ops, {})) {
@@ -70,16 +70,16 @@ class Averager {
   std::vector<TensorId> run() && {
     const Table<TensorId, bool> summed = find_terms();
     for (Op& op : std::exchange(graph_.ops, {})) {
-      builder_.origin = op.origin;
+      builder_.follow(op);
       for (TensorId& input : op.inputs) {
         if (is_update(op) && !terms_[input].empty()) input = mean_of(input);
       }
       // An input's gradient is that of the mean loss too.
-      if (op.as<op::Output>() && op.origin.pass == Pass::Backward && !scale_.sums_gradients)
+      if (op.as<op::Output>() && op.site.pass == Pass::Backward && !scale_.sums_gradients)
         op.inputs[0] = builder_.map({op.inputs[0]}, [&](const auto& v) { return shared(v[0]); });
       graph_.ops.push_back(op);
       for (const TensorId output : op.outputs) {
-        if (summed[output] && scale_.micro_batches > 1) accumulate(output, op.origin);
+        if (summed[output] && scale_.micro_batches > 1) accumulate(output, op.stamp());
       }
     }
     return std::move(accumulators_);
@@ -110,7 +110,7 @@ class Averager {
     for (size_t k = 0; k < terms.size() && terms.size() < static_cast<size_t>(scale_.stages);) {
       const Op& maker = graph_.ops[makers_[terms[k]]];
       const auto is_remote = [&](TensorId term) {
-        return root_maker(term).origin.stage > maker.origin.stage;
+        return root_maker(term).site.stage > maker.site.stage;
       };
       if (is_plain_sum(graph_, maker) && std::ranges::any_of(maker.inputs, is_remote)) {
         terms[k] = maker.inputs[0];
@@ -125,12 +125,12 @@ class Averager {
   Val shared(Val x) const { return (x.to(wide_type(x.type())) * share_).to(x.type()); }
 
   /// Right after its maker, the sum fuses with the gradient's last stage.
-  void accumulate(TensorId gradient, const Origin& maker) {
-    builder_.origin = {
-        .name = maker.name, .kind = maker.kind, .pass = Pass::Backward, .stage = maker.stage};
+  void accumulate(TensorId gradient, const Stamp& maker) {
+    builder_.follow({{maker.origin.name, maker.origin.kind},
+                     {.node = maker.site.node, .pass = Pass::Backward, .stage = maker.site.stage}});
     const TensorId total =
         builder_.stored({}, wide_type(builder_.type(gradient)), builder_.shape(gradient));
-    graph_.tensors[total].name = "sum of gradients of " + maker.name;
+    graph_.tensors[total].name = "sum of gradients of " + maker.origin.name;
     sums_[gradient] =
         builder_.map({total, gradient}, [](const auto& v) { return v[0] + v[1].to(v[0].type()); });
     builder_.assign(total, sums_[gradient]);
@@ -167,16 +167,16 @@ class Averager {
 std::vector<int32_t> slots_of(const Graph& graph, int32_t stages) {
   const Table<TensorId, int32_t> makers = producers(graph);
   const auto follows_readers = [](const Op& op) {
-    return op.is_view() || op.origin.pass == Pass::Recompute;
+    return op.is_view() || op.site.pass == Pass::Recompute;
   };
   const Table<TensorId, TensorId> roots = view_roots(graph);
   Table<TensorId, int32_t> last_reads(graph.tensors.size());
   std::vector<int32_t> slots;
   for (const Op& op : graph.ops) {
-    const int32_t stage = op.origin.stage;
+    const int32_t stage = op.site.stage;
     int32_t slot = is_update(op)                                             ? 2 * stages
                    : stages == 1 || op.inputs.empty() || follows_readers(op) ? 0
-                   : op.origin.pass == Pass::Forward                         ? std::max(stage, 0)
+                   : op.site.pass == Pass::Forward                           ? std::max(stage, 0)
                    : stage < 0                                               ? stages
                                : 2 * stages - 1 - stage;
     for (const TensorId input : op.inputs) slot = std::max(slot, slots[makers[input]]);
@@ -200,14 +200,14 @@ std::vector<int32_t> slots_of(const Graph& graph, int32_t stages) {
 void place_updates_on_stages(Graph& graph) {
   const Table<TensorId, int32_t> makers = producers(graph);
   for (Op& op : graph.ops) {
-    if (op.origin.section != Section::Update) continue;
-    op.origin.stage = 0;
+    if (op.site.section != Section::Update) continue;
+    op.site.stage = 0;
     int64_t largest = 0;
     for (const TensorId input : op.inputs) {
       const Op& maker = graph.ops[makers[input]];
       if (maker.as<op::Stored>() || element_count(graph.shape(input)) <= largest) continue;
       largest = element_count(graph.shape(input));
-      op.origin.stage = maker.origin.stage;
+      op.site.stage = maker.site.stage;
     }
   }
 }
@@ -227,12 +227,12 @@ std::vector<TensorId> arrange_sections(Graph& graph, const ScaleOptions& scale) 
   std::ranges::stable_sort(order, {}, [&](size_t position) { return slots[position]; });
   std::vector<Op> ops = std::exchange(graph.ops, {});
   for (const size_t position : order) {
-    Origin& origin = graph.ops.emplace_back(std::move(ops[position])).origin;
+    Site& site = graph.ops.emplace_back(std::move(ops[position])).site;
     const int32_t slot = slots[position];
-    origin.stage = slot < stages ? slot : 2 * stages - 1 - slot;
-    origin.section = slot < stages       ? Section::Forward
-                     : slot < 2 * stages ? Section::Backward
-                                         : Section::Update;
+    site.stage = slot < stages ? slot : 2 * stages - 1 - slot;
+    site.section = slot < stages       ? Section::Forward
+                   : slot < 2 * stages ? Section::Backward
+                                       : Section::Update;
   }
   place_updates_on_stages(graph);
   return accumulators;

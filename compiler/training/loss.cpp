@@ -99,7 +99,7 @@ class LossBuilder {
   Seed external(const ModelOutput& output) {
     const std::string name = gradient_name(output.name);
     require(!has_input(training_.graph, name), "the model already has an input named '{}'", name);
-    builder_.origin = {.name = name, .kind = "Input", .pass = Pass::Backward};
+    builder_.begin(name, "Input", Pass::Backward);
     training_.objectives.push_back(output.tensor);
     const Shape shape = builder_.shape(output.tensor);
     const TensorId gradient = builder_.add(op::Input{name, output.host_type, {}, output.batch_axis},
@@ -116,7 +116,7 @@ class LossBuilder {
             "cannot take a loss of the output '{}', which is {}{}", output.name,
             name_of(output.host_type), to_string(shape));
     std::erase_if(training_.graph.ops, [](const Op& op) { return op.as<op::Output>(); });
-    builder_.origin = {.name = std::string(kLossOutput), .kind = std::move(kind)};
+    builder_.begin(std::string(kLossOutput), std::move(kind));
     return shape;
   }
 
@@ -133,6 +133,7 @@ class LossBuilder {
     const TensorId tensor = builder_.add(input, {}, {{type, std::move(shape), input.name}})[0];
     std::vector<Op>& ops = training_.graph.ops;
     ops.back().origin = {.name = input.name, .kind = "Input"};
+    ops.back().site = {};
     const auto is_input = [](const Op& op) { return op.as<op::Input>() != nullptr; };
     const auto first = std::ranges::find_if(ops, is_input);
     std::rotate(std::find_if_not(first, ops.end() - 1, is_input), ops.end() - 1, ops.end());
@@ -157,7 +158,7 @@ class LossBuilder {
 
   template <typename Factor>
   Seed seed(Sketch& sketch, const ModelOutput& output, Val slope, Factor factor) {
-    builder_.origin.pass = Pass::Backward;
+    builder_.site.pass = Pass::Backward;
     const Val gradient = scale_.scaled(sketch, slope, factor).to(builder_.type(output.tensor));
     return {output.tensor, sketch.points({gradient})[0]};
   }

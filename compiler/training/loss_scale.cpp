@@ -8,8 +8,6 @@ constexpr double kGrowthInterval = 2000;
 /// Low enough to bring any gradient that fp32 training could use into range.
 constexpr double kSmallestScale = 0x1p-24;
 
-Origin scale_origin(Pass pass) { return {.name = "loss scale", .kind = "LossScale", .pass = pass}; }
-
 /// False for NaN too.
 Val is_finite(Val x) { return call(Fn::Abs, x) <= largest_finite(x.type()); }
 
@@ -17,7 +15,7 @@ Val is_finite(Val x) { return call(Fn::Abs, x) <= largest_finite(x.type()); }
 
 LossScale::LossScale(Builder& builder, double value, bool dynamic) : value_(value) {
   if (!dynamic) return;
-  builder.origin = scale_origin(Pass::Backward);
+  builder.begin("loss scale", "LossScale", Pass::Backward);
   variable_ = builder.stored({.source = source_of(Tensor::of_reals(DType::F32, {}, {value}))},
                              DType::F32, {});
 }
@@ -42,7 +40,7 @@ void LossScale::watch(Builder& builder, const std::vector<Parameter>& parameters
   if (!variable_.valid() || parameters.empty()) return;
   TensorId largest;
   for (const Parameter& parameter : parameters) {
-    builder.origin = {.name = parameter.name, .kind = "LossScale", .pass = Pass::Update};
+    builder.begin(parameter.name, "LossScale", Pass::Update);
     const Shape shape = builder.shape(parameter.gradient);
     Sketch sketch(builder, shape, AxisSet::first(shape.size()));
     Val peak = call(Fn::Abs, sketch.read(parameter.gradient));
@@ -51,11 +49,11 @@ void LossScale::watch(Builder& builder, const std::vector<Parameter>& parameters
     if (largest.valid()) peak = call(Fn::Max, peak, sketch.read(largest));
     largest = builder.reshape(sketch.rows({peak})[0], {});
   }
-  builder.origin = scale_origin(Pass::Update);
+  builder.begin("loss scale", "LossScale", Pass::Update);
   clean_ = builder.map({largest}, [](const auto& v) { return is_finite(v[0]); });
 
   // A group of its own: it waits for the updates, which wait for the verdict above.
-  builder.origin.name = "next loss scale";
+  builder.begin("next loss scale", "LossScale", Pass::Update);
   const TensorId streak = builder.stored({}, DType::F32, {});
   const TensorId skipped = builder.stored({std::string(kSkippedSteps)}, DType::F32, {});
   Sketch sketch(builder, {});

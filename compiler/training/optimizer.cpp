@@ -26,7 +26,7 @@ struct Corrections {
 
 Corrections grow_corrections(Builder& builder, const Optimizer& optimizer, const LossScale& scale,
                              DType type) {
-  builder.origin = {"bias correction", kind_name(optimizer.kind), Pass::Update};
+  builder.begin("bias correction", kind_name(optimizer.kind), Pass::Update);
   const TensorId counter = builder.stored({}, type, {});
   Sketch sketch(builder, {});
   const Val done = sketch.read(counter);
@@ -157,7 +157,7 @@ void grow_updates(Graph& graph, const std::vector<Parameter>& parameters,
         grow_corrections(builder, optimizer, scale, wide_type(graph.type(parameters[0].weight)));
   }
   for (const Parameter& parameter : parameters) {
-    builder.origin = {parameter.name, kind_name(optimizer.kind), Pass::Update};
+    builder.begin(parameter.name, kind_name(optimizer.kind), Pass::Update);
     const op::Stored initial = *graph.ops[made_at[parameter.weight]].as<op::Stored>();
     Update(builder, parameter, optimizer, scale).grow(initial, corrections);
   }

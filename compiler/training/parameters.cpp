@@ -34,14 +34,14 @@ bool is_element_wise(const Op& op) {
 /// The tensors that some node reads which is not element-wise. Whole nodes are judged, because a
 /// convolution adds its bias with an element-wise op.
 Table<TensorId, bool> feeds_layers(const Graph& graph) {
-  std::set<std::string_view> layer_kinds;
+  std::set<NodeId> layers;
   for (const Op& op : graph.ops) {
-    if (!is_element_wise(op)) layer_kinds.insert(op.origin.kind);
+    if (!is_element_wise(op)) layers.insert(op.site.node);
   }
   const Table<TensorId, TensorId> roots = view_roots(graph);
   Table<TensorId, bool> feeds(graph.tensors.size());
   for (const Op& op : graph.ops) {
-    if (op.is_view() || !layer_kinds.contains(op.origin.kind)) continue;
+    if (op.is_view() || !layers.contains(op.site.node)) continue;
     for (const TensorId input : op.inputs) feeds[roots[input]] = true;
   }
   return feeds;

@@ -22,7 +22,7 @@ std::vector<bool> movable_ops(const Graph& graph) {
   const auto only_assigned = [&](TensorId tensor) { return assigned[tensor] && !read[tensor]; };
   std::vector<bool> movable;
   for (const Op& op : graph.ops) {
-    movable.push_back(op.origin.pass == Pass::Update || op.as<op::Assign>() ||
+    movable.push_back(op.site.pass == Pass::Update || op.as<op::Assign>() ||
                       (op.as<op::Compute>() && std::ranges::all_of(op.outputs, only_assigned)));
   }
   return movable;
@@ -33,7 +33,7 @@ std::vector<Group> group_ops(const Graph& graph) {
   std::vector<Group> groups;
   for (int32_t position = 0; position < std::ssize(graph.ops); ++position) {
     const bool continues = position > 0 && movable[position] && movable[position - 1] &&
-                           graph.ops[position].origin.name == graph.ops[position - 1].origin.name;
+                           graph.ops[position].site.node == graph.ops[position - 1].site.node;
     if (!continues) groups.push_back({.movable = movable[position]});
     groups.back().ops.push_back(position);
   }
@@ -75,10 +75,11 @@ void place_updates(Graph& graph) {
     if (groups[group].awaited == 0) starts.push_back(group);
   }
   // What depends on nothing, such as counting the steps, goes where the backward pass begins.
-  const auto turn = std::ranges::find(starts, Pass::Backward, [&](int32_t group) {
-    return graph.ops[groups[group].ops[0]].origin.pass;
+  const auto first_backward = std::ranges::find(starts, Pass::Backward, [&](int32_t group) {
+    return graph.ops[groups[group].ops[0]].site.pass;
   });
-  std::stable_partition(turn, starts.end(), [&](int32_t group) { return groups[group].movable; });
+  std::stable_partition(first_backward, starts.end(),
+                        [&](int32_t group) { return groups[group].movable; });
 
   std::vector<Op> ops;
   for (const int32_t start : starts) {

@@ -50,7 +50,7 @@ std::vector<Reported> float_inputs(const Graph& graph) {
 
 void report_gradient(Builder& builder, const Reported& reported, const LossScale& scale) {
   const std::string name = gradient_name(reported.name);
-  builder.origin = {.name = name, .kind = "Output", .pass = reported.pass};
+  builder.begin(name, "Output", reported.pass);
   const Shape shape = builder.shape(reported.tensor);
   TensorId gradient = reported.gradient;
   if (!gradient.valid()) {

@@ -60,7 +60,7 @@ struct Parameter {
   TensorId gradient;  ///< Times the loss scale.
 };
 
-/// One training step. Each op's `Origin::pass` says which part of the step it belongs to.
+/// One training step. Each op's `Site::pass` says which part of the step it belongs to.
 struct TrainingGraph {
   Graph graph;
   std::vector<TensorId> objectives;  ///< The loss, or the outputs that have external gradients.

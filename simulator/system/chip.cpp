@@ -8,7 +8,7 @@ namespace quiltsim {
 namespace {
 
 /// Bounds the queue when a loop has no barrier. Tiles keep their own times across such a cut.
-constexpr size_t kMaxStages = 1024;
+constexpr size_t kMaxParts = 1024;
 
 }  // namespace
 
@@ -59,8 +59,8 @@ void Chip::finish() {
     ensure(tile.has_arrived(), "tile {} of chip {} did not finish", uses.size(), index_);
     uses.push_back(tile.use());
   }
-  for (const auto& [stages, outcome] : outcomes_) {
-    for (const auto& [cycles, count, kind] : stages) {
+  for (const auto& [parts, outcome] : outcomes_) {
+    for (const auto& [cycles, count, kind] : parts) {
       for (size_t tile = 0; outcome.repeats > 0 && tile < std::min(count, uses.size()); ++tile)
         uses[tile].add(kind, cycles[tile] * outcome.repeats);
     }
@@ -85,7 +85,7 @@ void Chip::sequence() {
 }
 
 void Chip::perform(const ComputeStep& step, RowId row) {
-  if (superstep_.stages.size() == kMaxStages) run_tiles();
+  if (superstep_.parts.size() == kMaxParts) run_tiles();
   queue(run_.times.of(step), TimeKind::Compute, row);
 }
 
@@ -137,12 +137,12 @@ void Chip::await(const std::vector<Started>& copies, RowId row) {
 }
 
 void Chip::queue(const StepTime& time, TimeKind kind, RowId row) {
-  superstep_.stages.push_back({time.cycles, kind, row});
+  superstep_.parts.push_back({time.cycles, kind, row});
   run_.timing.activity.add(time.activity);
 }
 
 void Chip::run_tiles() {
-  if (superstep_.stages.empty()) return;
+  if (superstep_.parts.empty()) return;
   sync_.release_and_wait();
   close_superstep();
 }
@@ -150,30 +150,30 @@ void Chip::run_tiles() {
 /// Runs the tiles up to a point where they wait for each other. If they also began together, an
 /// equal superstep always ends alike, so they run it only once.
 void Chip::gather_tiles() {
-  if (superstep_.stages.empty() || superstep_.start != front_ || !run_.options.traced_tiles.empty())
+  if (superstep_.parts.empty() || superstep_.start != front_ || !run_.options.traced_tiles.empty())
     return run_tiles();
-  std::vector<StageKey> key;
-  for (const Superstep::Stage& stage : superstep_.stages)
-    key.emplace_back(stage.cycles.data(), stage.cycles.size(), stage.kind);
+  std::vector<PartKey> key;
+  for (const Superstep::Part& part : superstep_.parts)
+    key.emplace_back(part.cycles.data(), part.cycles.size(), part.kind);
   Outcome& outcome = outcomes_[std::move(key)];
   if (outcome.fronts.empty()) {
     sync_.release_and_wait();
-    for (const Superstep::Stage& stage : superstep_.stages)
-      outcome.fronts.push_back(stage.front - front_);
+    for (const Superstep::Part& part : superstep_.parts)
+      outcome.fronts.push_back(part.front - front_);
   } else {
     ++outcome.repeats;
     for (size_t k = 0; k < outcome.fronts.size(); ++k)
-      superstep_.stages[k].front = front_ + outcome.fronts[k];
-    sc_core::wait(clock_.until(superstep_.stages.back().front));
+      superstep_.parts[k].front = front_ + outcome.fronts[k];
+    sc_core::wait(clock_.until(superstep_.parts.back().front));
   }
   close_superstep();
 }
 
 void Chip::close_superstep() {
-  for (const Superstep::Stage& stage : superstep_.stages) {
-    move_front(stage.front, stage.kind, stage.row);
+  for (const Superstep::Part& part : superstep_.parts) {
+    move_front(part.front, part.kind, part.row);
   }
-  superstep_.stages.clear();
+  superstep_.parts.clear();
   ensure(clock_.now() == front_, "the kernel is at cycle {}, not {}", clock_.now(), front_);
 }
 

@@ -49,7 +49,7 @@ class Chip : public sc_core::sc_module {
     FlightPtr flight;
     RowId row;
   };
-  using StageKey = std::tuple<const Cycles*, size_t, TimeKind>;
+  using PartKey = std::tuple<const Cycles*, size_t, TimeKind>;
 
   void sequence();
   void perform(const ComputeStep& step, RowId row);
@@ -74,7 +74,7 @@ class Chip : public sc_core::sc_module {
   Superstep superstep_;
   SyncNetwork sync_;
   std::deque<Tile> tiles_;
-  std::map<std::vector<StageKey>, Outcome> outcomes_;
+  std::map<std::vector<PartKey>, Outcome> outcomes_;
   Tickets<Started> tickets_;
   sc_core::sc_event landed_;
   Cycles front_ = 0;

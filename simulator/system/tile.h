@@ -9,14 +9,14 @@ namespace quiltsim {
 
 /// The steps that tiles run between two meetings, each tile at its own pace.
 struct Superstep {
-  struct Stage {
+  struct Part {
     std::span<const Cycles> cycles;  ///< By tile.
     TimeKind kind = TimeKind::Compute;
     RowId row;
     Cycles front = 0;  ///< The latest time at which a tile has finished it.
   };
   Cycles start = 0;  ///< When the last barrier ended.
-  std::vector<Stage> stages;
+  std::vector<Part> parts;
 };
 
 /// Wakes once for each superstep, and runs through it in its own time, ahead of the kernel.
@@ -39,13 +39,13 @@ class Tile : public sc_core::sc_module {
  private:
   void run() {
     Cycles time = std::max(time_, superstep_.start);
-    for (Superstep::Stage& stage : superstep_.stages) {
-      const Cycles cycles = index_ < stage.cycles.size() ? stage.cycles[index_] : 0;
-      use_.add(stage.kind, cycles);
+    for (Superstep::Part& part : superstep_.parts) {
+      const Cycles cycles = index_ < part.cycles.size() ? part.cycles[index_] : 0;
+      use_.add(part.kind, cycles);
       if (traced_ && cycles > 0)
-        use_.spans.push_back({0, stage.row, stage.kind, time, time + cycles});
+        use_.spans.push_back({0, part.row, part.kind, time, time + cycles});
       time += cycles;
-      stage.front = std::max(stage.front, time);
+      part.front = std::max(part.front, time);
     }
     time_ = time;
     ++round_;

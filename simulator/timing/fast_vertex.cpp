@@ -13,15 +13,15 @@ int64_t slots_of(const LoopBody& body, const Machine& machine) {
   return std::max(body.loads + body.stores + body.scalar, arithmetic);
 }
 
-Cycles time_once(const Phase& phase, const Machine& machine) {
-  const int64_t body = slots_of(phase.body, machine);
+Cycles time_once(const LoopNest& nest, const Machine& machine) {
+  const int64_t body = slots_of(nest.body, machine);
   int64_t slowest = 0;
-  for (const Share& share : deal(phase, machine.tile.workers)) {
-    const int64_t control = phase.setup + share.rows * phase.row_setup;
+  for (const Share& share : deal(nest, machine.tile.workers)) {
+    const int64_t control = nest.setup + share.rows * nest.row_setup;
     slowest = std::max(slowest, checked_sum(control, checked_product(share.trips, body)));
   }
-  const Cycles weights = ceil_div(phase.weight_bytes, machine.tile.matrix.weight_bytes_per_cycle);
-  return checked_sum(instructions_of(phase.entry) + weights,
+  const Cycles weights = ceil_div(nest.weight_bytes, machine.tile.matrix.weight_bytes_per_cycle);
+  return checked_sum(instructions_of(nest.entry) + weights,
                      checked_product(machine.tile.workers, slowest));
 }
 
@@ -29,8 +29,8 @@ Cycles time_once(const Phase& phase, const Machine& machine) {
 
 Cycles time_vertex(const Work& work, const Machine& machine) {
   Cycles total = work.launches * machine.tile.launch_cycles;
-  for (const Phase& phase : work.phases) {
-    total = checked_sum(total, checked_product(phase.repeats, time_once(phase, machine)));
+  for (const LoopNest& nest : work.nests) {
+    total = checked_sum(total, checked_product(nest.repeats, time_once(nest, machine)));
   }
   return total;
 }

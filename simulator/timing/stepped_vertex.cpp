@@ -39,14 +39,14 @@ std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
 /// after it waits for its results.
 class Worker {
  public:
-  Worker(const Phase& phase, const Share& share, const std::vector<Bundle>& body,
+  Worker(const LoopNest& nest, const Share& share, const std::vector<Bundle>& body,
          int64_t first_trip)
-      : row_setup_(phase.row_setup),
+      : row_setup_(nest.row_setup),
         body_(body),
         trip_(first_trip),
         rows_left_(share.rows),
         trips_unassigned_(body.empty() ? 0 : share.trips),
-        control_left_(phase.setup) {
+        control_left_(nest.setup) {
     enter_next_row();
   }
 
@@ -54,7 +54,7 @@ class Worker {
   /// The number of its current trip among those of all workers.
   int64_t trip() const { return trip_; }
 
-  /// Uses the worker's turn, and returns the SRAM accesses that it starts.
+  /// Uses the worker's slot, and returns the SRAM accesses that it starts.
   int issue(Cycles clock) {
     int accesses = 0;
     if (control_left_ > 0) {
@@ -101,11 +101,11 @@ class SteppedTile {
 
   Cycles run(const Work& work) {
     for (int64_t call = 0; call < work.launches; ++call) clock_ += machine_.tile.launch_cycles;
-    for (const Phase& phase : work.phases) {
-      const std::vector<Bundle> body = assemble(phase.body, machine_);
-      for (int64_t turn = 0; turn < phase.repeats; ++turn) {
-        run_supervisor(phase);
-        run_workers(phase, body, middle_of(turn, phase.repeats));
+    for (const LoopNest& nest : work.nests) {
+      const std::vector<Bundle> body = assemble(nest.body, machine_);
+      for (int64_t repeat = 0; repeat < nest.repeats; ++repeat) {
+        run_supervisor(nest);
+        run_workers(nest, body, middle_of(repeat, nest.repeats));
       }
     }
     return clock_;
@@ -116,9 +116,9 @@ class SteppedTile {
     return (static_cast<double>(part) + 0.5) / static_cast<double>(parts);
   }
 
-  void run_supervisor(const Phase& phase) {
-    clock_ += instructions_of(phase.entry);
-    for (Bytes left = phase.weight_bytes; left > 0; ++clock_) {
+  void run_supervisor(const LoopNest& nest) {
+    clock_ += instructions_of(nest.entry);
+    for (Bytes left = nest.weight_bytes; left > 0; ++clock_) {
       left -= machine_.tile.matrix.weight_bytes_per_cycle;
     }
   }
@@ -135,21 +135,21 @@ class SteppedTile {
     }
   }
 
-  void run_workers(const Phase& phase, const std::vector<Bundle>& body, double pass) {
+  void run_workers(const LoopNest& nest, const std::vector<Bundle>& body, double pass) {
     std::vector<Worker> workers;
     int64_t trips = 0;
-    for (const Share& share : deal(phase, machine_.tile.workers)) {
+    for (const Share& share : deal(nest, machine_.tile.workers)) {
       for (int64_t k = 0; k < share.workers; ++k, trips += share.trips) {
-        workers.emplace_back(phase, share, body, trips);
+        workers.emplace_back(nest, share, body, trips);
       }
     }
-    const bool placed = banks_ && banks_->applies_to(phase.body);
-    ensure(std::ssize(workers) <= machine_.tile.workers, "a phase uses {} workers", workers.size());
+    const bool placed = banks_ && banks_->applies_to(nest.body);
+    ensure(std::ssize(workers) <= machine_.tile.workers, "a nest uses {} workers", workers.size());
     while (!std::ranges::all_of(workers, &Worker::done)) {
-      for (int64_t turn = 0; turn < machine_.tile.workers; ++turn, ++clock_) {
-        if (turn >= std::ssize(workers) || workers[turn].done()) continue;
-        const int64_t trip = workers[turn].trip();
-        const int accesses = workers[turn].issue(clock_);
+      for (int64_t worker = 0; worker < machine_.tile.workers; ++worker, ++clock_) {
+        if (worker >= std::ssize(workers) || workers[worker].done()) continue;
+        const int64_t trip = workers[worker].trip();
+        const int accesses = workers[worker].issue(clock_);
         const Cycles issued = clock_;
         access_banks(accesses);
         if (placed && accesses > 0 && banks_->collide(pass, middle_of(trip, trips))) {

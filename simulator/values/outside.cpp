@@ -40,11 +40,11 @@ Tensor Outside::take(const OffChipCopy& copy, int64_t chip, Tensor around) {
 void Outside::give(const OffChipCopy& copy, int64_t chip, Tensor tensor) {
   if (const auto* id = std::get_if<StreamId>(&copy.endpoint)) {
     const Stream& stream = program_.streams[*id];
-    const size_t turn = next_turn(*id, chip);
+    const size_t index = next_index(*id, chip);
     std::vector<Tensor>& tensors = stored_[*id];
-    tensors.resize(std::max(tensors.size(), turn + 1));
+    tensors.resize(std::max(tensors.size(), index + 1));
     tensor.shape = stream.shape;
-    tensors[turn] = convert(std::move(tensor), stream.host_type);
+    tensors[index] = convert(std::move(tensor), stream.host_type);
   } else if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint)) {
     overwritten_[{*remote, chip}] = std::move(tensor);
   } else {
@@ -61,19 +61,19 @@ void Outside::read_variables(std::map<std::string, Tensor>& variables) const {
   }
 }
 
-size_t Outside::next_turn(StreamId id, int64_t chip) {
-  return turns_[{id, chip}]++ * program_.replicas + replica_of(chip);
+size_t Outside::next_index(StreamId id, int64_t chip) {
+  return indices_[{id, chip}]++ * program_.replicas + replica_of(chip);
 }
 
 Tensor Outside::take_input(StreamId id, int64_t chip) {
   const Stream& stream = program_.streams[id];
   if (stream.supply == Supply::BatchNumber) {
-    const auto number = static_cast<double>(next_turn(id, chip));
+    const auto number = static_cast<double>(next_index(id, chip));
     return Tensor::of_reals(DType::I64, {}, {number});
   }
   const auto found = inputs_.find(id);
   require(found != inputs_.end() && !found->second.empty(), "input '{}' has no value", stream.name);
-  const Tensor& tensor = found->second[next_turn(id, chip) % found->second.size()];
+  const Tensor& tensor = found->second[next_index(id, chip) % found->second.size()];
   require(tensor.shape == stream.shape, "input '{}' has shape {}, but {} is expected", stream.name,
           to_string(tensor.shape), to_string(stream.shape));
   return tensor;

@@ -23,7 +23,7 @@ class Outside {
  private:
   int64_t replica_of(int64_t chip) const { return chip / std::ssize(program_.chips); }
   /// The number of the tensor that a chip takes from a stream, or gives it, next.
-  size_t next_turn(StreamId id, int64_t chip);
+  size_t next_index(StreamId id, int64_t chip);
   Tensor take_input(StreamId id, int64_t chip);
   Tensor read_remote(RemoteId id, int64_t chip) const;
   /// The bytes of a tensor that a copy moves.
@@ -32,7 +32,7 @@ class Outside {
   const Program& program_;
   const StreamTensors& inputs_;
   StreamTensors& stored_;
-  std::map<std::pair<StreamId, int64_t>, size_t> turns_;
+  std::map<std::pair<StreamId, int64_t>, size_t> indices_;
   std::map<std::pair<RemoteId, int64_t>, Tensor> overwritten_;
   /// By link and receiving chip.
   std::map<std::pair<LinkId, int64_t>, std::deque<std::vector<std::byte>>> sent_;

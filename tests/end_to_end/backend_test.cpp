@@ -128,7 +128,7 @@ TEST_F(Backend, ADepthwiseConvolutionIsCutAcrossItsGroups) {
   type = DType::F16;
   const Access image{{Index::of(0), Index::of(1) + Index::of(2) + -1}};
   const Access taps{{Index::of(0), Index::of(2)}};
-  builder.origin = {"conv", "Conv"};
+  builder.begin("conv", "Conv");
   builder.output("y",
                  builder.compute({{kGroups, 4, 3}, AxisSet::of(2), {image, taps}, op::Product{}},
                                  {input("x", {kGroups, 4}), weight("w", {kGroups, 3})})[0]);
@@ -152,9 +152,9 @@ TEST_F(Backend, AnAssignmentWaitsForALaterStageThatReadsItsVariable) {
   machine.chips = 2;
   const TensorId x = input("x", {8, 8}), previous = weight("previous", {8, 8});
   const TensorId hidden = linear("first", x, 8);
-  builder.origin = {"second", "MatMul"};
+  builder.begin("second", "MatMul");
   builder.output("y", builder.matmul(hidden, previous));
-  builder.origin = {"keep", "Assign"};
+  builder.begin("keep", "Assign");
   builder.assign(previous, x);
   graph.steps = 2;
   checked({.scale = {.stages = 2}});

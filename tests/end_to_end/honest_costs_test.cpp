@@ -14,7 +14,7 @@ using Body = std::function<TensorId(Builder&)>;
 Graph graph_of(const Body& body) {
   Graph graph;
   Builder builder(graph);
-  builder.origin = {"op", "Op"};
+  builder.begin("op", "Op");
   builder.output("y", body(builder));
   return graph;
 }

@@ -4,6 +4,7 @@
 #include "compiler/graph/builder.h"
 #include "compiler/passes/passes.h"
 #include "end_to_end/running.h"
+#include "target/machine_file.h"
 
 namespace quiltsim {
 namespace {
@@ -13,12 +14,12 @@ class Joins : public testing::Test {
   /// A computed tensor, which no op can absorb.
   TensorId made(int64_t channels) {
     const std::string name = fmt::format("x{}", feed.size());
-    builder.origin = {name, "Op"};
+    builder.begin(name, "Op");
     feed[name] = random_tensor(random, DType::F32, {kRows, channels});
     return builder.map(Fn::Neg, {builder.input(name, DType::F32, {kRows, channels})});
   }
   TensorId join(const std::vector<TensorId>& parts) {
-    builder.origin = {fmt::format("join{}", graph.ops.size()), "Concat"};
+    builder.begin(fmt::format("join{}", graph.ops.size()), "Concat");
     return builder.concat(parts, 1);
   }
   TensorId updated(TensorId x, int64_t first, TensorId part) {
@@ -27,12 +28,12 @@ class Joins : public testing::Test {
         {builder.slice(x, 1, 0, first), part, builder.slice(x, 1, end, builder.shape(x)[1] - end)});
   }
   void output(TensorId x) {
-    builder.origin = {fmt::format("exact{}", graph.ops.size()), "Op"};
+    builder.begin(fmt::format("exact{}", graph.ops.size()), "Op");
     builder.output(builder.origin.name, builder.map(Fn::Abs, {x}));
   }
   AxisSet last_nestable() const {
     Graph prepared = graph;
-    prepare(prepared, 4, DType::F32);
+    prepare(prepared, load_machine("mk2", {"tiles=4"}), DType::F32);
     std::vector<AxisSet> reads = nestable_reads(prepared);
     while (prepared.ops[reads.size() - 1].origin.kind != "Concat") reads.pop_back();
     return reads.back();

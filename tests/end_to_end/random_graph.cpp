@@ -23,18 +23,18 @@ RandomGraph::RandomGraph(Dice& dice, Kind kind)
       usual_(smooth_ || dice.one_in(2) ? DType::F32 : DType::F16) {
   values_.push_back(fresh(usual_, shape(dice_.between(1, 4))));
   if (kind == Kind::OneConvolution) {
-    builder_.origin = {"conv", "Conv"};
+    builder_.begin("conv", "Conv");
     send(convolution().id, true);
     return;
   }
   for (int64_t left = dice_.between(1, 9); left > 0; --left) {
-    builder_.origin = {fmt::format("op{}", left), "Random"};
+    builder_.begin(fmt::format("op{}", left), "Random");
     Value made = any_op();
     if (element_count(builder_.shape(made.id)) == 0) send(made.id, true);
     if (dice_.one_in(5) || left == 1) send(made.id, true);
     values_.push_back(within(made, 40));
   }
-  builder_.origin = {"assign", "Random"};
+  builder_.begin("assign", "Random");
   std::vector<TensorId> next;
   for (const Value& held : variables_) {
     const Value value = shaped(builder_.type(held.id), builder_.shape(held.id));

@@ -55,7 +55,7 @@ inline Simulation expect_reference(const Graph& graph, const Program& program, c
       // An empty tensor never crosses the link, so it does not come once for each step.
       EXPECT_TRUE(agrees(outputs.at(name).at(wanted.size() == 0 ? 0 : k), wanted,
                          !name.starts_with("exact")))
-          << name << " in turn " << k;
+          << name << " in batch " << k;
     }
   }
   return simulation;

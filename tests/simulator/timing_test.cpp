@@ -33,28 +33,28 @@ Transfer sending(std::vector<Message> messages) {
 constexpr ProductTypes kHalves = {DType::F16, DType::F16};
 
 TEST(VertexTime, AProductOnOneTileMatchesTheMeasuredLine) {
-  const Work work = {.phases = {{.entry = Entry::PlainCall},
-                                {.entry = Entry::PlainPass,
-                                 .weight_bytes = 512,
-                                 .body = {.matrix = kHalves},
-                                 .setup = kPassSetup,
-                                 .trips = 48}}};
+  const Work work = {.nests = {{.entry = Entry::PlainCall},
+                               {.entry = Entry::PlainPass,
+                                .weight_bytes = 512,
+                                .body = {.matrix = kHalves},
+                                .setup = kPassSetup,
+                                .trips = 48}}};
   EXPECT_EQ(time_vertex(work, load_machine("bow")), 4 * 48 + 330);
   EXPECT_EQ(step_vertex(work, load_machine("bow")), 4 * 48 + 330);
 }
 
 TEST(VertexTime, TheSlowestWorkerAndTheBusierPipelineDecide) {
   Work work = {.launches = 2,
-               .phases = {{.repeats = 3,
-                           .body = {.loads = 2, .stores = 1, .vector = 2},
-                           .setup = 1,
-                           .rows = 7,
-                           .row_setup = 4,
-                           .trips = 55}}};
+               .nests = {{.repeats = 3,
+                          .body = {.loads = 2, .stores = 1, .vector = 2},
+                          .setup = 1,
+                          .rows = 7,
+                          .row_setup = 4,
+                          .trips = 55}}};
   EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 3));
-  work.phases[0].body.slow_slots = 5;
+  work.nests[0].body.slow_slots = 5;
   EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 7));
-  work.phases[0].body.scalar = 6;
+  work.nests[0].body.scalar = 6;
   EXPECT_EQ(time_vertex(work, small_machine()), 250 + 3 * 6 * (1 + 8 + 10 * 9));
 }
 
@@ -63,14 +63,14 @@ TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
   const auto upto = [&](int64_t most) -> int64_t { return random() % (most + 1); };
   const Machine machine = small_machine();
   for (int trial = 0; trial < 300; ++trial) {
-    Phase phase = {upto(3),          static_cast<Entry>(upto(7)),
-                   upto(100),        {upto(3), upto(2), upto(4), upto(1), upto(1), upto(5)},
-                   upto(5),          upto(20),
-                   upto(3),          upto(50),
-                   upto(1) * upto(9)};
-    if (upto(2) == 0) phase.body = {.matrix = kMatrixModes[upto(2)].types};
-    if (upto(4) == 0) phase.body = {.narrow = kMatrixModes[upto(1)].types};
-    const Work work = {upto(2), {phase}};
+    LoopNest nest = {upto(3),          static_cast<Entry>(upto(7)),
+                     upto(100),        {upto(3), upto(2), upto(4), upto(1), upto(1), upto(5)},
+                     upto(5),          upto(20),
+                     upto(3),          upto(50),
+                     upto(1) * upto(9)};
+    if (upto(2) == 0) nest.body = {.matrix = kMatrixModes[upto(2)].types};
+    if (upto(4) == 0) nest.body = {.narrow = kMatrixModes[upto(1)].types};
+    const Work work = {upto(2), {nest}};
     ASSERT_EQ(step_vertex(work, machine), time_vertex(work, machine)) << trial;
   }
 }
@@ -78,7 +78,7 @@ TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
 TEST(VertexTime, SteppingShowsPipelineAndBankStalls) {
   const Work work = {
       .launches = 0,
-      .phases = {{.body = {.matrix = kHalves}, .rows = 2, .row_setup = 1, .trips = 2}}};
+      .nests = {{.body = {.matrix = kHalves}, .rows = 2, .row_setup = 1, .trips = 2}}};
   const Machine lone = small_machine({"tile.workers=1"});
   EXPECT_EQ(time_vertex(work, lone), 10);
   EXPECT_EQ(step_vertex(work, lone), 10 + 5);

@@ -20,20 +20,20 @@ class Network {
   }
 
   TensorId linear(const std::string& name, TensorId x, int64_t width) {
-    builder.origin = {name, "Gemm"};
+    builder.begin(name, "Gemm");
     const TensorId product =
         builder.matmul(x, weight(name + ".w", {builder.shape(x).back(), width}));
     return named(builder.map(Fn::Add, {product, weight(name + ".b", {width})}));
   }
 
   TensorId relu(const std::string& name, TensorId x) {
-    builder.origin = {name, "Relu"};
+    builder.begin(name, "Relu");
     return named(builder.map({x}, [](const auto& v) { return call(Fn::Max, v[0], 0.0); }));
   }
 
   /// Over the first of two dimensions, with a running mean.
   TensorId batch_norm(const std::string& name, TensorId x) {
-    builder.origin = {name, "BatchNormalization"};
+    builder.begin(name, "BatchNormalization");
     const Shape row = {1, builder.shape(x)[1]};
     const TensorId scale = weight(name + ".scale", row);
     const auto results =
@@ -47,7 +47,7 @@ class Network {
 
   /// Its seed is a variable that the forward pass advances.
   TensorId dropout(const std::string& name, TensorId x) {
-    builder.origin = {name, "Dropout"};
+    builder.begin(name, "Dropout");
     const Shape shape = builder.shape(x);
     const TensorId seed = builder.stored({}, DType::I32, {});
     const TensorId counter = builder.reshape(builder.iota(DType::I32, element_count(shape)), shape);
@@ -65,7 +65,7 @@ class Network {
       const std::string n = std::to_string(block);
       const TensorId normal = batch_norm("norm" + n, linear("fc" + n, x, width));
       const TensorId branch = dropout("drop" + n, relu("relu" + n, normal));
-      builder.origin = {"add" + n, "Add"};
+      builder.begin("add" + n, "Add");
       x = named(builder.map(Fn::Add, {x, branch}));
     }
     builder.output("logits", linear("head", x, 3));

@@ -40,13 +40,13 @@ ContractionWork::ContractionWork(const Call& call)
       write_group_(call.write_group),
       lane_extent_(call.extents[lane_axis]) {}
 
-Phase ContractionWork::start(Entry entry, const Box& box, bool from_zero) const {
+LoopNest ContractionWork::start(Entry entry, const Box& box, bool from_zero) const {
   return {.entry = entry,
           .body = {.stores = 1},
           .trips = from_zero && !box.accumulate ? sum_vectors(box) : 0};
 }
 
-void ContractionWork::hold_sums(Bytes bytes, Phase& passes, const Box& box, Work& work) {
+void ContractionWork::hold_sums(Bytes bytes, LoopNest& passes, const Box& box, Work& work) {
   const Bytes room = box.scratch_limit - work.scratch_bytes;
   const int64_t parts = bytes > room && room > 0 ? ceil_div(bytes, room) : 1;
   work.scratch_bytes += ceil_div(bytes, parts);
@@ -54,23 +54,23 @@ void ContractionWork::hold_sums(Bytes bytes, Phase& passes, const Box& box, Work
   passes.trips = ceil_div(passes.trips, parts);
 }
 
-void ContractionWork::add_passes(Phase passes, const Box& box, Work& work) const {
-  if (!rounds()) return work.phases.push_back(passes);
+void ContractionWork::add_passes(LoopNest passes, const Box& box, Work& work) const {
+  if (!rounds()) return work.nests.push_back(passes);
   const int64_t group = std::max<int64_t>(
       1, write_group_ > 0 ? write_group_
                           : group_for(result_, box.extents[lane_axis], lane_extent_, machine));
   hold_sums(passes.trips * group * size_of(types.sums), passes, box, work);
-  work.phases.push_back(passes);
+  work.nests.push_back(passes);
   const int64_t blocks = box.vectors(roles.groups | roles.outputs, lane_axis, group);
   const int64_t vectors = box.vectors(all - reduced, lane_axis, vector_lanes(result_, machine));
-  work.phases.push_back({.repeats = blocks,
-                         .entry = Entry::LaterSweep,
-                         .body = {.loads = 2, .stores = 1, .vector = 2},
-                         .setup = kLaterSetup,
-                         .trips = ceil_div(vectors, blocks)});
+  work.nests.push_back({.repeats = blocks,
+                        .entry = Entry::LaterSweep,
+                        .body = {.loads = 2, .stores = 1, .vector = 2},
+                        .setup = kLaterSetup,
+                        .trips = ceil_div(vectors, blocks)});
 }
 
-void ContractionWork::add_pass_floor(const Phase& pass, double share, WorkFloor& floor) const {
+void ContractionWork::add_pass_floor(const LoopNest& pass, double share, WorkFloor& floor) const {
   floor.terms.push_back(each_trip({.body = pass.body}, share, all));
   floor.terms.push_back({pass, share, all - roles.positions});
 }

@@ -30,14 +30,14 @@ class ContractionWork : public WorkModel {
   explicit ContractionWork(const Call& call);
 
   /// Begins the call, and zeroes the sums if `from_zero`.
-  Phase start(Entry entry, const Box& box, bool from_zero) const;
+  LoopNest start(Entry entry, const Box& box, bool from_zero) const;
   /// Adds the passes over `positions`. If the sums are wider than the result, each block of outputs
   /// is summed in scratch memory and then rounded into its place.
-  void add_passes(Phase passes, const Box& box, Work& work) const;
+  void add_passes(LoopNest passes, const Box& box, Work& work) const;
   /// Takes scratch memory for the sums of `passes`. With too little, they cover part at a time.
-  static void hold_sums(Bytes bytes, Phase& passes, const Box& box, Work& work);
+  static void hold_sums(Bytes bytes, LoopNest& passes, const Box& box, Work& work);
   /// Adds the least that `share` of a pass for each block of weights can take.
-  void add_pass_floor(const Phase& pass, double share, WorkFloor& floor) const;
+  void add_pass_floor(const LoopNest& pass, double share, WorkFloor& floor) const;
 
   int64_t sum_vectors(const Box& box) const {
     return box.vectors(all - reduced, lane_axis, sum_lanes);

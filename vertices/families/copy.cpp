@@ -37,13 +37,13 @@ class CopyWork : public WorkModel {
   /// One instruction loads a vector and stores the one before.
   static constexpr LoopBody kBody = {.loads = 1};
 
-  void add_phases(const Box& box, Work& work) const override {
-    work.phases.push_back({.entry = Entry::CopyCall,
-                           .body = kBody,
-                           .setup = kCallSetup,
-                           .rows = reads_ * machine.tile.workers,
-                           .row_setup = kRowSetup,
-                           .trips = box.vectors(all, lane_axis, lanes_)});
+  void add_nests(const Box& box, Work& work) const override {
+    work.nests.push_back({.entry = Entry::CopyCall,
+                          .body = kBody,
+                          .setup = kCallSetup,
+                          .rows = reads_ * machine.tile.workers,
+                          .row_setup = kRowSetup,
+                          .trips = box.vectors(all, lane_axis, lanes_)});
   }
 
   void add_floor(WorkFloor& floor) const override {

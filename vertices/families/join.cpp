@@ -11,7 +11,7 @@ class NoWork : public WorkModel {
   explicit NoWork(const Call& call) : WorkModel(call) {}
 
  private:
-  void add_phases(const Box& /*box*/, Work& work) const override { work.launches = 0; }
+  void add_nests(const Box& /*box*/, Work& work) const override { work.launches = 0; }
   void add_floor(WorkFloor& floor) const override { floor.launches = 0; }
 };
 

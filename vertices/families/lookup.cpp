@@ -90,18 +90,18 @@ class LookupWork : public WorkModel {
         body_{.loads = scatters_ ? 2 : 1, .stores = 1, .vector = scatters_ ? 1 : 0} {}
 
  private:
-  void add_phases(const Box& box, Work& work) const override {
+  void add_nests(const Box& box, Work& work) const override {
     if (scatters_) {
-      work.phases.push_back({.body = {.stores = 1},
-                             .setup = kCallSetup,
-                             .trips = box.vectors(all - reduced, lane_axis, result_lanes_)});
+      work.nests.push_back({.body = {.stores = 1},
+                            .setup = kCallSetup,
+                            .trips = box.vectors(all - reduced, lane_axis, result_lanes_)});
     }
-    work.phases.push_back({.entry = Entry::VectorCall,
-                           .body = body_,
-                           .setup = kCallSetup,
-                           .rows = box.points(indexed_),
-                           .row_setup = kIndexSetup,
-                           .trips = box.vectors(points_, lane_axis, lanes_)});
+    work.nests.push_back({.entry = Entry::VectorCall,
+                          .body = body_,
+                          .setup = kCallSetup,
+                          .rows = box.points(indexed_),
+                          .row_setup = kIndexSetup,
+                          .trips = box.vectors(points_, lane_axis, lanes_)});
   }
 
   void add_floor(WorkFloor& floor) const override {

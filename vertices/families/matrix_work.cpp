@@ -56,7 +56,7 @@ class MatrixWork : public ContractionWork {
     }
   }
 
-  Phase pass(Entry entry) const {
+  LoopNest pass(Entry entry) const {
     return {.entry = entry,
             .weight_bytes = mode_.inputs * mode_.outputs * size_of(types.operands),
             .body = {.matrix = types},
@@ -80,13 +80,13 @@ class MatrixWork : public ContractionWork {
     return static_cast<int64_t>(std::ceil(present));
   }
 
-  void add_phases(const Box& box, Work& work) const override {
+  void add_nests(const Box& box, Work& work) const override {
     if (feed_ == Feed::Swept) return add_sweeps(box, work);
     const int64_t positions = box.points(roles.positions);
     const int64_t row = box.points(row_axes);
     const bool wide = row < positions;
     const bool floats = types.operands == DType::F32;
-    Phase passes = pass(wide ? Entry::WidePass : Entry::PlainPass);
+    LoopNest passes = pass(wide ? Entry::WidePass : Entry::PlainPass);
     passes.repeats = pass_count(box);
     passes.trips = positions;
     if (wide) {
@@ -96,7 +96,7 @@ class MatrixWork : public ContractionWork {
       passes.setup = kFloatPassSetup;
     }
     // Passes that skip padding do not reach every sum, and an fp32 pass always adds to its sums.
-    work.phases.push_back(
+    work.nests.push_back(
         start(wide ? Entry::WideCall : Entry::PlainCall, box, wide || guarded_ || floats));
     add_passes(passes, box, work);
   }
@@ -113,19 +113,19 @@ class MatrixWork : public ContractionWork {
     }
     // The padding is really read, so it is zeroed first; afterwards a copy closes up the sums.
     const int64_t positions = box.points(roles.positions);
-    Phase zeroing = start(Entry::WideCall, box, false);
+    LoopNest zeroing = start(Entry::WideCall, box, false);
     if (guarded_) {
       zeroing.trips = std::max<int64_t>(0, padded - positions) * box.points(roles.groups) *
                       ceil_div(box.extents[depth_axis], vector_lanes(types.operands, machine));
     }
-    work.phases.push_back(zeroing);
-    Phase passes = pass(Entry::WidePass);
+    work.nests.push_back(zeroing);
+    LoopNest passes = pass(Entry::WidePass);
     passes.repeats = pass_count(box);
     passes.trips = row;
     if (rounds()) return add_passes(passes, box, work);
     hold_sums(sum_vectors(box) / positions * row * machine.tile.vector_bytes, passes, box, work);
-    work.phases.push_back(passes);
-    work.phases.push_back({.body = {.loads = 1}, .setup = kPassSetup, .trips = sum_vectors(box)});
+    work.nests.push_back(passes);
+    work.nests.push_back({.body = {.loads = 1}, .setup = kPassSetup, .trips = sum_vectors(box)});
   }
 
   /// A pass that draws on several axes fills up whatever their extents are.

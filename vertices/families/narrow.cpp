@@ -31,7 +31,7 @@ class NarrowWork : public ContractionWork {
         stride_(stride_of(*call.reads[*call.kernel.streamed].access, row_axes, depth_axis)) {}
 
  private:
-  Phase pass() const {
+  LoopNest pass() const {
     return {.entry = Entry::WidePass,
             .weight_bytes = unit_.groups * unit_.window * size_of(types.operands),
             .body = {.narrow = types},
@@ -39,14 +39,14 @@ class NarrowWork : public ContractionWork {
   }
 
   /// The unit has no stride: it computes every position, and the unwanted ones are dropped.
-  void add_phases(const Box& box, Work& work) const override {
-    Phase passes = pass();
+  void add_nests(const Box& box, Work& work) const override {
+    LoopNest passes = pass();
     passes.repeats = box.vectors(roles.groups | roles.outputs, lane_axis, unit_.groups) *
                      box.vectors(reduced, depth_axis, unit_.window);
     passes.trips = box.points(roles.positions) * stride_;
     passes.row_length = box.points(row_axes) * stride_;
     passes.row_setup = kRowPieceSetup;
-    work.phases.push_back(start(Entry::WideCall, box, true));
+    work.nests.push_back(start(Entry::WideCall, box, true));
     add_passes(passes, box, work);
   }
 

@@ -30,19 +30,19 @@ class VectorWork : public WorkModel {
   }
 
  private:
-  void add_phases(const Box& box, Work& work) const override {
+  void add_nests(const Box& box, Work& work) const override {
     const auto vectors = [&](AxisSet axes) { return box.vectors(axes, lane_axis, loops_.lanes); };
     const int64_t results = vectors(all - reduced);
     const int64_t columns = vectors(reduced);
     const bool unrolled = !reduced.empty() && !guarded_ && columns <= kMostUnrolled;
     bool first = true;
     const auto add = [&](const LoopBody& body, int64_t rows, int64_t row_setup, int64_t trips) {
-      work.phases.push_back({.entry = first ? Entry::VectorCall : Entry::LaterSweep,
-                             .body = body,
-                             .setup = first ? kCallSetup : kLaterSetup,
-                             .rows = rows,
-                             .row_setup = row_setup,
-                             .trips = trips});
+      work.nests.push_back({.entry = first ? Entry::VectorCall : Entry::LaterSweep,
+                            .body = body,
+                            .setup = first ? kCallSetup : kLaterSetup,
+                            .rows = rows,
+                            .row_setup = row_setup,
+                            .trips = trips});
       first = false;
     };
     LoopBody per_result = loops_.per_result;

@@ -86,11 +86,11 @@ Operators constant_operators() {
   return {
       {"BlackmanWindow", cosine_window(0.42, 0.5, 0.08)},
       {"Constant", constant, "No strings or sparse tensors"},
-      {"ConstantOfShape", constant_of_shape},
+      {"ConstantOfShape", marked(Idiom::Fill, constant_of_shape)},
       {"EyeLike", eye_like},
       {"HammingWindow", cosine_window(25.0 / 46, 21.0 / 46, 0)},
       {"HannWindow", cosine_window(0.5, 0.5, 0)},
-      {"Range", range},
+      {"Range", marked(Idiom::Positions, range)},
       {"Shape", shape_of},
       {"Size",
        [](Node& node) -> ValueList {

@@ -242,7 +242,7 @@ TensorId convolve(Node& node, TensorId x, TensorId weights) {
 
 Operators window_operators() {
   return {
-      {"AveragePool", average_pool},
+      {"AveragePool", marked(Idiom::AveragePool, average_pool)},
       {"Col2Im", columns_to_image},
       {"Conv",
        [](Node& node) -> ValueList {
@@ -251,8 +251,8 @@ Operators window_operators() {
       {"ConvTranspose", conv_transpose,
        "`SAME` padding gives the input's size times the stride, also when the kernel is narrower "
        "than the stride"},
-      {"LpPool", lp_pool},
-      {"MaxPool", max_pool},
+      {"LpPool", marked(Idiom::LpPool, lp_pool)},
+      {"MaxPool", marked(Idiom::MaxPool, max_pool)},
       {"MaxUnpool", max_unpool, "Indices address the output's shape, as in onnxruntime"},
   };
 }

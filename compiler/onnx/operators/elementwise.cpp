@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "compiler/graph/editing.h"
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
@@ -126,8 +127,11 @@ ValueList where(Node& node) {
   Constants& constants = node.state.constants;
   const Op test = constants.producer(node.input(0));
   const Op maker = constants.producer(node.input(2));
+  const Expr* tested = expr_of(test);
+  const bool tests_for_nan =
+      tested && tested->nodes.size() == 2 && tested->nodes[1].fn == Fn::IsNan;
   const auto* softmax = maker.as<op::Softmax>();
-  if (node.state.options.training && softmax && !softmax->log && test.origin.kind == "IsNaN" &&
+  if (node.state.options.training && softmax && !softmax->log && tests_for_nan &&
       test.inputs == maker.outputs && node.rank(1) <= node.rank(2) && node.literal(1) == 0) {
     return node.builder.softmax({.axes = softmax->axes, .zeroes_masked_rows = true},
                                 maker.inputs[0]);
@@ -287,10 +291,11 @@ Operators elementwise_operators() {
       {"Sum", variadic(Fn::Add)},
       {"Clip", clip},
       {"Where", where},
-      {"Cast", [](Node& node) { return cast(node, type_of_code(node.integer("to"))); },
+      {"Cast",
+       marked(Idiom::Cast, [](Node& node) { return cast(node, type_of_code(node.integer("to"))); }),
        "No strings, complex numbers, 8-bit floats or 4-bit types. To bf16 only in a model "
        "with bf16 weights or inputs"},
-      {"CastLike", [](Node& node) { return cast(node, node.type(1)); }},
+      {"CastLike", marked(Idiom::Cast, [](Node& node) { return cast(node, node.type(1)); })},
   };
 }
 

@@ -69,7 +69,7 @@ TensorId run_on(Node& node, size_t k, TensorId statistic, double momentum) {
       });
   const auto* stored = node.state.constants.producer(variable).as<op::Stored>();
   if (node.state.options.training && stored && !stored->name.empty()) {
-    updates[variable] = {blend, builder.origin};
+    updates[variable] = {blend, builder.stamp()};
   }
   return blend;
 }

@@ -14,10 +14,11 @@ TensorId batch_number(Node& node) {
     return builder.scalar(DType::I64, 0);
   if (!state.batch_number.valid()) {
     const std::string name = "batch number";
-    const Origin reader = std::exchange(builder.origin, {name, "Input"});
+    const Stamp reader = builder.stamp();
+    builder.begin(name, "Input");
     const op::Input input{.name = name, .host_type = DType::I64, .supply = Supply::BatchNumber};
     state.batch_number = builder.add(input, {}, {{DType::I64, {}, name}})[0];
-    builder.origin = reader;
+    builder.follow(reader);
   }
   return state.batch_number;
 }

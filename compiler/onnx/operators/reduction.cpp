@@ -160,11 +160,12 @@ Operators reduction_operators() {
       {"ArgMax", arg_extreme(Fn::ReduceMax)},
       {"ArgMin", arg_extreme(Fn::ReduceMin)},
       {"CumSum", cumulative_sum},
-      {"GlobalAveragePool", global_pool(mean)},
-      {"GlobalLpPool", global_lp_pool},
-      {"GlobalMaxPool", global_pool([](Builder& builder, TensorId x, AxisSet axes) {
-         return builder.reduce(Fn::ReduceMax, x, axes);
-       })},
+      {"GlobalAveragePool", marked(Idiom::AveragePool, global_pool(mean))},
+      {"GlobalLpPool", marked(Idiom::LpPool, global_lp_pool)},
+      {"GlobalMaxPool",
+       marked(Idiom::MaxPool, global_pool([](Builder& builder, TensorId x, AxisSet axes) {
+                return builder.reduce(Fn::ReduceMax, x, axes);
+              }))},
       {"ReduceL1", formula([](Val x) { return row_norm(x, 1); })},
       {"ReduceL2", formula([](Val x) { return row_norm(x, 2); })},
       {"ReduceLogSum", formula([](Val x) { return call(Fn::Log, widened(sum(x))); })},

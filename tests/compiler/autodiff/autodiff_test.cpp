@@ -45,7 +45,7 @@ struct Case {
     std::set<TensorId> tensors;
     for (const Op& op : net.graph.ops) {
       for (const TensorId input : op.inputs) {
-        if (op.origin.pass == Pass::Backward && forward.tensors.contains(input))
+        if (op.site.pass == Pass::Backward && forward.tensors.contains(input))
           tensors.insert(input);
       }
     }
@@ -54,7 +54,7 @@ struct Case {
 
   int backward_ops() const {
     return static_cast<int>(std::ranges::count_if(net.graph.ops, [](const Op& op) {
-      return op.origin.pass == Pass::Backward && !op.is_view() && !op.as<op::Stored>();
+      return op.site.pass == Pass::Backward && !op.is_view() && !op.as<op::Stored>();
     }));
   }
 
@@ -105,7 +105,8 @@ Access window(int64_t stride, int64_t dilation, int64_t pad) {
 /// Over one dimension, with kernel 3, stride 2 and padding 1.
 Build pooling(std::string kind, Formula formula, double fill = 0) {
   return [=](Builder& b, const Tensors& x) {
-    b.origin.kind = kind;
+    b.begin("pool", kind);
+    if (std::string_view(kind) == "MaxPool") b.mark(Idiom::MaxPool);
     Access read = window(2, 1, 1);
     read.fill.real = fill;
     return b.compute({(b.shape(x[0])[0] + 1) / 2, 3}, AxisSet::of(1), {read}, x, formula);
@@ -270,7 +271,7 @@ TEST(Gradient, OfAGatherAddsRepeatedIndices) {
 
 Build scattering(Fn reduction) {
   return [=](Builder& b, const Tensors& x) {
-    b.origin = {"scatter", "ScatterElements"};
+    b.begin("scatter", "ScatterElements");
     const TensorId indices = b.constant(Tensor::of_integers(DType::I32, {4}, {1, 0, 1, 1}));
     const std::vector<Access> reads = {Access::identity(2), Access::identity(1)};
     return b.compute({{4, 3, 2}, AxisSet::of(0), reads, op::Scatter{2, reduction}},

@@ -62,7 +62,7 @@ class OperatorCase {
   void check() {
     for (const Op& op : training_.ops) {
       if (!op.as<op::Input>() || !is_float(training_.type(op.outputs[0]))) continue;
-      (op.origin.pass == Pass::Forward ? directions_ : feed_)[op.as<op::Input>()->name] =
+      (op.site.pass == Pass::Forward ? directions_ : feed_)[op.as<op::Input>()->name] =
           random_tensor(random_, DType::F32, training_.shape(op.outputs[0]));
     }
     const NamedTensors gradients = Reference(training_).step(feed_);

@@ -10,6 +10,8 @@
 namespace quiltsim {
 namespace {
 
+constexpr FusionLimits kLimits = {.tiles = 4, .registers = 8};
+
 struct Passes : testing::Test, Network {
   template <typename Body>
   int64_t count() const {
@@ -35,6 +37,22 @@ TEST_F(Passes, DeadCodeGoes) {
   negate(negate(x));
   builder.output("y", negate(x));
   EXPECT_EQ(computes_after(remove_dead_code), 1);
+}
+
+TEST_F(Passes, AConcatenationExtendsOneWithItsFirstParts) {
+  std::vector<TensorId> parts = {input("x0", {2, 3})};
+  for (const char* name : {"x1", "x2", "x3"}) {
+    parts.push_back(input(name, {2, 3}));
+    builder.output(std::string("rows to ") + name, builder.concat(parts, 0));
+  }
+  parts.push_back(parts[0]);
+  builder.output("columns", builder.concat(parts, 1));
+  computes_after(extend_concatenations);
+  std::vector<size_t> counts;
+  for (const Op& op : graph.ops) {
+    if (op.as<op::Concat>()) counts.push_back(op.inputs.size());
+  }
+  EXPECT_EQ(counts, (std::vector<size_t>{2, 2, 2, 5}));
 }
 
 TEST_F(Passes, EachBranchShrinksBeforeTheNextGrows) {
@@ -123,7 +141,7 @@ TEST_F(Passes, SiblingReductionsShareASweep) {
   const TensorId least = builder.reduce(Fn::ReduceMin, x, AxisSet::of(1));
   builder.output("most", builder.reduce(Fn::ReduceMax, x, AxisSet::of(1)));
   builder.output("least", least);
-  EXPECT_EQ(computes_after(fuse_rows, 4), 1);
+  EXPECT_EQ(computes_after(fuse_rows, kLimits), 1);
 }
 
 TEST_F(Passes, ALongSumIsSeparatedFromWhatNeedsItWhole) {
@@ -136,12 +154,23 @@ TEST_F(Passes, ALongSumIsSeparatedFromWhatNeedsItWhole) {
 TEST_F(Passes, ADiamondOfElementWiseOpsFuses) {
   const TensorId top = negate(input("x", {8}));
   builder.output("y", builder.map(Fn::Add, {negate(top), builder.map(Fn::Exp, {top})}));
-  EXPECT_EQ(computes_after(fuse_elementwise, 4), 1);
+  EXPECT_EQ(computes_after(fuse_elementwise, kLimits), 1);
+}
+
+TEST_F(Passes, FusionStopsAtTheRegisters) {
+  // A balanced tree of sums keeps one value for each level.
+  std::vector<TensorId> terms;
+  for (int k = 0; k < 8; ++k) terms.push_back(negate(input(std::to_string(k), {8})));
+  for (size_t k = 0; k + 1 < terms.size(); k += 2)
+    terms.push_back(builder.map(Fn::Add, {terms[k], terms[k + 1]}));
+  builder.output("y", terms.back());
+  EXPECT_GT(computes_after(fuse_elementwise, FusionLimits{4, 2}), 1);
+  EXPECT_EQ(computes_after(fuse_elementwise, kLimits), 1);
 }
 
 TEST_F(Passes, FusionNeverRepeatsWorkForABroadcast) {
   builder.output("y", builder.map(Fn::Add, {input("x", {8, 8}), negate(input("b", {8}))}));
-  EXPECT_EQ(computes_after(fuse_elementwise, 4), 2);
+  EXPECT_EQ(computes_after(fuse_elementwise, kLimits), 2);
 }
 
 TEST_F(Passes, AnAssignedValueIsCopiedWhileItsVariableIsStillRead) {

@@ -103,7 +103,7 @@ Problem random_problem(std::mt19937& random, int64_t tiles) {
     builder.output(
         "y", builder.compute(convolution, {x, builder.input("w", type, {columns, depth, 3})})[0]);
   }
-  prepare(graph, tiles, DType::F32);
+  prepare(graph, load_machine("mk2", {fmt::format("tiles={}", tiles)}), DType::F32);
   Problem problem = problem_of(
       graph, *std::ranges::find_if(graph.ops, [](const Op& op) { return op.as<op::Compute>(); }));
   problem.may_share = !problem.compute.reduced.empty();

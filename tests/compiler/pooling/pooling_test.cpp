@@ -149,7 +149,8 @@ void add_pool(Network& network, const Shape& shape, Fn reduction) {
   Access read = Access::identity(4);
   read.dims[2] = Index::of(2) * 2 + Index::of(4);
   Builder& builder = network.builder;
-  builder.origin = {"pool", reduction == Fn::ReduceMax ? "MaxPool" : "AveragePool"};
+  builder.begin("pool", reduction == Fn::ReduceMax ? "MaxPool" : "AveragePool");
+  builder.mark(reduction == Fn::ReduceMax ? Idiom::MaxPool : Idiom::AveragePool);
   const TensorId y =
       builder.compute({result[0], result[1], result[2], result[3], 3}, AxisSet::of(4), {read}, {x},
                       [&](const auto& v) { return call(reduction, v[0]).to(network.type); });

@@ -23,7 +23,7 @@ struct Recompute : testing::Test {
   std::set<std::string> recomputed(const RecomputeOptions& options) const {
     std::set<std::string> names;
     for (const Op& op : rewritten(options).ops) {
-      if (op.origin.pass == Pass::Recompute) names.insert(op.origin.name);
+      if (op.site.pass == Pass::Recompute) names.insert(op.origin.name);
     }
     return names;
   }
@@ -86,9 +86,9 @@ TEST_F(Recompute, EachSegmentEndsAtAGradientOpThatReadsIt) {
   for (size_t k = 0; k + 1 < graph.ops.size(); ++k) {
     const Op& op = graph.ops[k];
     const Op& next = graph.ops[k + 1];
-    if (op.origin.pass != Pass::Recompute || next.origin.pass == Pass::Recompute) continue;
-    EXPECT_EQ(op.origin.segment, segments++);
-    EXPECT_EQ(next.origin.pass, Pass::Backward);
+    if (op.site.pass != Pass::Recompute || next.site.pass == Pass::Recompute) continue;
+    EXPECT_EQ(op.site.segment, segments++);
+    EXPECT_EQ(next.site.pass, Pass::Backward);
     EXPECT_NE(std::ranges::find_first_of(next.inputs, op.outputs), next.inputs.end());
   }
   EXPECT_GT(segments, 1);

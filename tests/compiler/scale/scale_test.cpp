@@ -71,15 +71,15 @@ void tied(Network& network, int layers = 6, int64_t width = 8) {
   Builder& builder = network.builder;
   const TensorId shared = network.weight("shared", {width, width});
   const TensorId input = network.input("x", {4, width});
-  builder.origin = {"first", "MatMul"};
+  builder.begin("first", "MatMul");
   const TensorId first = builder.matmul(input, shared);
   TensorId x = first;
   for (int layer = 0; layer < layers; ++layer) {
     x = network.linear(fmt::format("fc{}", layer), x, width);
-    builder.origin = {fmt::format("tanh{}", layer), "Tanh"};
+    builder.begin(fmt::format("tanh{}", layer), "Tanh");
     x = builder.map(Fn::Tanh, {x});
   }
-  builder.origin = {"last", "MatMul"};
+  builder.begin("last", "MatMul");
   builder.output("logits", builder.matmul(builder.map(Fn::Add, {x, first}),
                                           builder.transpose(shared, {1, 0})));
   network.feed["labels"] = Tensor::of_integers(DType::I64, {4}, {0, 3, 1, 2});
@@ -176,7 +176,7 @@ TEST(Scale, MergingKeepsTheValuesOfRandomGraphs) {
     const auto any = [&] { return pool[random() % pool.size()]; };
     for (int k = 0; k < 14; ++k) {
       const std::string name = fmt::format("n{}", k);
-      network.builder.origin = {name, "Op"};
+      network.builder.begin(name, "Op");
       const auto kind = random() % 4;
       pool.push_back(kind == 0   ? network.input(name, {4, 8})
                      : kind == 1 ? network.builder.map(Fn::Add, {any(), any()})

@@ -180,7 +180,7 @@ TEST(Schedule, UpdatesALayerBeforeTheGradientsOfEarlierOnes) {
   for (const Op& op : grow_training(net.graph, {}).graph.ops) {
     const std::string& name = op.origin.name;
     const bool product = op.as<op::Compute>() && op.as<op::Compute>()->body.index() == 1;
-    if (op.as<op::Assign>() ? name.ends_with(".w") : product && op.origin.pass == Pass::Backward) {
+    if (op.as<op::Assign>() ? name.ends_with(".w") : product && op.site.pass == Pass::Backward) {
       order.push_back(name);
     }
   }
@@ -190,10 +190,10 @@ TEST(Schedule, UpdatesALayerBeforeTheGradientsOfEarlierOnes) {
 struct Export : Network {
   Export() {
     TensorId x = batch_norm("norm", linear("fc", input("x", {2, 2}), 2));
-    builder.origin = {"conv", "Conv"};
+    builder.begin("conv", "Conv");
     x = builder.matmul(x, weight("onnx::Conv_8", {2, 2}));
     x = builder.map(Fn::Add, {x, weight("onnx::Conv_9", {2})});
-    builder.origin = {"add", "Add"};
+    builder.begin("add", "Add");
     const Tensor mask = Tensor::of_reals(type, {2}, {0, -largest_finite(type)});
     for (const TensorId term :
          {weight("val_12", {2}), weight("unsqueeze_16", {2}), weight("bias_1", {2}),
@@ -222,7 +222,7 @@ Graph masked(const std::string& name, int& reads) {
     return Tensor::of_reals(DType::F32, {2}, {0, -largest_finite(DType::F32)});
   };
   Builder& builder = network.builder;
-  builder.origin = {"add", "Add"};
+  builder.begin("add", "Add");
   const TensorId mask = builder.stored({name, source, {}, true}, DType::F32, {2});
   builder.output("y", builder.map(Fn::Add, {x, mask}));
   return network.graph;
