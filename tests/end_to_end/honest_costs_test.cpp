@@ -92,7 +92,7 @@ TEST(Costs, ValuesBeyondTheRegistersGoToMemory) {
       compile(graph_of(crowded), machine_with({"tiles=1"}), {}).compute_patterns.front().kernel;
   const Operand operand = {.access = {.dims = {{}, Index::of(0)}}, .group = 8};
   const LoopBody body =
-      describe_work(kernel, {{8}, {operand}, {operand}}, machine_with({})).phases[0].body;
+      describe_work(kernel, {{8}, {operand}, {operand}}, machine_with({})).nests[0].body;
   EXPECT_EQ(body.loads, 1 + 20 - 8);
   EXPECT_EQ(body.stores, 1 + 20 - 8);
 }

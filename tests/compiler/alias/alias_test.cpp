@@ -223,8 +223,7 @@ TEST(Aliases, ComeFromAGraphsViews) {
   GraphAliases aliases(graph);
   EXPECT_FALSE(aliases.overlap(left, right));
   EXPECT_THAT(aliases.aliases(y), ElementsAre(y));
-  aliases.link_in_place(y, left);
-  EXPECT_THAT(aliases.aliases(y), ElementsAre(x, left, y));
+  EXPECT_THAT(aliases.aliases(left), ElementsAre(x, left));
 }
 
 }  // namespace
