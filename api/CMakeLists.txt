@@ -4,7 +4,7 @@ set_target_properties(quiltsim_api PROPERTIES EXPORT_NAME quiltsim)
 target_sources(quiltsim_api PUBLIC FILE_SET HEADERS BASE_DIRS include
   FILES include/quiltsim/quiltsim.h)
 target_compile_features(quiltsim_api INTERFACE cxx_std_17)
-target_link_libraries(quiltsim_api PRIVATE quiltsim_tools)
+target_link_libraries(quiltsim_api PRIVATE quiltsim_jobs)
 quiltsim_warnings(quiltsim_api)
 
 # The example is a project of its own. This tells the linter how to compile it.

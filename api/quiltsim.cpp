@@ -1,13 +1,12 @@
 #include "quiltsim/quiltsim.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
-#include "target/program_file.h"
-#include "tools/batches.h"
-#include "tools/cli/commands.h"
-#include "tools/labels.h"
+#include "jobs/calibrate/calibrate.h"
+#include "jobs/compile.h"
+#include "jobs/failure.h"
+#include "jobs/settings/words.h"
+#include "jobs/sweep/sweep.h"
+#include "jobs/train.h"
+#include "jobs/validate/validate.h"
 
 namespace quiltsim::api {
 namespace {
@@ -17,68 +16,73 @@ template <typename Work>
 auto with_public_errors(Work work) {
   try {
     return work();
-  } catch (const quiltsim::InputError& error) {
-    throw InputError(error.what());
-  } catch (const std::filesystem::filesystem_error& error) {
-    throw InputError(error.what());
-  } catch (const quiltsim::DoesNotFit& error) {
-    throw DoesNotFit(error.what());
+  } catch (const std::exception& error) {
+    const auto [kind, message] = failure_of(error);
+    if (kind == Failure::Kind::BadInput) throw InputError(message);
+    if (kind == Failure::Kind::DoesNotFit) throw DoesNotFit(message);
+    throw;
   }
 }
 
-bool takes(const quiltsim::Program& program, const std::string& name) {
-  return std::ranges::count(program.input_names, name) > 0 ||
-         std::ranges::any_of(program.streams, [&](const Stream& stream) {
-           return stream.direction == Direction::Load && stream.name == name;
-         });
+quiltsim::Tensor imported(const std::string& name, const Tensor& tensor) {
+  require(element_count(tensor.shape) == std::ssize(tensor.values),
+          "input '{}' has shape {}, but {} values", name, to_string(tensor.shape),
+          tensor.values.size());
+  return quiltsim::Tensor::of_reals(DType::F64, tensor.shape, tensor.values);
 }
 
-NamedTensors imported(const Tensors& inputs, const quiltsim::Program& program) {
-  NamedTensors tensors;
-  for (const auto& [name, tensor] : inputs) {
-    require(takes(program, name), "the model has no input '{}'; it has {}", name,
-            fmt::join(program.input_names, ", "));
-    require(element_count(tensor.shape) == std::ssize(tensor.values),
-            "input '{}' has shape {}, but {} values", name, to_string(tensor.shape),
-            tensor.values.size());
-    tensors[name] = quiltsim::Tensor::of_reals(DType::F64, tensor.shape, tensor.values);
+void add_inputs(const Tensors& inputs, Job& job) {
+  for (const auto& [name, tensor] : inputs) job.inputs.tensors[name] = imported(name, tensor);
+}
+
+Job job_of(Command command, const Model& model, const Settings& settings,
+           const Tensors& inputs = {}) {
+  Job job{.model = model.path};
+  if (!model.bytes.empty()) {
+    if (job.model.empty()) job.model = "model";
+    job.onnx.emplace(job.model, model.bytes);
   }
-  return tensors;
+  apply_keywords(settings_for(command), settings, job);
+  add_inputs(inputs, job);
+  return job;
 }
 
-Result exported(const Results& results) {
-  Result result = {.cycles = results.timing->cycles,
-                   .estimated_cycles = results.program.estimated_cycles,
-                   .seconds = seconds(results),
-                   .utilisation = utilisation(results),
+Result exported(const RunResult& run) {
+  const Results& results = run.results;
+  Result result = {.estimated_cycles = results.program.estimated_cycles,
                    .peak_tile_bytes = fullest_memory(results.program).peak(),
-                   .summary = summary(results),
-                   .json = to_json(results, false)};
+                   .summary = describe(run),
+                   .json = to_json(results, false),
+                   .matches = !run.comparison || run.comparison->matches};
+  if (results.timing) {
+    result.cycles = results.timing->cycles;
+    result.seconds = seconds(results);
+    result.utilisation = utilisation(results);
+  }
   for (const auto& [name, value] : results.tensors) {
     result.outputs[name] = {value.shape, value.reals()};
   }
+  for (const auto& [name, value] : run.weights) result.weights[name] = {value.shape, value.reals()};
   return result;
 }
 
 }  // namespace
 
 struct Program::State {
-  Job job;
-  PreparedJob prepared;
+  Executable executable;
 };
 
-Program::Program(const std::filesystem::path& path, const std::vector<std::string>& options)
-    : state_(std::make_unique<State>()) {
+Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Program::Program(const std::filesystem::path& path, const std::vector<std::string>& options) {
   with_public_errors([&] {
-    Job& job = state_->job;
-    job.model = path;
-    Usage usage = run_usage(job, {});
-    usage.operand = nullptr;
-    require(parse_arguments(usage, options), "--help is for the command line");
+    Job job{.model = path};
+    SettingList settings = settings_for(Command::Run);
+    std::erase_if(settings, [](const Setting* each) { return each->topic == Topic::Results; });
+    require(apply_words(settings, options, job) == Asked::ForWork,
+            "--help is for the command line");
     require(!job.plan_only, "--plan-only is for the command line");
-    state_->prepared = prepare(job);
-    const Results& results = state_->prepared.results;
-    if (!results.stored) require_fit(results.program, job.compile);
+    state_ = std::make_unique<State>(State{Executable(job)});
   });
 }
 
@@ -88,28 +92,67 @@ Program::~Program() = default;
 
 Result Program::simulate(const Tensors& inputs) {
   return with_public_errors([&] {
-    Job& job = state_->job;
-    auto& [results, from_files] = state_->prepared;
-    NamedTensors given = imported(inputs, results.program);
-    given.insert(from_files.begin(), from_files.end());
-    const auto& program = results.program;
+    Job job = state_->executable.job();
+    job.inputs.tensors = state_->executable.inputs();
     job.simulate.values = !inputs.empty();
-    results.options.values = computes_values(job, given, program.fixed_inputs, program.input_names);
-    if (results.options.values)
-      add_labels(given, labels_name(program), program.training.classes, {});
-    const StreamTensors streams =
-        results.options.values ? bind_rows(results.program, given) : StreamTensors();
-    quiltsim::simulate(job, streams, results);
-    return exported(results);
+    add_inputs(inputs, job);
+    return exported(quiltsim::run(job));
   });
 }
 
 void Program::save(const std::filesystem::path& path) const {
-  with_public_errors([&] {
-    FileGuard guard = guard_of(state_->job);
-    guard.writes(path, "the program");
-    guard.check();
-    write_program(state_->prepared.results.program, path);
+  with_public_errors([&] { state_->executable.save(path); });
+}
+
+Result run(const Model& model, const Settings& settings, const Tensors& inputs) {
+  return with_public_errors(
+      [&] { return exported(quiltsim::run(job_of(Command::Run, model, settings, inputs))); });
+}
+
+Program compile(const Model& model, const Settings& settings) {
+  return Program(with_public_errors([&] {
+    return std::make_unique<Program::State>(
+        Program::State{quiltsim::compile(job_of(Command::Compile, model, settings))});
+  }));
+}
+
+Result train(const Model& model, const Settings& settings, const Tensors& inputs,
+             const Tensor& labels) {
+  return with_public_errors([&] {
+    Job job = job_of(Command::Train, model, settings, inputs);
+    if (!labels.values.empty()) job.labels.tensor = imported("labels", labels);
+    return exported(quiltsim::train(job));
+  });
+}
+
+std::vector<Row> sweep(const std::filesystem::path& study, const std::filesystem::path& folder,
+                       const Settings& settings) {
+  return with_public_errors([&] {
+    Job job = job_of(Command::Sweep, {}, settings);
+    job.sweep.study = study;
+    job.reporting.output = folder;
+    const SweepTable table = quiltsim::sweep(job).table;
+    std::vector<Row> rows;
+    for (const auto& cells : table.rows) {
+      Row& row = rows.emplace_back();
+      for (size_t k = 0; k < cells.size(); ++k) row[table.columns[k]] = cells[k];
+    }
+    return rows;
+  });
+}
+
+Calibration calibrate(const Settings& settings) {
+  return with_public_errors([&] {
+    const auto [fit, file, summary] = quiltsim::calibrate(job_of(Command::Calibrate, {}, settings));
+    return Calibration{file, summary};
+  });
+}
+
+Validation validate(const std::string& link, const Model& model, const Settings& settings) {
+  return with_public_errors([&] {
+    const Command command = link_named(link);
+    const auto found = quiltsim::validate(command, job_of(command, model, settings));
+    return Validation{to_json(found), describe(found)};
   });
 }
 

@@ -17,6 +17,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/quiltsim.1 DESTINATION ${CMAKE_INSTALL
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/quiltsim)
 get_property(floors GLOBAL PROPERTY quiltsim_floors)
+list(REMOVE_ITEM floors quiltsim_tools)
 install(TARGETS quiltsim_api ${floors} onnx_messages EXPORT quiltsimTargets FILE_SET HEADERS)
 install(EXPORT quiltsimTargets NAMESPACE quiltsim:: DESTINATION ${package_folder})
 write_basic_package_version_file(quiltsimConfigVersion.cmake COMPATIBILITY SameMinorVersion)

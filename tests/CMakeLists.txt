@@ -38,17 +38,30 @@ foreach(part passes plan lower memory)
   quiltsim_test(compiler/${part} unit quiltsim_compiler)
 endforeach()
 quiltsim_test(end_to_end unit quiltsim_compiler quiltsim_simulator TBB::tbb)
+quiltsim_test(jobs unit quiltsim_jobs nlohmann_json::nlohmann_json)
 quiltsim_test(tools unit quiltsim_tools nlohmann_json::nlohmann_json)
 quiltsim_test(tools/studies unit quiltsim_tools nlohmann_json::nlohmann_json ${ONNX_LIBRARY}
   onnx_messages)
 target_sources(test_tools_studies PRIVATE compiler/onnx/text_model.cpp)
-# A sweep runs its own program again for each point, so it is tested through the real one.
+# The command copies its process for each point of a sweep, so it is tested through the real one.
 target_compile_definitions(test_tools_studies PRIVATE QUILTSIM_PROGRAM="$<TARGET_FILE:quiltsim>")
 add_dependencies(test_tools_studies quiltsim)
 quiltsim_test(api unit quiltsim_api quiltsim_target)
+quiltsim_test(api/shared unit ${CMAKE_DL_LIBS})
+add_library(test_plugin MODULE api/plugin/plugin.cpp)
+target_link_libraries(test_plugin PRIVATE quiltsim::quiltsim)
+target_compile_definitions(test_api_shared PRIVATE QUILTSIM_PLUGIN="$<TARGET_FILE:test_plugin>")
+add_dependencies(test_api_shared test_plugin)
 
 # These need Chromium, Slurm and Debian's packaging tools. Outside CI they are skipped without them.
 foreach(name browser slurm installed)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/${name}.sh $<TARGET_FILE:quiltsim>)
   set_tests_properties(${name} PROPERTIES LABELS system SKIP_RETURN_CODE 77 TIMEOUT 300)
 endforeach()
+
+if(QUILTSIM_PYTHON)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest --quiet -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python PROPERTIES LABELS python TIMEOUT 900
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

@@ -329,12 +329,19 @@ ImportedModel import_file(const ModelFile& model, const std::vector<ModelInput>&
 }  // namespace
 
 OnnxModel::OnnxModel(const std::filesystem::path& path) {
-  about(path.string(), [&] {
-    file_ = std::make_shared<const ModelFile>(read_model_file(path));
-    require_supported(*file_);
-    require(!file_->graph.outputs.empty(), "the graph has no outputs");
-    inputs_ = inputs_of(file_->graph);
-  });
+  about(path.string(), [&] { adopt(read_model_file(path, std::make_shared<MappedFile>(path))); });
+}
+
+OnnxModel::OnnxModel(const std::filesystem::path& name, std::string bytes) {
+  const auto mapping = std::make_shared<MappedFile>(MappedFile::InMemory{std::move(bytes)});
+  about(name.string(), [&] { adopt(read_model_file(name, mapping)); });
+}
+
+void OnnxModel::adopt(ModelFile file) {
+  file_ = std::make_shared<const ModelFile>(std::move(file));
+  require_supported(*file_);
+  require(!file_->graph.outputs.empty(), "the graph has no outputs");
+  inputs_ = inputs_of(file_->graph);
 }
 
 std::vector<std::filesystem::path> OnnxModel::data_files() const {

@@ -52,6 +52,8 @@ struct ImportedModel {
 class OnnxModel {
  public:
   explicit OnnxModel(const std::filesystem::path& path);
+  /// From the bytes that a file called `name` would hold. Its external data lies beside `name`.
+  OnnxModel(const std::filesystem::path& name, std::string bytes);
 
   const std::vector<ModelInput>& inputs() const { return inputs_; }
   std::vector<std::string> output_names() const;
@@ -66,6 +68,8 @@ class OnnxModel {
                  const std::map<std::string, Tensor>& replacements) const;
 
  private:
+  void adopt(ModelFile file);
+
   std::shared_ptr<const ModelFile> file_;
   std::vector<ModelInput> inputs_;
 };

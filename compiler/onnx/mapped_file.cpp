@@ -24,10 +24,11 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  if (owned_.empty() && !bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 void MappedFile::release(std::string_view part) const {
+  if (!owned_.empty()) return;  // No file could give the pages back.
   const int64_t into_page = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
 }

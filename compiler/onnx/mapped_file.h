@@ -9,7 +9,13 @@ namespace quiltsim {
 /// A regular file's bytes, which the system reads only when they are touched.
 class MappedFile {
  public:
+  struct InMemory {
+    std::string bytes;
+  };
+
   explicit MappedFile(const std::filesystem::path& path);
+  /// Stands in for a file whose bytes are already in memory.
+  explicit MappedFile(InMemory memory) : owned_(std::move(memory.bytes)), bytes_(owned_) {}
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -19,6 +25,7 @@ class MappedFile {
   void release(std::string_view part) const;
 
  private:
+  const std::string owned_;  ///< Empty for a real mapping.
   std::string_view bytes_;
 };
 

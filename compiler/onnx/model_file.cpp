@@ -219,8 +219,8 @@ TensorDef read_mapped_tensor(std::string_view bytes, const ModelFile& model) {
   return read_tensor_def(proto, model, raw.empty() ? std::nullopt : std::optional(raw.back()));
 }
 
-ModelFile open_file(const std::filesystem::path& path, const Descriptor& type) {
-  auto mapping = std::make_shared<const MappedFile>(path);
+ModelFile open_file(const std::filesystem::path& path, std::shared_ptr<const MappedFile> mapping,
+                    const Descriptor& type) {
   require(!mapping->bytes().starts_with("version https://git-lfs"),
           "this is a Git LFS pointer; run 'git lfs pull' to get the file");
   require(!mapping->bytes().starts_with("PK\3\4"),
@@ -233,8 +233,9 @@ ModelFile open_file(const std::filesystem::path& path, const Descriptor& type) {
 
 }  // namespace
 
-ModelFile read_model_file(const std::filesystem::path& path) {
-  ModelFile model = open_file(path, *onnx::ModelProto::descriptor());
+ModelFile read_model_file(const std::filesystem::path& path,
+                          std::shared_ptr<const MappedFile> mapping) {
+  ModelFile model = open_file(path, std::move(mapping), *onnx::ModelProto::descriptor());
   onnx::ModelProto proto;
   const auto graphs =
       parse_except(proto, model.mapping->bytes(), onnx::ModelProto::kGraphFieldNumber);
@@ -256,7 +257,8 @@ ModelFile read_model_file(const std::filesystem::path& path) {
 }
 
 Tensor read_tensor_proto(const std::filesystem::path& path) {
-  const ModelFile file = open_file(path, *onnx::TensorProto::descriptor());
+  const ModelFile file =
+      open_file(path, std::make_shared<const MappedFile>(path), *onnx::TensorProto::descriptor());
   const TensorDef tensor = read_mapped_tensor(file.mapping->bytes(), file);
   require(tensor.type_code != 0, "the file holds no tensor");
   type_of_code(tensor.type_code);  // Refuses the types that have no source.

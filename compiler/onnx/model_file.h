@@ -76,7 +76,9 @@ struct ModelFile {
 
 struct GraphEdits;
 
-ModelFile read_model_file(const std::filesystem::path& path);
+/// `mapping` holds the model. Its external data lies beside `path`.
+ModelFile read_model_file(const std::filesystem::path& path,
+                          std::shared_ptr<const MappedFile> mapping);
 
 /// Reads a file that holds one TensorProto.
 Tensor read_tensor_proto(const std::filesystem::path& path);

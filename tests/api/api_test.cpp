@@ -54,5 +54,32 @@ TEST(Library, RefusesWithItsOwnErrors) {
   expect_refusal({{"points", {{1, 2}, {0, 0}}}}, "is expected");
 }
 
+const Settings kSettings = {{"dims", "batch=2"}, {"set", "tiles=4"}};
+
+TEST(Library, TakesSettingsAndAModelInMemory) {
+  std::ifstream file(kModel, std::ios::binary);
+  const Model model = {.bytes = {std::istreambuf_iterator<char>(file), {}}};
+  const Result expected = Program(kModel, kOptions).simulate(kInputs);
+  EXPECT_EQ(run(model, kSettings, kInputs).outputs.at("fc3").values,
+            expected.outputs.at("fc3").values);
+  EXPECT_EQ(compile(model, kSettings).simulate().cycles, expected.cycles);
+  EXPECT_THAT(validate("estimates", model, kSettings).json, HasSubstr("exchange_and_waiting"));
+  const Result trained = train(model, kSettings, kInputs, {{2}, {0, 1}});
+  EXPECT_GT(trained.cycles, expected.cycles);
+  EXPECT_FALSE(trained.weights.empty());
+}
+
+TEST(Library, SweepsAndCalibrates) {
+  const Scratch scratch;
+  const auto study = scratch.write(
+      "study.yaml", "models: [" + kModel + "]\ndims: {batch: 2}\nvary: {tiles: [2, 4]}");
+  const std::vector<Row> rows = sweep(study, scratch.path("out"));
+  EXPECT_EQ(std::get<int64_t>(rows.at(1).at("simulated_cycles")), run({kModel}, kSettings).cycles);
+
+  const auto timings = scratch.write("timings.csv", "benchmark,cycles\nsync,200\n");
+  EXPECT_THAT(calibrate({{"measured", timings}, {"fit", "sync.cycles"}}).file,
+              HasSubstr("cycles: 200"));
+}
+
 }  // namespace
 }  // namespace quiltsim::api

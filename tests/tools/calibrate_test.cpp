@@ -1,15 +1,15 @@
 #include <random>
 
 #include "compiler/plan/cost_file.h"
+#include "jobs/calibrate/fit_costs.h"
+#include "jobs/calibrate/least_squares.h"
+#include "jobs/calibrate/measurements.h"
+#include "jobs/validate/benchmarks.h"
+#include "jobs/validate/silicon.h"
 #include "target/atomic_file.h"
 #include "target/machine_file.h"
 #include "target/machine_keys.h"
-#include "tools/calibrate/fit_costs.h"
-#include "tools/calibrate/least_squares.h"
-#include "tools/calibrate/measurements.h"
 #include "tools/command_line.h"
-#include "tools/validate/benchmarks.h"
-#include "tools/validate/silicon.h"
 
 namespace quiltsim {
 namespace {
@@ -94,10 +94,11 @@ TEST_F(Calibrate, RefusesMalformedCostFiles) {
 }
 
 TEST_F(Calibrate, RecoversHiddenConstantsFromNoisyTimings) {
-  const Machine hidden = load_machine(
-      "mk2", {"tiles=64", "tile.launch_cycles=210", "sync.cycles=70", "exchange.run_cycles=5",
-              "exchange.min_latency_cycles=90", "exchange.max_latency_cycles=260",
-              "host.latency_seconds=5us", "host.bytes_per_second=12GB/s"});
+  const Machine hidden =
+      load_machine("mk2", {"tiles=64", "tile.launch_cycles=210", "sync.cycles=70",
+                           "exchange.instruction_cycles=5", "exchange.min_latency_cycles=90",
+                           "exchange.max_latency_cycles=260", "host.latency_seconds=5us",
+                           "host.bytes_per_second=12GB/s"});
   const std::vector<std::pair<std::string, int64_t>> runs = {
       {"matrix", 16}, {"add", 10},    {"sync", 1}, {"wire", 1},      {"wire", 63},
       {"loaded", 64}, {"gather", 64}, {"host", 1}, {"host", 100'000}};
@@ -198,6 +199,7 @@ TEST_F(Calibrate, ValidatesEachLink) {
   ASSERT_EQ(call({"validate", "estimates", kMlp, "--dim=batch=4", "--set", "tiles=16"}), 0)
       << error_;
   EXPECT_THAT(out_, HasSubstr("% by op"));
+  EXPECT_THAT(out_, HasSubstr("\nExchange and waiting alone: "));
   ASSERT_EQ(call({"validate", "regret", kMlp, "--dim=batch=4", "--set", "tiles=16"}), 0) << error_;
   EXPECT_THAT(out_, testing::ContainsRegex("Simulated [1-9][0-9]* runners-up"));
   ASSERT_EQ(call({"validate", "stepped", kMlp, "--dim=batch=4", "--set", "tiles=16"}), 0) << error_;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "jobs/job.h"
 #include "support/scratch.h"
 #include "tools/cli/commands.h"
 

@@ -1,9 +1,9 @@
-#include "tools/results/energy.h"
+#include "jobs/results/energy.h"
 
 #include <gmock/gmock.h>
 
+#include "jobs/results/bottleneck.h"
 #include "target/machine_file.h"
-#include "tools/results/bottleneck.h"
 
 namespace quiltsim {
 namespace {

@@ -1,6 +1,7 @@
 #include "command_line.h"
-#include "tools/batches.h"
-#include "tools/results/expect.h"
+#include "jobs/batches.h"
+#include "jobs/prepare.h"
+#include "jobs/results/expect.h"
 
 namespace quiltsim {
 namespace {

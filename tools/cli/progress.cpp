@@ -1,5 +1,6 @@
 #include "tools/cli/progress.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <utility>
@@ -16,10 +17,6 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 ProgressLine::ProgressLine()
     : on_terminal_(isatty(STDERR_FILENO) != 0), next_update_(steady_clock::now() + 300ms) {}
-
-ProgressLine::ProgressLine(Job& job) : ProgressLine() {
-  job.compile.progress = job.simulate.progress = std::bind_front(&ProgressLine::show, this);
-}
 
 void ProgressLine::clear() {
   if (std::exchange(shown_, false)) fmt::print(stderr, "{}", kEraseLine);

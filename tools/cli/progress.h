@@ -2,8 +2,7 @@
 
 #include <chrono>
 #include <mutex>
-
-#include "tools/job.h"
+#include <string_view>
 
 namespace quiltsim {
 
@@ -12,7 +11,6 @@ namespace quiltsim {
 class ProgressLine {
  public:
   ProgressLine();
-  explicit ProgressLine(Job& job);
   ~ProgressLine() { clear(); }
 
   void show(std::string_view activity, double done);

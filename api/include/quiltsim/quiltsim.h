@@ -6,6 +6,8 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
+#include <variant>
 #include <vector>
 
 namespace quiltsim::api {
@@ -29,6 +31,16 @@ struct Tensor {
 };
 using Tensors = std::map<std::string, Tensor>;
 
+/// Python's keywords, each with one value as text: {{"precision", "fp16"}, {"dims", "batch=4"}}. A
+/// keyword that takes a list or a map comes once for each entry.
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+/// An ONNX model or a program file, or an ONNX model in memory.
+struct Model {
+  std::filesystem::path path;
+  std::string bytes;  ///< If there are any, they stand for the file's content.
+};
+
 struct Result {
   int64_t cycles = 0;
   int64_t estimated_cycles = 0;  ///< The planner's.
@@ -38,6 +50,8 @@ struct Result {
   Tensors outputs;      ///< Empty after a run without inputs.
   std::string summary;  ///< What `quiltsim run` prints.
   std::string json;     ///< Every figure, as --json writes them.
+  Tensors weights;      ///< After training with values.
+  bool matches = true;  ///< False if the outputs differ from those that `expect` names.
 };
 
 /// A compiled model. One program serves one thread at a time.
@@ -57,7 +71,37 @@ class Program {
 
  private:
   struct State;
+  explicit Program(std::unique_ptr<State> state);
+  friend Program compile(const Model& model, const Settings& settings);
+
   std::unique_ptr<State> state_;
 };
+
+// The commands. Each also writes the files that its settings name.
+
+Result run(const Model& model, const Settings& settings = {}, const Tensors& inputs = {});
+Program compile(const Model& model, const Settings& settings = {});
+/// `labels` count if they have any values.
+Result train(const Model& model, const Settings& settings = {}, const Tensors& inputs = {},
+             const Tensor& labels = {});
+
+/// A row of results.csv, by column. A cell is empty where the point has no value.
+using Row = std::map<std::string, std::variant<std::monostate, bool, int64_t, double, std::string>>;
+std::vector<Row> sweep(const std::filesystem::path& study, const std::filesystem::path& folder,
+                       const Settings& settings = {});
+
+struct Calibration {
+  std::string file;  ///< The text of the cost file, or of the machine file.
+  std::string summary;
+};
+Calibration calibrate(const Settings& settings = {});
+
+struct Validation {
+  std::string json;
+  std::string summary;
+};
+/// `link` is estimates, regret, stepped or silicon. The last takes no model.
+Validation validate(const std::string& link, const Model& model = {},
+                    const Settings& settings = {});
 
 }  // namespace quiltsim::api

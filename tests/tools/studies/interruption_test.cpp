@@ -1,5 +1,5 @@
+#include "jobs/sweep/process.h"
 #include "support/scratch.h"
-#include "tools/sweep/process.h"
 
 namespace quiltsim {
 namespace {

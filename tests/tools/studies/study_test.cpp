@@ -1,9 +1,9 @@
 #include <random>
 
+#include "jobs/results/energy.h"
+#include "jobs/sweep/pareto.h"
+#include "jobs/sweep/points.h"
 #include "support/scratch.h"
-#include "tools/results/energy.h"
-#include "tools/sweep/pareto.h"
-#include "tools/sweep/points.h"
 
 namespace quiltsim {
 namespace {

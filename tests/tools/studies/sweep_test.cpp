@@ -1,6 +1,6 @@
 #include "compiler/onnx/text_model.h"
+#include "jobs/sweep/process.h"
 #include "tools/command_line.h"
-#include "tools/sweep/process.h"
 
 namespace quiltsim {
 namespace {

@@ -1,0 +1,102 @@
+#include <cmath>
+
+#include "jobs/report/report.h"
+#include "jobs/results/writers.h"
+
+namespace quiltsim {
+namespace {
+
+// A chip is a process of the trace, and these are its threads.
+constexpr int64_t kOpTrack = 1;
+constexpr int64_t kStepTrack = 2;
+constexpr int64_t kFirstTileTrack = 10;
+
+class TraceWriter {
+ public:
+  explicit TraceWriter(const Results& results) : clock_hz_(results.machine.clock_hz) {
+    for (const Row& row : results.program.rows) {
+      row_names_.push_back(json_text(row.pass == Pass::Forward
+                                         ? row.name
+                                         : fmt::format("{} ({})", row.name, name_of(row.pass))));
+    }
+  }
+
+  void name_chip(int64_t chip) {
+    add(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"Chip {}"}}}})", chip + 1,
+        chip);
+  }
+
+  void name_track(int64_t chip, int64_t track, std::string_view name) {
+    add(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"{}"}}}})", chip + 1,
+        track, name);
+  }
+
+  /// The op track names a slice by its op; the others by what the tiles do.
+  void slice(int64_t chip, int64_t track, const Span& span) {
+    if (span.end == span.start) return;
+    const std::string& op = row_names_[span.row];
+    // Viewers keep whole nanoseconds. Rounding both ends keeps neighbours from overlapping.
+    const double start = nanoseconds(span.start);
+    add(R"({{"ph":"X","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
+        R"("args":{{"op":{},"cycles":{}}}}})",
+        track == kOpTrack ? op : fmt::format("\"{}\"", name_of(span.kind)), chip + 1, track,
+        start / 1000, (nanoseconds(span.end) - start) / 1000, op, span.end - span.start);
+  }
+
+  std::string finish() const {
+    return fmt::format("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", events_);
+  }
+
+ private:
+  double nanoseconds(Cycles cycles) const { return std::round(cycles * 1e9 / clock_hz_); }
+
+  template <typename... Args>
+  void add(fmt::format_string<Args...> format, Args&&... args) {
+    if (!events_.empty()) events_ += ",\n";
+    fmt::format_to(std::back_inserter(events_), format, std::forward<Args>(args)...);
+  }
+
+  double clock_hz_;
+  Table<RowId, std::string> row_names_;
+  std::string events_;
+};
+
+/// Joins the neighbouring spans of each row.
+std::vector<Span> op_spans(const std::vector<Span>& timeline) {
+  std::vector<Span> joined;
+  std::map<int64_t, size_t> last_of_chip;
+  for (const Span& span : timeline) {
+    const auto last = last_of_chip.find(span.chip);
+    if (last != last_of_chip.end() && joined[last->second].row == span.row &&
+        joined[last->second].end == span.start) {
+      joined[last->second].end = span.end;
+    } else {
+      last_of_chip[span.chip] = joined.size();
+      joined.push_back(span);
+    }
+  }
+  return joined;
+}
+
+}  // namespace
+
+std::string to_trace(const Results& results) {
+  const Timing& timing = *results.timing;
+  TraceWriter trace(results);
+  for (int64_t chip = 0; chip < std::ssize(timing.tiles); ++chip) {
+    trace.name_chip(chip);
+    trace.name_track(chip, kOpTrack, "Ops");
+    trace.name_track(chip, kStepTrack, "Steps");
+    for (const int64_t tile : results.options.traced_tiles) {
+      trace.name_track(chip, kFirstTileTrack + tile, fmt::format("Tile {}", tile));
+      for (const Span& span : timing.tiles[chip][tile].spans) {
+        trace.slice(chip, kFirstTileTrack + tile, span);
+      }
+    }
+  }
+  for (const Span& span : op_spans(timing.timeline)) trace.slice(span.chip, kOpTrack, span);
+  for (const Span& span : timing.timeline) trace.slice(span.chip, kStepTrack, span);
+  return trace.finish();
+}
+
+}  // namespace quiltsim

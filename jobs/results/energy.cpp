@@ -1,0 +1,105 @@
+#include "jobs/results/energy.h"
+
+#include <cmath>
+
+#include "target/fabric.h"
+
+namespace quiltsim {
+namespace {
+
+constexpr double kPico = 1e-12;
+
+/// A multiplier's area grows with the square of its width. An fp16 one is the unit.
+double multiplier_size(DType type) { return std::pow(traits(type).bits / 16.0, 2); }
+
+/// Every mode counts as hardware of its own, so that widening any of them has a price.
+double products_per_cycle(const Machine::Tile& tile) {
+  const auto& narrow = tile.narrow;
+  double products = static_cast<double>(narrow.window * narrow.groups) /
+                    static_cast<double>(std::min(narrow.cycles, narrow.fp16_partials_cycles));
+  for (const MatrixMode& mode : tile.matrix.modes) {
+    products += multiplier_size(mode.types.operands) * mode.products_per_cycle();
+  }
+  return products;
+}
+
+/// One tile, with its share of the fabric.
+Breakdown tile_area(const Machine& machine) {
+  const Machine::Area& area = machine.area;
+  const Machine::Tile& tile = machine.tile;
+  const double fabric = machine.exchange.topology->network
+                            ? area.router_mm2_per_byte
+                            : area.crosspoint_mm2_per_byte * machine.tiles;
+  return {{{"sram", area.sram_mm2_per_mib * tile.sram_bytes / 0x1p20},
+           {"cores", area.tile_mm2 + area.worker_mm2 * tile.workers +
+                         area.vector_mm2_per_byte * tile.vector_bytes},
+           {"matrix", area.matrix_mm2_per_product * products_per_cycle(tile)},
+           {"exchange", (area.port_mm2_per_byte + fabric) * machine.exchange.bytes_per_cycle}}};
+}
+
+double core_picojoules(const Machine& machine, const Activity& did) {
+  const Machine::Energy& energy = machine.energy;
+  const double instructions = static_cast<double>(did.launches) * machine.tile.launch_cycles +
+                              did.control_instructions + did.loads + did.stores +
+                              did.vector_instructions + did.slow_instructions + did.unit_positions;
+  return energy.instruction_pj * instructions +
+         energy.vector_pj_per_byte * did.vector_instructions * machine.tile.vector_bytes +
+         energy.slow_instruction_pj * did.slow_instructions;
+}
+
+double sram_bytes(const Machine& machine, const Activity& did) {
+  return (static_cast<double>(did.loads) + did.stores) * machine.tile.vector_bytes +
+         did.unit_bytes + did.weight_bytes + did.sent_bytes + did.received_bytes + did.host_bytes +
+         did.remote_bytes + 2.0 * did.link_bytes;
+}
+
+double exchange_picojoules(const Machine& machine, const Activity& did) {
+  const Machine::Energy& energy = machine.energy;
+  const Topology& topology = *machine.exchange.topology;
+  // A byte goes the mean distance to its first receiver, and one more link to each of the others.
+  const double across = std::sqrt(machine.tiles) * static_cast<double>(did.sent_bytes);
+  const auto further = static_cast<double>(did.received_bytes - did.sent_bytes);
+  const double wire = topology.mean_wire * across + topology.link_length * further;
+  const double routers = topology.network ? topology.mean_hops * across + further : 0;
+  return energy.wire_pj_per_byte_mm * std::sqrt(tile_area(machine).total()) * wire +
+         energy.router_pj_per_byte * routers + energy.sync_pj * did.syncs * machine.tiles;
+}
+
+}  // namespace
+
+double Breakdown::total() const {
+  double sum = 0;
+  for (const auto& [name, amount] : parts) sum += amount;
+  return sum;
+}
+
+Breakdown area_mm2(const Machine& machine) {
+  Breakdown area = tile_area(machine);
+  for (auto& [name, amount] : area.parts) amount *= machine.tiles * machine.chips;
+  const double rate = machine.host.bytes_per_second + machine.remote.bytes_per_second +
+                      machine.link.bytes_per_second;
+  const double edge =
+      machine.area.chip_mm2 + machine.area.off_chip_mm2_per_gb_per_second * rate / 1e9;
+  area.parts.emplace_back("off_chip", edge * machine.chips);
+  return area;
+}
+
+Breakdown energy_joules(const Machine& machine, const Timing& timing) {
+  const Machine::Energy& energy = machine.energy;
+  const Activity& did = timing.activity;
+  const double products =
+      energy.fp16_product_pj * did.fp16_products + energy.fp32_product_pj * did.fp32_products;
+  const double off_chip = energy.host_pj_per_byte * did.host_bytes +
+                          energy.remote_pj_per_byte * did.remote_bytes +
+                          energy.link_pj_per_byte * did.link_bytes;
+  const double leaked_watts = energy.leakage_watts_per_mm2 * area_mm2(machine).total();
+  return {{{"sram", kPico * energy.sram_pj_per_byte * sram_bytes(machine, did)},
+           {"cores", kPico * core_picojoules(machine, did)},
+           {"matrix", kPico * products},
+           {"exchange", kPico * exchange_picojoules(machine, did)},
+           {"off_chip", kPico * off_chip},
+           {"clock", kPico * energy.clock_pj * timing.cycles * machine.tiles * machine.chips},
+           {"leakage", leaked_watts * timing.cycles / machine.clock_hz}}};
+}
+
+}  // namespace quiltsim

@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "jobs/results/bottleneck.h"
+#include "jobs/results/energy.h"
+#include "jobs/results/op_table.h"
+#include "jobs/results/training.h"
+#include "jobs/results/writers.h"
+#include "target/machine_keys.h"
+
+namespace quiltsim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename... Cases>
+Json json_of(const std::variant<Cases...>& value) {
+  return std::visit([](const auto& held) { return Json(held); }, value);
+}
+
+Json json_of(std::optional<int64_t> value) { return value ? Json(*value) : Json(); }
+
+Json json_of(const Machine& machine) {
+  Json json;
+  for (MachineSetting& setting : settings_of(machine)) {
+    std::ranges::replace(setting.key, '.', '/');
+    json[Json::json_pointer('/' + setting.key)] = json_of(setting.value);
+  }
+  return json;
+}
+
+Json json_of(const Breakdown& breakdown) {
+  Json json = {{"total", breakdown.total()}};
+  for (const auto& [name, amount] : breakdown.parts) json[std::string(name)] = amount;
+  return json;
+}
+
+Json memory_json(const Program& program) {
+  const MemoryUse& memory = fullest_memory(program);
+  Json largest = Json::array();
+  for (const auto& [name, bytes] : memory.largest) {
+    largest.push_back({{"name", name}, {"bytes", bytes}});
+  }
+  return {{"peak_tile_bytes", memory.peak()},
+          {"fullest_tile", memory.fullest_tile},
+          {"resident_bytes", memory.resident_bytes},
+          {"live_bytes", memory.live_bytes},
+          {"bank_padding_bytes", memory.bank_padding_bytes},
+          {"peak_code_bytes", memory.code_bytes.empty() ? 0 : std::ranges::max(memory.code_bytes)},
+          {"largest", largest}};
+}
+
+Json recompute_json(const Results& results) {
+  const std::vector<Segment> segments = segments_of(results.program, results.timing);
+  Json list = Json::array();
+  for (const Segment& segment : segments) {
+    list.push_back({{"ops", segment.nodes}, {"cycles", segment.cycles}});
+  }
+  const Segment total = joined(segments);
+  const TrainingFacts& training = results.program.training;
+  return {{"ops", total.nodes.size()},
+          {"segments", segments.size()},
+          {"added_cycles", total.cycles},
+          {"saved_bytes", training.steps == 0 ? Json(0) : json_of(training.saved_bytes)},
+          {"unstashed_bytes", training.unstashed_bytes},
+          {"stashed_bytes", training.stashed_bytes},
+          {"segment_list", list}};
+}
+
+Json json_of(const std::vector<TensorNote>& notes) {
+  Json list = Json::array();
+  for (const auto& [name, reason] : notes) list.push_back({{"name", name}, {"reason", reason}});
+  return list;
+}
+
+Json first_nan_json(const Results& results) {
+  const std::optional<NanOrigin>& origin = results.values.first_nan;
+  if (!origin) return {};
+  const Row& row = results.program.rows[origin->row];
+  return {{"result", results.program.streams[origin->result].name},
+          {"op", row.name},
+          {"kind", row.kind},
+          {"pass", name_of(row.pass)},
+          {"fused", row.fused}};
+}
+
+Json training_json(const Results& results) {
+  const TrainingFacts& training = results.program.training;
+  return {{"steps", training.steps},
+          {"loss_scale", training.loss_scale},
+          {"trained_elements", training.trained_elements},
+          {"trained", training.trained},
+          {"frozen", json_of(training.frozen)},
+          {"guesses", json_of(training.guesses)},
+          {"skipped_steps", json_of(skipped_steps(results.values))}};
+}
+
+Json scaling_json(const Results& results) {
+  const Program& program = results.program;
+  Json stages = Json::array();
+  for (const ChipProgram& chip : program.chips) {
+    stages.push_back({{"phases", chip.phases},
+                      {"io_tiles", chip.io_tiles},
+                      {"peak_tile_bytes", chip.memory.peak()}});
+  }
+  Json json = {{"replicas", program.replicas},
+               {"micro_batches", program.micro_batches},
+               {"stages", stages},
+               {"idle_chips", results.machine.chips - program.chip_count()}};
+  if (results.timing)
+    json.update({{"bubble", bubble(*results.timing)}, {"idle_cycles", results.timing->idle}});
+  return json;
+}
+
+Json ops_json(const Results& results) {
+  Json ops = Json::array();
+  for (const auto& [name, cells] : op_table(results).columns) {
+    for (size_t k = 0; k < cells.size(); ++k) ops[k][name] = json_of(cells[k]);
+  }
+  return ops;
+}
+
+void add_timing(const Results& results, Json& json) {
+  const Timing& timing = *results.timing;
+  const CycleSplit split = total_split(timing);
+  json["cycles"].update({{"simulated", timing.cycles},
+                         {"compute", split.compute},
+                         {"exchange", split.exchange},
+                         {"sync", split.sync},
+                         {"off_chip", split.off_chip},
+                         {"remote", split.remote},
+                         {"link", split.link},
+                         {"load", timing.load_cycles}});
+  json["fidelity"] = results.options.fidelity == Fidelity::Fast ? "fast" : "cycle";
+  json["values"] = results.options.values;
+  json["seconds"] = seconds(results);
+  json["samples_per_second"] = results.program.samples / seconds(results);
+  json["utilisation"] = utilisation(results);
+  json["bottleneck"] = bottleneck(split);
+  const Breakdown energy = energy_joules(results.machine, timing);
+  json["energy_joules"] = json_of(energy);
+  json["power_watts"] = energy.total() / seconds(results);
+  json["off_chip"] = {{"transfers", timing.off_chip_transfers}, {"steps", timing.off_chip_steps}};
+  for (const auto& [name, count] : activity_counters()) {
+    json["activity"][std::string(name)] = timing.activity.*count;
+  }
+}
+
+}  // namespace
+
+std::string json_text(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string to_json(const Results& results, bool with_files) {
+  Json json = {{"format", 1},
+               {"model", results.model},
+               {"samples", results.program.samples},
+               {"machine", json_of(results.machine)},
+               {"cycles", {{"estimated", results.program.estimated_cycles}}}};
+  if (results.timing) add_timing(results, json);
+  json["area_mm2"] = json_of(area_mm2(results.machine));
+  json["memory"] = memory_json(results.program);
+  json["scaling"] = scaling_json(results);
+  json["recompute"] = recompute_json(results);
+  if (results.program.training.steps > 0) json["training"] = training_json(results);
+  json["ops"] = ops_json(results);
+  json["losses"] = results.losses;
+  json["first_nan"] = first_nan_json(results);
+  json["files"] = Json::object();
+  for (size_t k = 0; with_files && k < results.tensors.size(); ++k) {
+    json["files"][results.tensors[k].name] = tensor_file_name(k);
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace quiltsim
