@@ -23,7 +23,9 @@ def text_of(value: object, subject: str) -> bytes:
     if value is None:
         return b"none"
     if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{subject}: expected a number, text or a path, not {type(value).__name__}")
+        raise InputError(
+            f"{subject}: expected a number, text or a path, not {type(value).__name__}"
+        )
     text = os.fsencode(value)
     if b"\0" in text:
         raise InputError(f"{subject}: the text holds a null character")

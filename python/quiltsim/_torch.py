@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from . import _batch_norms
 from ._arrays import Array, as_array, is_instance
 from ._library import InputError
 from ._text import PathLike
@@ -110,34 +111,10 @@ def _output_names(program: Any) -> list[str]:
     for path, result in _pytree.tree_flatten_with_path(nest)[0]:
         steps = [str(next(iter(vars(step).values()))) for step in path]
         if result is not False:
-            names.append("_".join(steps if steps and not steps[0].isdigit() else ["output", *steps]))
+            names.append(
+                "_".join(steps if steps and not steps[0].isdigit() else ["output", *steps])
+            )
     return names
-
-
-def _translations() -> dict[Any, Any]:
-    """The exporter's own batch norm for training leaves the running statistics unchanged."""
-    import torch
-    from onnxscript import opset18 as op
-
-    def batch_norm(
-        x: Any, scale: Any, bias: Any, mean: Any, var: Any, _mode: bool, momentum: float, eps: float
-    ) -> tuple[Any, ...]:
-        def filled(value: float) -> Any:
-            return op.Expand(op.CastLike(op.Constant(value_float=value), mean), op.Shape(mean))
-
-        y, new_mean, new_var = op.BatchNormalization(
-            x,
-            filled(1.0) if scale is None else scale,
-            filled(0.0) if bias is None else bias,
-            mean,
-            var,
-            epsilon=eps,
-            momentum=1 - momentum,
-            training_mode=1,
-        )
-        return y, op.Identity(mean), op.Identity(var), new_mean, new_var
-
-    return {torch.ops.aten._native_batch_norm_legit_functional.default: batch_norm}
 
 
 def _trace(module: Any, inputs: tuple[Any, ...], symbolic_batch: bool) -> Any:
@@ -155,9 +132,10 @@ def _trace(module: Any, inputs: tuple[Any, ...], symbolic_batch: bool) -> Any:
         output_names=_output_names(program),
         optimize=False,
         verbose=False,
-        custom_translation_table=_translations(),
+        custom_translation_table=_batch_norms.translations(),
     )
-    return exported.model
+    _batch_norms.restore_training_mode(exported.model.graph)
+    return exported
 
 
 def _name_the_batch(graph: Any) -> None:
@@ -182,7 +160,9 @@ class Export:
 
     def __init__(self, module: Any, inputs: object, symbolic_batch: bool) -> None:
         if not isinstance(inputs, tuple):
-            raise InputError("a module needs a tuple of inputs; for timing only, put them on 'meta'")
+            raise InputError(
+                "a module needs a tuple of inputs; for timing only, put them on 'meta'"
+            )
         try:
             import onnxscript  # noqa: F401
         except ImportError as error:
@@ -191,10 +171,12 @@ class Export:
         self._name = type(module).__name__
         try:
             with _quietly():
-                self._model = _trace(module, inputs, symbolic_batch)
+                exported = _trace(module, inputs, symbolic_batch)
         except Exception as error:  # The module's own code runs here.
-            cause = str(error).strip().partition("\n")[0]
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(f"torch cannot export {self._name}: {cause}") from error
+        self._model = exported.model
+        self._mutated = set(exported.exported_program.graph_signature.buffers_to_mutate.values())
         _name_the_batch(self._model.graph)
         _detach_meta_weights(self._model.graph)
         self.inputs = None if is_timing_only(module, inputs) else tensors_in(inputs)
@@ -238,6 +220,13 @@ class Export:
         """The module's `state_dict` after training. The graph has one name for tied tensors."""
         state = _state_of(self._module)
         new = {id(state[name]): array for name, array in trained.items() if name in state}
+        stale = [
+            name
+            for name in sorted(self._mutated & set(state))
+            if id(state[name]) not in new and not name.endswith("num_batches_tracked")
+        ]
+        if stale:
+            warnings.warn(f"these buffers keep their first values: {stale}", stacklevel=3)
         arrays = {}
         for name in self._module.state_dict():
             if name in state:

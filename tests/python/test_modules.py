@@ -52,6 +52,18 @@ def test_training_leaves_the_state_that_torch_does():
             np.testing.assert_allclose(result.weights[name], tensor, atol=1e-4, err_msg=name)
 
 
+def test_a_buffer_that_only_torch_would_change_gives_a_warning():
+    class Counting(nn.Linear):
+        def forward(self, x):
+            self.calls.add_(1)
+            return super().forward(x)
+
+    module = Counting(4, 3)
+    module.register_buffer("calls", torch.zeros(1))
+    with pytest.warns(UserWarning, match="calls"):
+        quiltsim.train(module, (torch.randn(2, 4),), labels=[0, 1], **FEW_TILES)
+
+
 class Heads(nn.Module):
     def __init__(self):
         super().__init__()
