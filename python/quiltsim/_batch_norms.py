@@ -49,7 +49,9 @@ def restore_training_mode(graph: Any) -> None:
     for old in [node for node in graph if node.meta.get(_MARK)]:
         attributes = {**old.attributes, "training_mode": 1}
         new = ir.node(old.op_type, old.inputs, attributes, num_outputs=3, name=old.name)
+        new.outputs[1].name = f"{old.name}.mean"
+        new.outputs[2].name = f"{old.name}.variance"
         new.metadata_props.update(old.metadata_props)
         ir.convenience.replace_nodes_and_values(
-            graph, old, [old], [new], old.outputs, new.outputs[: len(old.outputs)]
+            graph, old, [old], [new], old.outputs[:1], new.outputs[:1]
         )

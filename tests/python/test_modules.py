@@ -47,9 +47,12 @@ def test_training_leaves_the_state_that_torch_does():
         loss.backward()
         optimizer.step()
     assert list(result.weights) == list(before)
-    for name, tensor in module.state_dict().items():
-        if not name.endswith("num_batches_tracked"):
-            np.testing.assert_allclose(result.weights[name], tensor, atol=1e-4, err_msg=name)
+    expected = module.state_dict()
+    # ONNX counts no batches, and takes the biased variance of the 8 rows in each of the 3 steps.
+    expected["norm.num_batches_tracked"] = 0
+    expected["norm.running_var"] = 0.9**3 + (expected["norm.running_var"] - 0.9**3) * 7 / 8
+    for name, tensor in expected.items():
+        np.testing.assert_allclose(result.weights[name], tensor, atol=1e-4, err_msg=name)
 
 
 def test_a_buffer_that_only_torch_would_change_gives_a_warning():
