@@ -10,16 +10,16 @@ def translations() -> dict[Any, Any]:
     import torch
     from onnxscript import opset18 as op
 
-    # The exporter chooses a translation by the names and types of its parameters.
+    # The exporter chooses a translation by the names, types and defaults of its parameters.
     def batch_norm(
         input: Any,
-        weight: Any,
-        bias: Any,
-        running_mean: Any,
-        running_var: Any,
-        training: bool,
-        momentum: float,
-        eps: float,
+        weight: Any = None,
+        bias: Any = None,
+        running_mean: Any = None,
+        running_var: Any = None,
+        training: bool = True,
+        momentum: float = 0.1,
+        eps: float = 1e-5,
     ) -> Any:
         def filled(value: float) -> Any:
             scalar = op.CastLike(op.Constant(value_float=value), running_mean)

@@ -55,6 +55,13 @@ def test_training_leaves_the_state_that_torch_does():
         np.testing.assert_allclose(result.weights[name], tensor, atol=1e-4, err_msg=name)
 
 
+@pytest.mark.parametrize("affine", [True, False])
+def test_a_batch_norm_in_training_takes_the_batchs_statistics(affine):
+    module, x = nn.BatchNorm1d(4, affine=affine), torch.randn(6, 4, 5)
+    output = quiltsim.run(module, (x,), **FEW_TILES).outputs["output"]
+    np.testing.assert_allclose(output, module(x).detach(), atol=1e-5)
+
+
 def test_a_buffer_that_only_torch_would_change_gives_a_warning():
     class Counting(nn.Linear):
         def forward(self, x):

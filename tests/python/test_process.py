@@ -1,13 +1,15 @@
 """How the package lives in a process: beside other libraries, with threads, signals and memory."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from conftest import RESNET, ROOT
 
 import quiltsim
-from quiltsim._library import advice_for, core
+from quiltsim._library import FOLDER, core
 
 
 @pytest.mark.parametrize("order", ["quiltsim, torch, onnxruntime", "onnxruntime, torch, quiltsim"])
@@ -38,14 +40,15 @@ def test_only_the_entry_points_are_exported():
     assert set(symbols.split()) == {"PyInit__core", "sc_main"}
 
 
-def test_a_missing_library_names_its_package():
-    for library, package in [
-        ("libsystemc-2.3.4.so", "libsystemc-dev"),
-        ("libonnx_proto.so.1", "libonnx-dev"),
-        ("libboost_program_options.so.1.74.0", "libboost-program-options-dev"),
-    ]:
-        advice = advice_for(f"{library}: cannot open shared object file: No such file")
-        assert advice.endswith(f"apt install {package}")
+@pytest.mark.parametrize(
+    "library, package", [(b"libsystemc-2", "libsystemc-dev"), (b"libonnx_proto.s", "libonnx-dev")]
+)
+def test_a_missing_library_names_its_package(python, tmp_path, library, package):
+    shutil.copytree(FOLDER, tmp_path / "quiltsim", ignore=shutil.ignore_patterns("bin"))
+    module = tmp_path / "quiltsim" / Path(core.__file__).name
+    module.write_bytes(module.read_bytes().replace(library, library[:-1] + b"X"))
+    printed = python("try: import quiltsim\nexcept ImportError as error: print(error)")
+    assert printed.endswith(f"apt install {package}\n")
 
 
 def test_long_work_reports_its_progress(capsys):
