@@ -38,7 +38,7 @@ struct Stages {
   const Program program = compile(imported, machine, options);
   Graph prepared = imported;
   PlanCache cache;
-  std::unique_ptr<Attempt> attempt;
+  std::unique_ptr<LoweredChip> attempt;
 };
 
 template <typename Work>

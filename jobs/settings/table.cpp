@@ -6,7 +6,7 @@
 #include "jobs/report/report.h"
 #include "jobs/settings/kinds.h"
 
-#define FIELD(member) [](Job& job) -> auto& { return job.member; }
+#define FIELD(member) ([](Job& job) -> auto& { return job.member; })
 
 namespace quiltsim {
 namespace {
