@@ -54,16 +54,14 @@ Graph run_passes(const Stages& s) {
 }
 
 size_t plan(const Stages& s) {
-  Graph graph = s.prepared;
-  const std::vector<Role> roles = add_combining_ops(graph, s.machine.tiles);
-  const ChoiceOptions choice{std::vector(graph.ops.size(), Pressure{s.machine.tile.sram_bytes})};
+  const ChoiceOptions choice{[&](Bytes) { return Pressure{s.machine.tile.sram_bytes}; }};
   Planner planner(s.machine, s.options.costs);
-  return choose_plans(std::move(graph), roles, planner, choice).plans.size();
+  return choose_plans(s.prepared, planner, choice).steps.size();
 }
 
 size_t lower(const Stages& s) {
   Routines routines;
-  routines.build(s.attempt->schedule.plans, s.machine, s.options.costs);
+  routines.build(s.attempt->schedule, s.machine, s.options.costs);
   return draft_steps(s.attempt->schedule, routines, s.options.inplace).steps.size();
 }
 

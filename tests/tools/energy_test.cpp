@@ -30,8 +30,8 @@ TEST(Area, NoWideningIsFree) {
 TEST(Energy, C600DrawsItsPublishedPowerAtItsPeak) {
   const Machine machine = load_machine("c600");
   constexpr int64_t kPositions = 1000;
-  const Phase stream = {.body = {.matrix = ProductTypes{DType::F16, DType::F16}},
-                        .trips = kPositions};
+  const LoopNest stream = {.body = {.matrix = ProductTypes{DType::F16, DType::F16}},
+                           .trips = kPositions};
   Timing timing = {.cycles = kPositions * machine.matrix_mode(*stream.body.matrix)->cycles};
   timing.activity.add(activity_of(Work{0, {stream}}, machine), machine.tiles);
   EXPECT_NEAR(energy_joules(machine, timing).total() * machine.clock_hz / timing.cycles, 185, 1);
