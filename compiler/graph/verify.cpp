@@ -43,7 +43,10 @@ void verify(const Graph& graph) {
     const std::string& name = op.origin.name;
     for (const TensorId input : op.inputs) {
       ensure(roots.contains(input) && roots[input].valid(), "{}: an input is not made yet", name);
-      ensure(!assigned[roots[input]], "{}: reads a variable after its assignment", name);
+      // Assigning again reads nothing, as when a step's update clears an accumulator.
+      const bool overwrites = op.as<op::Assign>() && input == op.inputs[0];
+      ensure(overwrites || !assigned[roots[input]], "{}: reads a variable after its assignment",
+             name);
     }
     for (const TensorId output : op.outputs) {
       ensure(roots.contains(output) && !roots[output].valid(), "{}: an output is made twice", name);
