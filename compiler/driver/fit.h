@@ -17,6 +17,6 @@ Bytes budget_of(const Machine& machine, const CompileOptions& options);
 /// Plans a prepared graph for speed, and again with ever more regard for memory until the graph
 /// fits. Gives the first attempt that does, or else the smallest.
 std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
-                                     const CompileOptions& options, PlanCache& cache);
+                                         const CompileOptions& options, PlanCache& cache);
 
 }  // namespace quiltsim

@@ -35,6 +35,22 @@ bool leaves_sums_whole(const Pin& pin, const op::Compute& compute) {
              (pin.chunks.empty() ? 1 : volume(compute.extents, compute.reduced));
 }
 
+/// For each tensor that may lie inside a concatenation: the dimension that it is joined along, as
+/// only lanes along that one make it contiguous there. Otherwise -1.
+Table<TensorId, int> lanes_for_nesting(const Graph& graph, const std::vector<AxisSet>& nestable) {
+  Table<TensorId, int> lanes(graph.tensors.size(), -1);
+  for (size_t position = 0; position < graph.ops.size(); ++position) {
+    const Op& op = graph.ops[position];
+    for (int k = 0; !nestable[position].empty() && k < std::ssize(op.inputs); ++k) {
+      const Shape& part = graph.shape(op.inputs[k]);
+      const auto dim = std::ranges::mismatch(part, graph.shape(op.outputs[0])).in1;
+      if (nestable[position].has(k) && dim != part.end() && *dim > 1)
+        lanes[op.inputs[k]] = static_cast<int>(dim - part.begin());
+    }
+  }
+  return lanes;
+}
+
 /// Offers the beam each op in turn: the edges into it, the op itself, and the edge out of it.
 class Chooser {
  public:
@@ -44,6 +60,7 @@ class Chooser {
         options_(options),
         edges_(find_edges(graph, planner.machine().tiles)),
         nestable_(options.inplace ? nestable_reads(graph) : std::vector<AxisSet>(graph.ops.size())),
+        nesting_lanes_(lanes_for_nesting(graph, nestable_)),
         beam_(graph, options.beam) {}
 
   std::vector<Decision> run() {
@@ -229,6 +246,10 @@ class Chooser {
             &*foldings_.insert(folding).first;
       }
     }
+    if (const int lanes = nesting_lanes_[op().outputs[0]];
+        lanes >= 0 && !pin && whole.expr() && whole.compute.reduced.empty() &&
+        !has_partials(sources))
+      add(plain).request.lane_axis = lanes;
     if (rounding.valid() && (!pin || leaves_sums_whole(*pin, whole.compute))) add(rounding);
   }
 
@@ -291,6 +312,7 @@ class Chooser {
   const ChoiceOptions& options_;
   const std::vector<Edges> edges_;
   const std::vector<AxisSet> nestable_;
+  const Table<TensorId, int> nesting_lanes_;
   Beam beam_;
   size_t position_ = 0;
   std::map<std::tuple<std::string, Pass, int32_t>, int64_t> steps_seen_;

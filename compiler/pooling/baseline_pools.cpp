@@ -12,7 +12,7 @@ namespace {
 struct PoolPass {
   pooling::Problem problem;
   Shape extents;
-  int channel_axis = -1;
+  int channel_axis = -1;  ///< The backward pass of a single channel has none.
   std::vector<int> axes;  ///< Of the batch, then each dimension; -1 where there is none.
 };
 
@@ -79,7 +79,7 @@ std::optional<PoolPass> pool_of(const Graph& graph, const Op& op) {
   for (int axis = 0; pool.channel_axis < 0 && axis < std::ssize(extents); ++axis) {
     if (unread.has(axis) && extents[axis] == 1) pool.channel_axis = axis;
   }
-  return pool.channel_axis < 0 ? std::nullopt : std::optional(pool);
+  return pool;
 }
 
 class BaselinePools {
@@ -118,14 +118,27 @@ class BaselinePools {
     if (sources.empty() || !sources[0]) problem.input_group = problem.channels;
 
     const pooling::Plan& plan = planner_.plan(problem);
-    Folding folding{pool.channel_axis};
     Pin pin{.chunks = pool.extents};
-    pin.chunks[pool.channel_axis] = plan.chunks[0] * plan.group;
+    Folding folding{pool.channel_axis};
     for (size_t k = 0; k < pool.axes.size(); ++k) {
       if (pool.axes[k] >= 0) pin.chunks[pool.axes[k]] = plan.chunks[k + 1];
       if (factors[k] > 1) folding.factors.push_back({pool.axes[k], factors[k]});
     }
+    if (pool.channel_axis < 0) return without_channels(pool, folding, std::move(pin));
+    pin.chunks[pool.channel_axis] = plan.chunks[0] * plan.group;
     pin.form = fmt::format("vector, lanes i{}{}", pool.channel_axis, to_string(folding));
+    return pin;
+  }
+
+  /// With no axis to fold into, the innermost folded axis is the lanes itself.
+  Pin without_channels(const PoolPass& pool, const Folding& folding, Pin pin) const {
+    for (const auto& [axis, size] : folding.factors) pin.chunks[axis] *= size;
+    const int lanes =
+        folding.empty() ? std::max(0, std::ranges::max(pool.axes)) : folding.factors.back().axis;
+    const int64_t vector = machine_.tile.vector_bytes / size_of(pool.problem.type);
+    pin.chunks[lanes] =
+        std::min(pool.extents[lanes], round_up(pin.chunks[lanes], std::max<int64_t>(vector, 1)));
+    pin.form = fmt::format("vector, lanes i{}", lanes);
     return pin;
   }
 

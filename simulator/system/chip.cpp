@@ -9,6 +9,7 @@ namespace {
 
 /// Bounds the queue when a loop has no barrier. Tiles keep their own times across such a cut.
 constexpr size_t kMaxParts = 1024;
+constexpr int64_t kStepsBetweenReports = 4096;
 
 }  // namespace
 
@@ -73,8 +74,12 @@ void Chip::sequence() {
   // The kernel would turn an exception that leaves a process into a report of its own.
   try {
     const auto& stages = run_.program.chips;
+    int64_t steps = 0;
     for_each_executed_step(
         run_.program, stages[index_ % stages.size()].main, [&](const Step& step) {
+          // The caller stops a long run by throwing from here.
+          if (++steps % kStepsBetweenReports == 0 && run_.options.progress)
+            run_.options.progress("timing", 0);
           std::visit([&](const auto& action) { perform(action, step.row); }, step.action);
         });
     run_tiles();

@@ -144,8 +144,9 @@ HandMade loading_in_background() {
 TEST(OffChip, ABackgroundCopyOverlapsOtherWork) {
   HandMade made = loading_in_background();
   made.host(Direction::Load, spread(1, 1), 4096);
-  const RowId wait = made.add(AwaitStep{{Ticket(0)}}).row;
-  EXPECT_EQ(made.time().rows[wait].off_chip, 1400 - 1004);
+  made.add(AwaitStep{{Ticket(0)}});
+  // The wait goes to the row of the copy that is waited for.
+  EXPECT_EQ(made.time().rows[RowId(0)].remote, 1400 - 1004);
 }
 
 TEST(OffChip, TheMemoryCheckGuardsABackgroundCopy) {

@@ -192,16 +192,19 @@ TEST(BaselinePools, EveryPassRunsItsPlanAndGivesTheRightValues) {
       expect_right_values(program, graph, network.feed);
 
       int64_t passes = 0;
+      std::string plans;
       for (const Row& row : program.rows) {
+        plans += row.plan + '\n';
         for (const PlanRecord& plan : row.plans) {
           // A pinned step has no runners-up in other forms.
           const auto same_form = [&](const PlanChoice& other) {
             return other.form == plan.chosen.form;
           };
-          if (plan.extents.size() > 4 && std::ranges::all_of(plan.runners_up, same_form)) ++passes;
+          const bool slides = plan.extents.size() >= 4 && plan.extents != shape;
+          if (slides && std::ranges::all_of(plan.runners_up, same_form)) ++passes;
         }
       }
-      EXPECT_GE(passes, 2);
+      EXPECT_GE(passes, 2) << plans;
       EXPECT_THAT(std::ranges::find(program.rows, "pool", &Row::name)->plans[0].chosen.form,
                   testing::StartsWith("vector, lanes i1"));
     }
