@@ -219,6 +219,10 @@ class Chooser {
       for (const Path& path : beam_.paths()) add_op_options(path, plain, rounding, users, options);
       std::vector<Path> paths = take(options);
       require(!paths.empty(), "{}", pin_fault_);
+      // The beam may not hold both choices until the concatenation, so nesting wins a tie.
+      for (Path& path : paths) {
+        if (path.latest->layout.lane == nesting_lanes_[op().outputs[0]]) path.cost -= 1;
+      }
       beam_.advance(std::move(paths));
     } catch (const InputError& error) {
       if (!users) throw;
@@ -246,10 +250,13 @@ class Chooser {
             &*foldings_.insert(folding).first;
       }
     }
-    if (const int lanes = nesting_lanes_[op().outputs[0]];
-        lanes >= 0 && !pin && whole.expr() && whole.compute.reduced.empty() &&
-        !has_partials(sources))
-      add(plain).request.lane_axis = lanes;
+    // A search by rough costs may drop the copy, although the real layouts make it the cheaper.
+    if (whole.may_join && !pin) {
+      Problem copied = whole;
+      copied.may_join = false;
+      copied.nestable = {};
+      add(planner_.add(copied));
+    }
     if (rounding.valid() && (!pin || leaves_sums_whole(*pin, whole.compute))) add(rounding);
   }
 
