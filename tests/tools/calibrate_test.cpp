@@ -188,11 +188,20 @@ TEST(Benchmarks, ExchangesTakeTheirClosedForms) {
   EXPECT_THROW(cycles("gather", 9), InputError);
 }
 
-TEST(Silicon, PrimaryFiguresAndThoseThatSetKeysAreMet) {
+TEST(Silicon, EveryFigureIsMetOrMissesByWhatTheManualSays) {
+  std::map<std::string, double> misses = {{"Broadcast to 16 tiles", 0.18},
+                                          {"Broadcast to 1,216 tiles", -0.27},
+                                          {"All-to-all on 2 tiles", -0.15},
+                                          {"Sum of 1,216 fp32", -0.51},
+                                          {"Sum of 19,456 fp32", -0.52}};
   for (const SiliconFigure& figure : compare_with_silicon({})) {
-    if (figure.evidence == Evidence::SecondHand && figure.sets.empty()) continue;
-    EXPECT_TRUE(figure.meets_aim()) << figure.what << ": " << figure.simulated;
+    if (const auto miss = misses.extract(figure.what)) {
+      EXPECT_NEAR(figure.error(), miss.mapped(), 0.02) << figure.what;
+    } else {
+      EXPECT_TRUE(figure.meets_aim()) << figure.what << ": " << figure.simulated;
+    }
   }
+  EXPECT_THAT(misses, testing::IsEmpty());
 }
 
 TEST_F(Calibrate, ValidatesEachLink) {
