@@ -29,14 +29,34 @@ bool is_forward_work(const Op& op) {
   return op.site.pass == Pass::Forward && !op.is_view() && !op.inputs.empty() && !op.has_effect();
 }
 
+/// For each trained weight, what lies beside it: an fp32 sum of gradients, and all else that its
+/// update keeps, such as a master copy and moments.
+Table<TensorId, Bytes> training_state_bytes(const Graph& graph) {
+  std::map<NodeId, Bytes> of_updates;
+  const auto is_update = [](const Op& op) {
+    return op.as<op::Assign>() && op.site.pass == Pass::Update;
+  };
+  for (const Op& op : graph.ops) {
+    if (is_update(op)) of_updates[op.site.node] += graph.bytes(op.inputs[0]);
+  }
+  Table<TensorId, Bytes> state(graph.tensors.size());
+  for (const Op& op : graph.ops) {
+    if (!is_update(op)) continue;
+    const TensorId weight = op.inputs[0];
+    state[weight] = of_updates[op.site.node] - graph.bytes(weight) +
+                    element_count(graph.shape(weight)) * size_of(DType::F32);
+  }
+  return state;
+}
+
 /// Adds each tensor's bytes at the first node that reads it, if it is a weight, and otherwise at
 /// the cuts between its maker and its last reader.
 void add_bytes(const Graph& graph, Nodes& nodes) {
   const Table<TensorId, TensorId> roots = view_roots(graph);
   const Table<TensorId, int32_t> makers = producers(graph);
-  const Table<TensorId, bool> variables = variables_of(graph);
+  const Table<TensorId, Bytes> state = training_state_bytes(graph);
   std::map<TensorId, size_t> reached;
-  Table<TensorId, bool> varies = variables;
+  Table<TensorId, bool> varies = variables_of(graph);
   for (const Op& op : graph.ops) {
     const bool any =
         std::ranges::any_of(op.inputs, [&](TensorId input) -> bool { return varies[input]; });
@@ -55,10 +75,7 @@ void add_bytes(const Graph& graph, Nodes& nodes) {
       const auto [place, is_new] = reached.emplace(root, node);
       if (is_new && graph.ops[makers[root]].as<op::Input>()) nodes.host_bytes[node + 1] += bytes;
       if (graph.ops[makers[root]].as<op::Stored>()) {
-        // A trained weight has an fp32 sum of gradients beside it.
-        const auto sums =
-            static_cast<double>(variables[root] ? 4 * element_count(graph.shape(root)) : 0);
-        if (is_new) nodes.weight_bytes[node + 1] += bytes + sums;
+        if (is_new) nodes.weight_bytes[node + 1] += bytes + static_cast<double>(state[root]);
       } else if (varies[root] && place->second < node) {
         nodes.crossing_bytes[place->second + 1] += bytes;
         nodes.crossing_bytes[node + 1] -= bytes;
