@@ -168,13 +168,20 @@ class TrainingCompiler {
       if (fits(best_)) return std::move(best_);
       recompute.mode = RecomputeMode::Pipeline;
     }
-    const bool per_stage = recompute.mode == RecomputeMode::Pipeline;
-    cut_stages(training_.graph, machine_, options_,
-               per_stage || recompute.mode == RecomputeMode::All);
-    // Otherwise a stage would repeat the work of those before it.
-    recompute.stage_inputs = stage_inputs(training_.graph);
-    if (per_stage) recompute.mode = RecomputeMode::All;
-    return compile_with(fixed_repeats(training_, recompute), options_);
+    if (recompute.mode == RecomputeMode::Pipeline) recompute.mode = RecomputeMode::All;
+    const auto cut_for = [&](Bytes budget) {
+      CompileOptions cutting = options_;
+      cutting.memory_budget = budget;
+      cut_stages(training_.graph, machine_, cutting, recompute.mode == RecomputeMode::All);
+      // Otherwise a stage would repeat the work of those before it.
+      recompute.stage_inputs = stage_inputs(training_.graph);
+      return compile_with(fixed_repeats(training_, recompute), options_);
+    };
+    best_ = cut_for(budget_);
+    // The cut counts only weights, so a near miss tells it how much room the rest needs.
+    const Bytes excess = best_.peak - budget_;
+    if (excess > 0 && excess <= kSqueezable * budget_) offer(cut_for(budget_ - 2 * excess));
+    return std::move(best_);
   }
 
   bool fits(const Attempt& attempt) const { return attempt.peak <= budget_; }
