@@ -66,17 +66,27 @@ std::vector<Slab> slabs_of(const Plan& plan) {
 void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine) {
   const Transfer& transfer = route.transfer;
   const Machine::Exchange& exchange = machine.exchange;
-  std::vector<std::pair<Bytes, Bytes>> code;
+  struct ShapeCode {
+    Bytes sender, receiver;
+    Bytes span;  ///< From its first destination address to the one after its last byte.
+  };
+  std::vector<ShapeCode> code;
   for (const MessageShape& shape : transfer.shapes) {
-    code.emplace_back(
-        shape.send_instructions(exchange) * exchange.run_code_bytes,
-        shape.destination_runs() * exchange.run_code_bytes + exchange.message_code_bytes);
+    Bytes span = shape.bytes;
+    for (const auto& loop : shape.loops) span += (loop.count - 1) * loop.destination_stride;
+    code.push_back({shape.send_instructions(exchange) * exchange.run_code_bytes,
+                    shape.destination_runs() * exchange.run_code_bytes, span});
   }
   route.sender_code.resize(senders);
-  std::vector<Bytes> of_sets(receivers);
+  std::vector<Bytes> of_sets(receivers), next_address(receivers, -1);
   for (const Message& message : transfer.messages) {
-    route.sender_code[message.sender] += code[message.shape].first;
-    of_sets[message.receiver] += code[message.shape].second;
+    const auto& [sender, receiver, span] = code[message.shape];
+    // A message that lands right after the last one changes only the receiver's source.
+    const bool continues =
+        std::exchange(next_address[message.receiver], message.destination_offset + span) ==
+        message.destination_offset;
+    route.sender_code[message.sender] += sender;
+    of_sets[message.receiver] += receiver + (continues ? 0 : exchange.message_code_bytes);
   }
   route.receiver_code.resize(receivers);
   const std::vector<int32_t> offsets = transfer.replica_offsets();
