@@ -4,6 +4,8 @@
 #include "support/reference.h"
 
 namespace quiltsim {
+// Keeps its symbols apart from those of the fabric's Network.
+inline namespace test_support {
 
 /// Builds small networks with named layers and random weights.
 class Network {
@@ -87,4 +89,5 @@ class Network {
   }
 };
 
+}  // namespace test_support
 }  // namespace quiltsim
