@@ -6,6 +6,7 @@
 #include "compiler/training/training.h"
 #include "jobs/batches.h"
 #include "jobs/labels.h"
+#include "jobs/report/report.h"
 #include "target/machine_file.h"
 #include "target/program_file.h"
 
@@ -20,7 +21,8 @@ bool asks_for_values(const Job& job) {
 SimulateOptions simulate_options(const Job& job) {
   SimulateOptions options = job.simulate;
   const ResultPaths& paths = job.reporting.paths;
-  options.timeline |= !paths.report.empty() || !paths.trace.empty();
+  if (!paths.report.empty()) options.timeline_slices = kReportSlices;
+  if (!paths.trace.empty()) options.timeline_slices = kEverySpan;
   return options;
 }
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "simulator/activity.h"
-#include "target/program.h"
+#include "simulator/timeline.h"
 
 namespace quiltsim {
 
@@ -22,7 +22,8 @@ struct SimulateOptions {
   bool bank_conflicts = false;
   bool values = false;        ///< Otherwise the run is timing only, and opens no weights.
   bool check_memory = false;  ///< Works with or without values.
-  bool timeline = false;
+  /// About the most slices that `Timing::timelines` holds in all. Zero keeps none.
+  size_t timeline_slices = 0;
   std::set<int64_t> traced_tiles;         ///< On every chip, these keep their `TileUse::spans`.
   const OffChipModels* models = nullptr;  ///< The user's own: see off_chip_models.h.
   /// Told what the simulator is doing, and the share of that work that is done.
@@ -31,8 +32,6 @@ struct SimulateOptions {
 
 /// The tensors of each stream. Loads take them in turn and wrap around; stores append.
 using StreamTensors = std::map<StreamId, std::vector<Tensor>>;
-
-enum class TimeKind : std::uint8_t { Compute, Exchange, Sync, OffChip };
 
 /// How far steps moved their chip's front: the latest finishing time over its tiles.
 struct CycleSplit {
@@ -49,19 +48,10 @@ struct CycleSplit {
   CycleSplit& operator+=(const CycleSplit& other);
 };
 
-/// One move of a chip's front, or one step of a tile.
-struct Span {
-  int64_t chip = 0;
-  RowId row;
-  TimeKind kind = TimeKind::Compute;
-  Cycles start = 0;
-  Cycles end = 0;
-};
-
 struct TileUse {
   Cycles compute = 0;       ///< In vertices.
   Cycles exchange = 0;      ///< From the start of each exchange until the tile's part in it ends.
-  std::vector<Span> spans;  ///< A traced tile's own steps. Their `chip` is not set.
+  std::vector<Span> spans;  ///< A traced tile's own steps.
 
   void add(TimeKind kind, Cycles cycles) {
     (kind == TimeKind::Compute ? compute : exchange) += cycles;
@@ -78,7 +68,7 @@ struct Timing {
   Activity activity;
   int64_t off_chip_transfers = 0;
   int64_t off_chip_steps = 0;
-  std::vector<Span> timeline;
+  std::vector<ChipTimeline> timelines;  ///< For each chip that the program uses.
 };
 
 /// A result that holds a NaN although the inputs and weights hold none, and the op that made it.

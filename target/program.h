@@ -267,6 +267,21 @@ struct PlanRecord {
   std::vector<PlanChoice> runners_up;
 };
 
+struct SplitAxis {
+  std::string name;
+  int64_t extent = 1;
+  int64_t chunk = 1;
+  int64_t slab = 0;  ///< Zero if the whole chunk is worked on at once.
+  bool summed = false;
+};
+
+/// How one compute step is cut across tiles.
+struct Split {
+  std::string kernel;
+  int64_t tiles = 1;
+  std::vector<SplitAxis> axes;
+};
+
 /// One line of the per-op table. Figures add up every execution.
 struct Row {
   std::string name;
@@ -280,11 +295,13 @@ struct Row {
   double ideal_cycles = 0;  ///< Those FLOPs at one chip's peak for their types.
   std::vector<CostTerm> terms;
   std::vector<PlanRecord> plans;  ///< For each of its compute steps that a user can pin.
+  std::vector<Split> splits;      ///< For each of its compute steps.
 };
 
 struct LiveTensor {
   std::string name;
   Bytes bytes = 0;
+  std::optional<bool> resident;  ///< Older files do not say.
 };
 
 struct MemoryUse {

@@ -88,9 +88,11 @@ QUILTSIM_FIELDS(FixedInput, name, value)
 QUILTSIM_FIELDS(CostTerm, name, amount, cycles)
 QUILTSIM_FIELDS(PlanChoice, form, chunks, cycles)
 QUILTSIM_FIELDS(PlanRecord, extents, chosen, runners_up)
+QUILTSIM_FIELDS(SplitAxis, name, extent, chunk, slab, summed)
+QUILTSIM_FIELDS(Split, kernel, tiles, axes)
 QUILTSIM_FIELDS(Row, name, kind, pass, fused, plan, segment, estimated_cycles, flops, ideal_cycles,
-                terms, plans)
-QUILTSIM_FIELDS(LiveTensor, name, bytes)
+                terms, plans, splits)
+QUILTSIM_FIELDS(LiveTensor, name, bytes, resident)
 QUILTSIM_FIELDS(MemoryUse::Moment, row, bytes)
 QUILTSIM_FIELDS(MemoryUse, tile_bytes, code_bytes, fullest_tile, resident_bytes, live_bytes,
                 timeline, largest, bank_padding_bytes)

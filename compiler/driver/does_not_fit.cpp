@@ -87,7 +87,7 @@ void require_fit(const Program& program, const CompileOptions& options) {
     }
     text += fmt::format("\n  {:>10}  weights and constants, in all\n  {:>10}  code and descriptors",
                         use.resident_bytes, use.code_bytes[use.fullest_tile]);
-    for (const auto& [name, bytes] : use.largest)
+    for (const auto& [name, bytes, resident] : use.largest)
       text += fmt::format("\n  {:>10}  {}", bytes, name);
     throw DoesNotFit(text + "\n" + advice(program, use, options));
   }

@@ -45,7 +45,7 @@ std::vector<LiveTensor> largest_at(const Draft& draft, const Graph& graph,
                            ? "a phase's code"
                            : "operand of " + graph.ops[buffer.owner].origin.name;
     live.push_back({name.empty() ? "unnamed " + to_string(graph.shape(buffer.tensor)) : name,
-                    buffer.bytes * buffer.depth});
+                    buffer.bytes * buffer.depth, buffer.stored != nullptr});
   };
   for (size_t k = 0; k < temporaries.ids.size(); ++k) {
     const Block& block = temporaries.blocks[k];

@@ -5,6 +5,7 @@
 
 #include "compiler/graph/editing.h"
 #include "compiler/lower/estimate.h"
+#include "compiler/lower/split.h"
 #include "compiler/lower/useful_work.h"
 #include "target/checked.h"
 
@@ -197,6 +198,7 @@ class Emitter {
     row.fused = std::move(merged.fused);
     row.plan += (row.plan.empty() ? "" : " | ") + to_string(plan.candidate, plan.weighing.slab) +
                 to_string(folding);
+    row.splits.push_back(split_of(plan, row));
     if (!on_edge) {
       PlanRecord& record = row.plans.emplace_back(record_of(plan));
       record.chosen.form += to_string(folding);

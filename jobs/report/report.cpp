@@ -19,13 +19,16 @@ constexpr size_t kMostSpans = 12000;
 constexpr int kMostJsonLevels = 16;
 
 Json timeline_json(const Timing& timing) {
-  std::vector<Span> spans;
-  std::ranges::copy_if(timing.timeline, std::back_inserter(spans),
-                       [](const Span& span) { return span.end > span.start; });
-  std::ranges::stable_sort(spans, {}, &Span::start);
+  std::vector<std::pair<size_t, Span>> spans;
+  for (size_t chip = 0; chip < timing.timelines.size(); ++chip) {
+    for (const Slice& slice : timing.timelines[chip].front.slices()) {
+      spans.emplace_back(chip, slice.span);
+    }
+  }
+  std::ranges::stable_sort(spans, {}, [](const auto& entry) { return entry.second.start; });
   Json list = Json::array();
-  for (const Span& span : std::span(spans).first(std::min(spans.size(), kMostSpans))) {
-    list.push_back({span.chip, span.row.value, name_of(span.kind), span.start, span.end});
+  for (const auto& [chip, span] : std::span(spans).first(std::min(spans.size(), kMostSpans))) {
+    list.push_back({chip, span.row.value, name_of(span.kind), span.start, span.end});
   }
   return {{"spans", list}, {"whole", spans.size() <= kMostSpans}};
 }

@@ -9,6 +9,7 @@ namespace {
 // A chip is a process of the trace, and these are its threads.
 constexpr int64_t kOpTrack = 1;
 constexpr int64_t kStepTrack = 2;
+constexpr int64_t kFirstPortTrack = 3;
 constexpr int64_t kFirstTileTrack = 10;
 
 class TraceWriter {
@@ -62,16 +63,13 @@ class TraceWriter {
 };
 
 /// Joins the neighbouring spans of each row.
-std::vector<Span> op_spans(const std::vector<Span>& timeline) {
+std::vector<Span> op_spans(const Lane& front) {
   std::vector<Span> joined;
-  std::map<int64_t, size_t> last_of_chip;
-  for (const Span& span : timeline) {
-    const auto last = last_of_chip.find(span.chip);
-    if (last != last_of_chip.end() && joined[last->second].row == span.row &&
-        joined[last->second].end == span.start) {
-      joined[last->second].end = span.end;
+  for (const Slice& slice : front.slices()) {
+    const Span& span = slice.span;
+    if (!joined.empty() && joined.back().row == span.row && joined.back().end == span.start) {
+      joined.back().end = span.end;
     } else {
-      last_of_chip[span.chip] = joined.size();
       joined.push_back(span);
     }
   }
@@ -93,9 +91,15 @@ std::string to_trace(const Results& results) {
         trace.slice(chip, kFirstTileTrack + tile, span);
       }
     }
+    const auto& [front, background] = timing.timelines[chip];
+    for (const Span& span : op_spans(front)) trace.slice(chip, kOpTrack, span);
+    for (const Slice& slice : front.slices()) trace.slice(chip, kStepTrack, slice.span);
+    for (const auto& [port, lane] : background) {
+      const int64_t track = kFirstPortTrack + static_cast<int64_t>(port);
+      trace.name_track(chip, track, fmt::format("Background: {}", name_of(port)));
+      for (const Slice& slice : lane.slices()) trace.slice(chip, track, slice.span);
+    }
   }
-  for (const Span& span : op_spans(timing.timeline)) trace.slice(span.chip, kOpTrack, span);
-  for (const Span& span : timing.timeline) trace.slice(span.chip, kStepTrack, span);
   return trace.finish();
 }
 

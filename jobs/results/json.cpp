@@ -38,7 +38,7 @@ Json json_of(const Breakdown& breakdown) {
 Json memory_json(const Program& program) {
   const MemoryUse& memory = fullest_memory(program);
   Json largest = Json::array();
-  for (const auto& [name, bytes] : memory.largest) {
+  for (const auto& [name, bytes, resident] : memory.largest) {
     largest.push_back({{"name", name}, {"bytes", bytes}});
   }
   return {{"peak_tile_bytes", memory.peak()},

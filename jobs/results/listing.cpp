@@ -60,7 +60,7 @@ class Listing {
     section(fmt::format("Memory of chip {}, which runs function {}", index, chip.main.value));
     add("  fullest tile {}: {} bytes, of which {} are resident", memory.fullest_tile,
         grouped(memory.peak()), grouped(memory.resident_bytes));
-    for (const auto& [name, bytes] : memory.largest) {
+    for (const auto& [name, bytes, resident] : memory.largest) {
       add("  live at the peak: {}, {} bytes", name, grouped(bytes));
     }
     for (const Resident& resident : chip.residents) {

@@ -39,6 +39,11 @@ std::string_view name_of(TimeKind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+std::string_view name_of(Port port) {
+  constexpr std::array kNames = {"host", "remote", "link"};
+  return kNames.at(static_cast<size_t>(port));
+}
+
 double bubble(const Timing& timing) {
   const double idle = std::accumulate(timing.idle.begin(), timing.idle.end(), 0.0);
   return idle == 0

@@ -31,6 +31,7 @@ Table<RowId, double> ideal_cycles(const Results& results);
 double utilisation(const Results& results);
 
 std::string_view name_of(TimeKind kind);
+std::string_view name_of(Port port);
 
 /// The share of their time in which the chips in use wait for each other, or have finished.
 double bubble(const Timing& timing);

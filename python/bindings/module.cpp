@@ -21,9 +21,6 @@ namespace py = pybind11;
 using namespace py::literals;
 using Text = const std::string&;
 
-/// Beyond this many batches a timeline takes much memory, so only `report` and `trace` keep it.
-constexpr int64_t kMostBatchesWithTimeline = 100;
-
 /// A model's names need not be UTF-8.
 py::str text_of(std::string_view text) {
   return py::reinterpret_steal<py::str>(
@@ -198,8 +195,7 @@ void bind_commands(py::module_& module) {
   using Show = const py::object&;
   module.def("simulate", [](Request& request, Show show) {
     return perform(request, show, [](Command command, Job& job) {
-      const int64_t batches = job.training.steps * job.compile.scale.batches();
-      job.simulate.timeline = batches <= kMostBatchesWithTimeline;
+      job.simulate.timeline_slices = kReportSlices;
       return command == Command::Train ? train(job) : run(job);
     });
   });

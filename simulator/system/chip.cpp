@@ -11,6 +11,13 @@ namespace {
 constexpr size_t kMaxParts = 1024;
 constexpr int64_t kStepsBetweenReports = 4096;
 
+/// A chip's share of the timeline, divided among `lanes`.
+Lane new_lane(const Run& run, size_t lanes) {
+  constexpr size_t kFewestSlices = 64;
+  return Lane(
+      std::max(kFewestSlices, run.options.timeline_slices / run.program.chip_count() / lanes));
+}
+
 }  // namespace
 
 Chip::Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run,
@@ -20,7 +27,8 @@ Chip::Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run,
       run_(run),
       network_(network),
       clock_(run.machine.clock_hz),
-      sync_("sync", run.machine.tiles, clock_) {
+      sync_("sync", run.machine.tiles, clock_),
+      timeline_{new_lane(run, 1)} {
   SC_THREAD(sequence);
   for (int64_t tile = 0; tile < run.machine.tiles; ++tile) {
     tiles_.emplace_back(fmt::format("tile{}", tile).c_str(), tile, superstep_, sync_);
@@ -67,6 +75,7 @@ void Chip::finish() {
     }
   }
   run_.timing.tiles.push_back(std::move(uses));
+  if (run_.options.timeline_slices > 0) run_.timing.timelines.push_back(std::move(timeline_));
   run_.timing.cycles = std::max(run_.timing.cycles, front_);
 }
 
@@ -108,6 +117,7 @@ void Chip::perform(const OffChipStep& step, RowId row) {
     const Started started = {network_.start(copy, index_, landed_),
                              copy.row.valid() ? copy.row : row};
     copy.background ? tickets_.start(*copy.background, started) : awaited.push_back(started);
+    if (copy.background && run_.options.timeline_slices > 0) unrecorded_.push_back(started);
     ++run_.timing.off_chip_transfers;
   }
   if (run_.timing.off_chip_transfers > before) ++run_.timing.off_chip_steps;
@@ -117,6 +127,18 @@ void Chip::perform(const OffChipStep& step, RowId row) {
 void Chip::perform(const AwaitStep& step, RowId row) {
   gather_tiles();
   await(tickets_.redeem(step), row);
+  record_landed_copies();
+}
+
+/// A copy whose end is unknown has not started, or waits behind these, so lanes stay in order.
+void Chip::record_landed_copies() {
+  std::ranges::stable_sort(unrecorded_, {}, [](const Started& copy) { return copy.flight->start; });
+  for (const auto& [flight, row] : unrecorded_) {
+    if (!flight->end) continue;
+    Lane& lane = timeline_.background.try_emplace(flight->port, new_lane(run_, 4)).first->second;
+    lane.add({row, TimeKind::OffChip, clock_.nearest(flight->start), clock_.nearest(*flight->end)});
+  }
+  std::erase_if(unrecorded_, [](const Started& copy) { return copy.flight->end.has_value(); });
 }
 
 void Chip::await(const std::vector<Started>& copies, RowId row) {
@@ -197,8 +219,7 @@ void Chip::hold_tiles(Cycles cycles, TimeKind kind, RowId row) {
 void Chip::move_front(Cycles front, TimeKind kind, RowId row) {
   run_.timing.rows[row].add(kind, front - front_);
   busy_ += front - front_;
-  if (run_.options.timeline && front > front_)
-    run_.timing.timeline.push_back({index_, row, kind, front_, front});
+  if (run_.options.timeline_slices > 0) timeline_.front.add({row, kind, front_, front});
   front_ = front;
 }
 

@@ -66,6 +66,7 @@ class Chip : public sc_core::sc_module {
   void hold_tiles(Cycles cycles, TimeKind kind, RowId row);
   void move_front(Cycles front, TimeKind kind, RowId row);
   void await(const std::vector<Started>& copies, RowId row);
+  void record_landed_copies();
 
   const int64_t index_;
   const Run& run_;
@@ -76,6 +77,8 @@ class Chip : public sc_core::sc_module {
   std::deque<Tile> tiles_;
   std::map<std::vector<PartKey>, Outcome> outcomes_;
   Tickets<Started> tickets_;
+  ChipTimeline timeline_;
+  std::vector<Started> unrecorded_;  ///< Background copies that the timeline lacks.
   sc_core::sc_event landed_;
   Cycles front_ = 0;
   Cycles busy_ = 0;

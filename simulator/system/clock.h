@@ -26,7 +26,8 @@ class Clock {
     const sc_core::sc_time& now = sc_core::sc_time_stamp();
     return std::max(time_of(cycle / hertz_), now) - now;
   }
-  Cycles now() const { return std::llrint(cycles_in(sc_core::sc_time_stamp())); }
+  Cycles nearest(const sc_core::sc_time& time) const { return std::llrint(cycles_in(time)); }
+  Cycles now() const { return nearest(sc_core::sc_time_stamp()); }
   Cycles covering(const sc_core::sc_time& duration) const {
     return static_cast<Cycles>(std::ceil(cycles_in(duration)));
   }

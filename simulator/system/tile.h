@@ -42,8 +42,7 @@ class Tile : public sc_core::sc_module {
     for (Superstep::Part& part : superstep_.parts) {
       const Cycles cycles = index_ < part.cycles.size() ? part.cycles[index_] : 0;
       use_.add(part.kind, cycles);
-      if (traced_ && cycles > 0)
-        use_.spans.push_back({0, part.row, part.kind, time, time + cycles});
+      if (traced_ && cycles > 0) use_.spans.push_back({part.row, part.kind, time, time + cycles});
       time += cycles;
       part.front = std::max(part.front, time);
     }

@@ -182,7 +182,7 @@ TEST(Steps, TilesRunOnBetweenBarriersAndRowsSumToTheTotal) {
   made.copy({600, 12});
   made.copy({12, 600});
   made.exchange(sending({{0, 0}}));
-  const Timing timing = made.time({.timeline = true});
+  const Timing timing = made.time({.timeline_slices = kEverySpan});
   const Cycles both = timing.tiles[0][0].compute;
   EXPECT_EQ(timing.tiles[0][1].compute, both);
   EXPECT_EQ(timing.rows[RowId(0)].compute + timing.rows[RowId(1)].compute, both);
@@ -190,8 +190,8 @@ TEST(Steps, TilesRunOnBetweenBarriersAndRowsSumToTheTotal) {
   EXPECT_EQ(timing.rows[RowId(2)].sync, kSync);
   EXPECT_EQ(timing.rows[RowId(2)].exchange, 12 + 59);
   EXPECT_EQ(timing.cycles, both + kSync + 12 + 59);
-  ASSERT_EQ(timing.timeline.size(), 4);
-  EXPECT_EQ(timing.timeline.back().end, timing.cycles);
+  ASSERT_EQ(timing.timelines.at(0).front.slices().size(), 4);
+  EXPECT_EQ(timing.timelines[0].front.slices().back().span.end, timing.cycles);
   EXPECT_EQ(timing.activity.launches, 4);
   EXPECT_EQ(timing.activity.received_bytes, 40);
 }
