@@ -54,7 +54,7 @@ Graph run_passes(const Stages& s) {
 }
 
 size_t plan(const Stages& s) {
-  const ChoiceOptions choice{[&](Bytes) { return Pressure{s.machine.tile.sram_bytes}; }};
+  const ChoiceOptions choice{[&](ProblemId, Bytes) { return Pressure{s.machine.tile.sram_bytes}; }};
   Planner planner(s.machine, s.options.costs);
   return choose_plans(s.prepared, planner, choice).steps.size();
 }

@@ -18,6 +18,7 @@ namespace {
 constexpr int kMaxCallDepth = 64;
 constexpr int kMaxLoops = 2 * kMaxRank;
 constexpr Bytes kMaxAddress = Bytes{1} << 31;
+constexpr int64_t kMaxSlab = int64_t{1} << 26;
 constexpr int64_t kMaxFigure = int64_t{1} << 60;
 /// Steps times tiles: as stored, which bounds memory, and as executed, which bounds time.
 constexpr int64_t kMaxStoredTileSteps = int64_t{1} << 31;
@@ -127,6 +128,7 @@ class Checker {
   struct FunctionSize {
     int64_t steps = 0;
     int depth = 0;
+    int32_t counters = 0;  ///< How many calls must be under way for its steps' indices.
   };
 
   void check_sizes() const {
@@ -233,16 +235,53 @@ class Checker {
   void check_endpoint(StreamId id, const OffChipCopy& copy) const {
     require(program_.streams.contains(id), "a copy names no stream");
     const Stream& stream = program_.streams[id];
-    require(copy.direction == stream.direction && !copy.round &&
+    require(copy.direction == stream.direction && !copy.round && stream.place != Place::Remote &&
+                (stream.place == Place::Host || !copy.background) &&
                 element_count(copy.layout.shape) == element_count(stream.shape),
             "a copy does not match its stream '{}'", stream.name);
   }
 
-  void check_endpoint(RemoteId id, const OffChipCopy& copy) const {
+  /// The limits keep its value within 64 bits.
+  void check_index(const Index& index) {
+    require_within("an index's number of terms", std::ssize(index.terms), 0, kMaxCallDepth);
+    require_within("an index's offset", index.offset, -kMaxElements, kMaxElements);
+    for (const auto& [variable, coefficient] : index.terms) {
+      require_within("a counter's number", variable, 0, kMaxCallDepth - 1);
+      require_within("a counter's coefficient", coefficient, -kMaxSlab, kMaxSlab);
+      counters_ = std::max(counters_, variable + 1);
+    }
+  }
+
+  /// Whether the layout has the shape of what the copy takes from the tensor.
+  bool check_part(const RemoteTensor& remote, const OffChipCopy& copy) {
+    const Shape& shape = copy.layout.shape;
+    if (copy.window) {
+      for (const Index& start : copy.window->starts) check_index(start);
+      return !copy.rows && shape.size() == remote.shape.size() &&
+             shape.size() == copy.window->starts.size();
+    }
+    if (!copy.rows) return element_count(shape) == element_count(remote.shape);
+    require(program_.remotes.contains(*copy.rows), "a lookup names no remote tensor");
+    const RemoteTensor& numbers = program_.remotes[*copy.rows];
+    return copy.direction == Direction::Load && !is_float(numbers.type) && !remote.shape.empty() &&
+           remote.shape[0] > 0 &&
+           element_count(shape) == checked_product(element_count(numbers.shape),
+                                                   element_count(remote.shape) / remote.shape[0]);
+  }
+
+  void check_hand_over(const HandOver& hand_over) const {
+    require(program_.streams.contains(hand_over.stream) &&
+                program_.remotes.contains(hand_over.remote) &&
+                program_.streams[hand_over.stream].place == Place::Remote &&
+                element_count(program_.streams[hand_over.stream].shape) ==
+                    element_count(program_.remotes[hand_over.remote].shape),
+            "a stream does not match its remote tensor");
+  }
+
+  void check_endpoint(RemoteId id, const OffChipCopy& copy) {
     require(program_.remotes.contains(id), "a copy names no remote tensor");
     const RemoteTensor& remote = program_.remotes[id];
-    require(copy.layout.type == remote.type && !copy.round &&
-                element_count(copy.layout.shape) == element_count(remote.shape),
+    require(copy.layout.type == remote.type && !copy.round && check_part(remote, copy),
             "a copy does not match its remote tensor '{}'", remote.name);
   }
 
@@ -255,8 +294,11 @@ class Checker {
     for (const OffChipCopy& copy : step.copies) {
       check_layout(copy.layout, copy.address, copy.background);
       require(!copy.row.valid() || program_.rows.contains(copy.row), "a copy names no row");
+      require(port_of(copy.endpoint) == Port::Remote || !(copy.window || copy.rows),
+              "only remote tensors can be copied in part");
       std::visit([&](auto id) { check_endpoint(id, copy); }, copy.endpoint);
     }
+    for (const HandOver& hand_over : step.hand_overs) check_hand_over(hand_over);
   }
 
   void check_action(const AwaitStep& /*step*/) const {}
@@ -269,18 +311,26 @@ class Checker {
   void check_rotations(Step step) {
     const auto addresses = std::ssize(addresses_of(step));
     int32_t least = 0;
-    for (const auto& [address, stride, count] : step.rotations) {
+    Bytes span = 0;
+    for (const auto& [address, stride, count, slot, period] : step.rotations) {
       require_within("the number of a rotating address", address, least, addresses - 1);
+      if (slot) check_index(*slot);
+      require_within("a stash's period", period.value_or(1), 1, kMaxExecutedSteps);
       require_within("a stash's stride", stride, 0, kMaxAddress);
       require_within("a stash's depth", count, 1, kMaxAddress);
-      least = address + 1;
+      // A stack can lie in a stash, whose rotation then follows its own.
+      least = slot ? address : address + 1;
+      span = checked_sum(span, stride * (count - 1));
     }
-    check_step(rotated(std::move(step)));
+    require_within("the span of a step's rotations", span, 0, kMaxElements);
+    check_step(at_last_slots(std::move(step)));
   }
 
-  void check_action(const CallStep& call) const {
+  void check_action(const CallStep& call) {
     require(functions_.contains(call.function), "a call names no earlier function");
     require_within("a call's count", call.count, 0, kMaxExecutedSteps);
+    if (call.trips) check_index(*call.trips);
+    counters_ = std::max(counters_, functions_[call.function].counters - 1);
   }
 
   void check_region(const Region& region) const {
@@ -292,6 +342,7 @@ class Checker {
 
   void check_function(const Function& function) {
     FunctionSize size = {.steps = std::ssize(function)};
+    counters_ = 0;
     for (const Step& step : function) {
       check_step(step);
       if (!step.rotations.empty()) check_rotations(step);
@@ -306,11 +357,14 @@ class Checker {
       }
     }
     require_within("the depth of calls", size.depth, 0, kMaxCallDepth);
+    size.counters = counters_;
     functions_.add(size);
   }
 
   void check_chip(const ChipProgram& chip) {
     require(functions_.contains(chip.main), "a chip names no function");
+    require(functions_[chip.main].counters == 0,
+            "a step uses the counter of a call that is not there");
     needs_.executed_steps = checked_sum(needs_.executed_steps, functions_[chip.main].steps);
     for (const Resident& resident : chip.residents) check_layout(resident.layout, resident.address);
     const MemoryUse& memory = chip.memory;
@@ -342,6 +396,7 @@ class Checker {
   const int64_t tiles_;
   Table<TransferId, TransferReach> reaches_;
   Table<FunctionId, FunctionSize> functions_;  ///< Those checked so far.
+  int32_t counters_ = 0;  ///< Those that the function being checked uses so far.
   ProgramNeeds needs_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "target/program.h"
 
 namespace quiltsim {
@@ -14,20 +16,30 @@ class StepCursor {
   const Step* next() {
     while (!calls_.empty() && calls_.back().position == calls_.back().body->size()) {
       calls_.back().position = 0;
-      if (--calls_.back().trips == 0) calls_.pop_back();
+      if (++calls_.back().trip == calls_.back().trips) calls_.pop_back();
     }
     if (calls_.empty()) return nullptr;
     const Step& step = (*calls_.back().body)[calls_.back().position++];
-    if (const auto* call = std::get_if<CallStep>(&step.action); call && call->count > 0) {
-      calls_.push_back({&program_.functions[call->function], call->count});
+    if (const auto* call = std::get_if<CallStep>(&step.action)) {
+      const int64_t trips =
+          call->trips ? std::min(call->trips->at(counters()), call->count) : call->count;
+      if (trips > 0) calls_.push_back({&program_.functions[call->function], trips});
     }
     return &step;
+  }
+
+  /// Those of the calls that are under way, from the innermost.
+  Shape counters() const {
+    Shape trips;
+    for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) trips.push_back(call->trip);
+    return trips;
   }
 
  private:
   struct Call {
     const Function* body = nullptr;
     int64_t trips = 0;
+    int64_t trip = 0;
     size_t position = 0;
   };
   const Program& program_;

@@ -90,12 +90,39 @@ std::vector<Address*> addresses_of(Step& step) {
   return addresses;
 }
 
-Step rotated(Step step, std::optional<int64_t> count) {
+Step at_last_slots(Step step) {
   const std::vector<Address*> addresses = addresses_of(step);
-  for (const auto& [address, stride, slots] : step.rotations) {
-    *addresses[address] += count.value_or(slots - 1) % slots * stride;
+  for (const Rotation& rotation : step.rotations)
+    *addresses[rotation.address] += (rotation.count - 1) * rotation.stride;
+  return step;
+}
+
+Step resolved(Step step, int64_t execution, std::span<const int64_t> counters) {
+  const std::vector<Address*> addresses = addresses_of(step);
+  for (const auto& [address, stride, count, slot, period] : step.rotations) {
+    *addresses[address] +=
+        floor_mod(slot ? slot->at(counters) : execution / period.value_or(1), count) * stride;
+  }
+  if (auto* off_chip = std::get_if<OffChipStep>(&step.action)) {
+    for (OffChipCopy& copy : off_chip->copies) {
+      if (!copy.window) continue;
+      for (Index& start : copy.window->starts) start = {.offset = start.at(counters)};
+    }
   }
   return step;
+}
+
+int64_t Program::batch_rows() const {
+  for (const Stream& stream : streams) {
+    if (stream.direction == Direction::Load && stream.batch_axis)
+      return std::max<int64_t>(1, stream.shape[*stream.batch_axis]);
+  }
+  return 1;
+}
+
+bool Program::takes_time(const OffChipCopy& copy) const {
+  const auto* stream = std::get_if<StreamId>(&copy.endpoint);
+  return !stream || streams[*stream].place == Place::Host;
 }
 
 int64_t Program::receiver_of(LinkId link, int64_t chip) const {

@@ -121,6 +121,12 @@ struct Background {
 /// far its folded tile is, and its offset there.
 std::pair<int64_t, Bytes> folded(const Layout& layout, int64_t tiles, int64_t cell_tile);
 
+/// The part of a remote tensor that a copy moves: a box of the layout's shape. The tensor counts as
+/// padded with zeros all round, and the padding is moved too.
+struct RemoteWindow {
+  std::vector<Index> starts;  ///< For each dimension, a function of the counters: see CallStep.
+};
+
 /// Moves one tensor into SRAM or out of it.
 struct OffChipCopy {
   Endpoint endpoint;
@@ -132,13 +138,24 @@ struct OffChipCopy {
   /// moves only run r - `round`, modulo that number.
   std::optional<int64_t> round;
   RowId row;  ///< Takes the time for which the chip waits, if this copy is the last to land.
+  std::optional<RemoteWindow> window;
+  /// For a lookup: the remote tensor that numbers the rows to load. The amount moved is fixed.
+  std::optional<RemoteId> rows;
 
   Bytes bytes(int64_t replicas) const;
 };
 
-/// A sync of all tiles, then copies that pay their port's latency once.
+/// A stream's next tensor becomes the value of a remote tensor, or the other way round.
+struct HandOver {
+  StreamId stream;
+  RemoteId remote;
+};
+
+/// A sync of all tiles, then copies that pay their port's latency once. What a stream holds in SRAM
+/// or remote memory is there already, so it needs neither a port nor the sync.
 struct OffChipStep {
   std::vector<OffChipCopy> copies;
+  std::vector<HandOver> hand_overs;
 };
 
 /// Waits for those of these background copies that have started.
@@ -146,10 +163,13 @@ struct AwaitStep {
   std::vector<Ticket> tickets;
 };
 
-/// Runs a function `count` times.
+/// Runs a function `count` times. Each call that is under way has a counter, which numbers its
+/// trips from 0. In a step's Index, variable 0 is that of the innermost call, 1 that of the next,
+/// and so on.
 struct CallStep {
   FunctionId function;
   int64_t count = 1;
+  std::optional<Index> trips;  ///< Takes the place of `count`, but stays between 0 and that.
 };
 
 /// The same addresses on a range of tiles.
@@ -160,13 +180,15 @@ struct Region {
   Bytes bytes = 0;
 };
 
-/// Makes an address go round the slots of a stash: the step's execution k adds
-/// (k mod `count`) * `stride` to it.
+/// Makes an address go round the slots of a stash or a stack: slot k adds (k mod `count`) *
+/// `stride` to it. Without `slot`, the step moves on by one after every `period` executions.
 struct Rotation {
   int32_t address = 0;  ///< Its number among the step's operands and scratch, moves' ends or
                         ///< copies, then regions.
   Bytes stride = 0;
   int64_t count = 1;
+  std::optional<Index> slot;
+  std::optional<int64_t> period;
 };
 
 struct Step {
@@ -179,9 +201,10 @@ struct Step {
 
 /// The addresses that a step holds, as Rotation numbers them.
 std::vector<Address*> addresses_of(Step& step);
-/// The step with the addresses of its execution number `count`; with none, the highest that it
-/// takes.
-Step rotated(Step step, std::optional<int64_t> count = {});
+/// The step with the highest addresses that it takes.
+Step at_last_slots(Step step);
+/// The step with the addresses and windows of one execution. `counters` begin with the innermost.
+Step resolved(Step step, int64_t execution, std::span<const int64_t> counters);
 
 /// Calls only functions with a lower id.
 using Function = std::vector<Step>;
@@ -197,6 +220,9 @@ enum class Supply : std::uint8_t {
   LabelShare,
 };
 
+/// Where an input, an output or a weight lives.
+enum class Place : std::uint8_t { Host, Sram, Remote };
+
 /// A sequence of tensors between the host and the chip.
 struct Stream {
   std::string name;
@@ -206,6 +232,7 @@ struct Stream {
   bool per_batch = true;         ///< Otherwise it carries one tensor a step, equal in all replicas.
   std::optional<int64_t> batch_axis;  ///< Along which its batches are joined, if it has one.
   Supply supply = Supply::User;
+  Place place = Place::Host;
 };
 
 /// A tensor in a chip's remote memory. A store overwrites it.
@@ -379,6 +406,10 @@ struct Program {
   Table<LinkId, Link> links;
 
   int64_t chip_count() const { return replicas * std::ssize(chips); }
+  /// The rows of one micro-batch of the first input that has a batch axis, or 1.
+  int64_t batch_rows() const;
+  /// Whether a copy crosses a port.
+  bool takes_time(const OffChipCopy& copy) const;
   /// The chip that takes what `chip` sends on a link.
   int64_t receiver_of(LinkId link, int64_t chip) const;
 };

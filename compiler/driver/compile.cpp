@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/driver/fit.h"
+#include "compiler/driver/measure.h"
+#include "compiler/driver/streaming.h"
 #include "compiler/lower/emit.h"
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/overlap.h"
@@ -11,8 +12,8 @@
 #include "compiler/scale/balance.h"
 #include "compiler/scale/chips.h"
 #include "compiler/scale/large_weights.h"
-#include "compiler/scale/phases.h"
 #include "compiler/scale/sections.h"
+#include "compiler/slabs/attention.h"
 
 namespace quiltsim {
 namespace {
@@ -22,14 +23,15 @@ using Stages = std::vector<std::unique_ptr<LoweredChip>>;
 /// Plans the chips of one replica.
 class StagePlanner {
  public:
-  StagePlanner(const Machine& machine, const CompileOptions& options)
-      : machine_(machine), options_(options), budget_(budget_of(machine, options)) {}
+  StagePlanner(const Machine& machine, const CompileOptions& options, OneRound* only)
+      : machine_(machine), options_(options), only_(only), budget_(budget_of(machine, options)) {}
 
   /// Overlap takes tiles from the computation, so unless it is demanded it must earn its place.
   Stages plan(const std::vector<Graph>& graphs) const {
     Stages plain = plan_with(graphs, 0);
     const ScaleOptions& scale = options_.scale;
-    if (!scale.overlap.value_or(scale.phases || scale.stages > 1 || scale.micro_batches > 1))
+    const bool streams = uses_remote_memory(graphs[0], scale);
+    if (!scale.overlap.value_or(streams || scale.stages > 1 || scale.micro_batches > 1))
       return plain;
     const IoTileChoice choice = choose_io_tiles(estimates(plain), machine_, budget_);
     if (choice.tiles == 0 || !(scale.overlap || (choice.promising && excess(plain) == 0)))
@@ -52,26 +54,9 @@ class StagePlanner {
     Stages stages;
     for (Graph graph : graphs) {
       graph.execution.io_tiles = io_tiles;
-      stages.push_back(options_.scale.phases
-                           ? plan_phases(graph, computing, *cache)
-                           : plan_to_fit(std::move(graph), computing, options_, *cache));
+      stages.push_back(plan_chip(graph, computing, options_, *cache, only_));
     }
     return stages;
-  }
-
-  /// Streams as little as lets the graph fit.
-  std::unique_ptr<LoweredChip> plan_phases(const Graph& graph, const Machine& computing,
-                                           PlanCache& cache) const {
-    std::unique_ptr<LoweredChip> best;
-    for (const Streamed what : {Streamed::Weights, Streamed::Activations, Streamed::Code}) {
-      Graph phased = graph;
-      stream_in_phases(phased, *options_.scale.phases, budget_ * machine_.tiles, what);
-      verify(phased);
-      auto attempt = plan_to_fit(std::move(phased), computing, options_, cache);
-      if (!best || attempt->map.use.peak() < best->map.use.peak()) best = std::move(attempt);
-      if (best->map.use.peak() <= budget_ || !options_.squeeze) break;
-    }
-    return best;
   }
 
   std::vector<StageEstimate> estimates(const Stages& stages) const {
@@ -93,6 +78,7 @@ class StagePlanner {
 
   const Machine& machine_;
   const CompileOptions& options_;
+  OneRound* only_;
   const Bytes budget_;
 };
 
@@ -100,33 +86,43 @@ class StagePlanner {
 
 std::shared_ptr<PlanCache> make_plan_cache() { return std::make_shared<PlanCache>(); }
 
-Program compile(Graph graph, const Machine& machine, const CompileOptions& given) {
+Program compile(Graph graph, const Machine& machine, const CompileOptions& options) {
+  return compile(std::move(graph), machine, options, nullptr);
+}
+
+Program compile(Graph graph, const Machine& machine, const CompileOptions& given, OneRound* only) {
   CompileOptions options = given;
   if (!options.cache) options.cache = make_plan_cache();
   const ScaleOptions& scale = options.scale;
   check(scale, machine);
-  if (scale.stages > 1 && !has_stages(graph)) cut_stages(graph, machine, options);
+  assign_places(graph, scale.places);
+  if (scale.stages > 1 && !has_stages(graph)) {
+    balance_stages(graph, measure(graph, machine, options, {}).cycles, machine, scale,
+                   budget_of(machine, options), false);
+  }
   end_pass("input", graph, options.after_pass);
   const std::vector<TensorId> accumulators = arrange_sections(graph, scale);
   end_pass("sections", graph, options.after_pass);
-  if (scale.phases) {
-    split_large_weights(graph, *scale.phases, budget_of(machine, options) * machine.tiles);
-  }
+  tile_attention(graph, machine.tile.sram_bytes * machine.tiles);
+  end_pass("tile-attention", graph, options.after_pass);
+  if (uses_remote_memory(graph, scale))
+    split_large_weights(graph, scale, budget_of(machine, options) * machine.tiles);
   end_pass("split-weights", graph, options.after_pass);
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
-  prepare(graph, machine, options.partials, options.after_pass);
+  prepare(graph, machine, options.partials, options.after_pass, options.fuse);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
   for (Graph& stage : chips.stages) {
     stage.execution.stages = scale.stages;
     stage.execution.links = chips.links;
     end_pass("chips", stage, options.after_pass);
   }
-  const Stages stages = StagePlanner(machine, options).plan(chips.stages);
+  const Stages stages = StagePlanner(machine, options, only).plan(chips.stages);
   for (const auto& stage : stages) end_pass("plan", stage->schedule.graph, options.after_pass);
   return emit(stages, std::move(chips.links), machine, options.costs);
 }
 
-GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options) {
+GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
+                   MemoryPrices prices) {
   GraphCosts costs{std::vector<double>(graph.ops.size()), std::vector<Bytes>(graph.ops.size())};
   for (int32_t position = 0; position < std::ssize(graph.ops); ++position)
     graph.ops[position].origin.position = position;
@@ -135,13 +131,16 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options) 
   }
   const auto cache = options.cache ? options.cache : make_plan_cache();
   for (Op& op : graph.ops) op.site.stage = -1;
+  tile_attention(graph, machine.tile.sram_bytes * machine.tiles);
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
-  prepare(graph, machine, options.partials);
-  const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache);
+  prepare(graph, machine, options.partials, {}, options.fuse);
+  OneRound only{std::move(prices)};
+  const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache, &only);
   const Schedule& schedule = attempt->schedule;
   for (const draft::Step& step : attempt->draft.steps) {
     const int32_t position = schedule.graph.ops[step.op].origin.position;
-    costs.cycles[position] += options.costs.cycles(step_features(step, schedule, machine));
+    costs.cycles[position] += options.costs.cycles(step_features(step, schedule, machine)) *
+                              static_cast<double>(total_trips(schedule.graph.loops, step.loop));
     if (const Plan* plan = schedule.steps[step.op].plan) {
       costs.temporary_bytes[position] =
           std::max(costs.temporary_bytes[position], plan->weighing.most_bytes);
@@ -157,17 +156,8 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options) 
   return costs;
 }
 
-void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& options,
-                bool recomputes) {
-  check(options.scale, machine);
-  CompileOptions fastest = options;
-  fastest.squeeze = false;
-  balance_stages(graph, measure(graph, machine, fastest).cycles, machine, options.scale,
-                 budget_of(machine, options), recomputes);
-}
-
 std::vector<std::string_view> pass_names() {
-  std::vector<std::string_view> names = {"input", "sections", "split-weights"};
+  std::vector<std::string_view> names = {"input", "sections", "tile-attention", "split-weights"};
   for (const GraphPass& pass : preparing_passes({}, DType::F32)) names.push_back(pass.name);
   names.insert(names.end(), {"chips", "plan"});
   return names;

@@ -4,7 +4,7 @@
 
 #include "compiler/graph/graph.h"
 #include "compiler/plan/costs.h"
-#include "compiler/plan/schedule.h"
+#include "compiler/plan/pin.h"
 #include "compiler/scale/options.h"
 
 namespace quiltsim {
@@ -14,16 +14,13 @@ namespace quiltsim {
 struct PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache();
 
-inline constexpr int kPressureLevels = 5;
-
 struct CompileOptions {
   DType partials = DType::F32;  ///< For the sums of fp16 contractions.
   Bytes memory_budget = 0;      ///< For each tile; 0 means all of SRAM.
   bool inplace = true;
   bool merge_exchanges = true;
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
-  int pressure_level = 0;   ///< How much speed the first attempt gives up for memory.
-  bool squeeze = true;      ///< Goes on to higher levels while the graph does not fit.
+  bool fuse = true;         ///< Otherwise each node keeps its own steps, and so does a bias.
   ScaleOptions scale;
   bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
   CostModel costs;
@@ -43,22 +40,6 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& optio
 
 /// Throws DoesNotFit, saying where and by how much, if a tile needs more than the budget.
 void require_fit(const Program& program, const CompileOptions& options);
-
-/// What the planner expects of a graph, resident on one chip. Fused ops are charged to one of their
-/// number.
-struct GraphCosts {
-  std::vector<double> cycles;          ///< For each op, one execution.
-  std::vector<Bytes> temporary_bytes;  ///< For each op, on one tile.
-  Table<TensorId, Bytes>
-      tile_bytes;        ///< For each tensor, on one tile; an even share if fused away.
-  Bytes peak_bytes = 0;  ///< As `compile` would report it.
-};
-GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options);
-
-/// Gives each op a stage of the pipeline, by the planner's cycles. With `recomputes`, every stage
-/// but the last runs its forward pass twice.
-void cut_stages(Graph& graph, const Machine& machine, const CompileOptions& options,
-                bool recomputes = false);
 
 /// The passes that `after_pass` may be told of, in the order that they run.
 std::vector<std::string_view> pass_names();

@@ -4,8 +4,12 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/driver/measure.h"
+#include "compiler/graph/editing.h"
 #include "compiler/graph/expand.h"
 #include "compiler/scale/balance.h"
+#include "compiler/scale/places.h"
+#include "compiler/slabs/attention.h"
 
 namespace quiltsim {
 namespace {
@@ -13,12 +17,12 @@ namespace {
 constexpr int kMostAttempts = 5;
 /// A program this near to the budget is not worth another attempt.
 constexpr double kNearEnough = 0.02;
-/// Further over the budget than this, slower plans alone rarely fit, and take long to say so.
-constexpr double kSqueezable = 0.2;
+/// A pipeline that is further over the budget than this is not worth cutting again.
+constexpr double kNearMiss = 0.2;
 /// A choice that the model puts further over its target than this is not worth compiling.
 constexpr double kModelError = 0.05;
 
-/// No pressure level saves this many times the budget.
+/// No price of memory saves this many times the budget.
 constexpr Bytes kHopeless = 4;
 
 Bytes peak_of(const Program& program) {
@@ -45,6 +49,30 @@ void expand_norms(Graph& graph) {
       }
     }
   }
+}
+
+/// A softmax whose scores are too large to hold, and the ops around it whose results are too. If
+/// they all run again in the backward pass, both passes can work on slabs.
+Repeats large_scores(const Graph& graph, const Repeats& candidates, Bytes chip_bytes) {
+  const Table<TensorId, TensorId> roots = view_roots(graph);
+  const Table<TensorId, int32_t> makers = producers(graph);
+  Repeats repeats(graph.ops.size());
+  const auto offer = [&](int32_t position) {
+    repeats[position] = candidates[position] && graph.bytes(graph.ops[position].outputs[0]) >
+                                                    largest_whole_tensor(chip_bytes) / 2;
+  };
+  for (auto position = static_cast<int32_t>(repeats.size()); position-- > 0;) {
+    const Op& op = graph.ops[position];
+    if (has_large_scores(graph, op, chip_bytes)) offer(position);
+    if (!repeats[position] || (op.as<op::Compute>() && !expr_of(op))) continue;
+    for (const TensorId input : op.inputs) offer(makers[roots[input]]);
+  }
+  for (int32_t position = 0; position < std::ssize(repeats); ++position) {
+    const auto follows = [&](TensorId input) -> bool { return repeats[makers[roots[input]]]; };
+    const Op& op = graph.ops[position];
+    if (expr_of(op) && std::ranges::any_of(op.inputs, follows)) offer(position);
+  }
+  return repeats;
 }
 
 /// A graph as the chooser sees it. Views and stored tensors have no step.
@@ -101,7 +129,7 @@ class TrainingCompiler {
         machine_(machine),
         options_(std::move(options)),
         after_pass_(std::exchange(options_.after_pass, {})),
-        budget_(options_.memory_budget > 0 ? options_.memory_budget : machine.tile.sram_bytes) {
+        budget_(budget_of(machine, options_)) {
     if (!options_.cache) options_.cache = make_plan_cache();
     options_.scale.sums_gradients = training_.sums_batches;
   }
@@ -109,90 +137,121 @@ class TrainingCompiler {
   Program run(const RecomputeOptions& recompute) {
     Attempt chosen = choose(recompute);
     if (chosen.graph) {
-      CompileOptions observed = chosen.options;
+      CompileOptions observed = options_;
       observed.after_pass = after_pass_;
-      compile(*chosen.graph, machine_, observed);
+      std::optional<OneRound> only = round_at(chosen.prices);
+      compile(*chosen.graph, machine_, observed, only ? &*only : nullptr);
     }
     if (!chosen.repeats) {
       chosen.program.training.saved_bytes = 0;
     } else if (fits(chosen)) {
-      // Recomputing can raise the peak as well, so only a compilation without it can tell.
-      const Attempt plain = compile_with(Repeats(training_.graph.ops.size()), chosen.options);
-      chosen.program.training.saved_bytes = plain.peak - chosen.peak;
+      // Recomputing can raise the peak as well, so only plans without it can tell.
+      const Bytes plain = plain_peak_ ? *plain_peak_ : compile_with(none(), chosen.prices).peak;
+      chosen.program.training.saved_bytes = plain - chosen.peak;
     }
     return std::move(chosen.program);
   }
 
  private:
+  /// With none, the compiler raises them until the graph fits.
+  using Prices = std::optional<MemoryPrices>;
+
   struct Attempt {
     Program program;
-    CompileOptions options;
+    Prices prices, next_prices;
     Bytes peak = 0;
     bool repeats = false;
     std::optional<Graph> graph;  ///< Kept only to be shown to the observer of passes.
   };
 
+  static std::optional<OneRound> round_at(const Prices& prices) {
+    return prices ? std::optional(OneRound{*prices}) : std::nullopt;
+  }
+  Repeats none() const { return Repeats(training_.graph.ops.size()); }
+
   Attempt choose(const RecomputeOptions& recompute) {
     if (options_.scale.stages > 1) return run_pipeline(recompute);
     const Repeats fixed = fixed_repeats(training_, recompute);
-    if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed, options_);
-    best_ = compile_with(fixed, at_pressure(0));
+    if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed);
+    best_ = compile_with(fixed, MemoryPrices());
     if (fits(best_)) return std::move(best_);
-    if (best_.peak - budget_ <= kSqueezable * budget_) {
-      CompileOptions leaner = options_;
-      leaner.pressure_level = 1;
-      offer(compile_with(fixed, leaner));
-    }
+    const Repeats scores = large_scores(training_.graph, candidate_ops(training_, recompute),
+                                        machine_.tile.sram_bytes * machine_.tiles);
+    if (std::ranges::count(scores, true) > 0) offer(compile_with(scores));
     if (fits(best_)) return std::move(best_);
 
     expand_norms(training_.graph);
     const Repeats candidates = candidate_ops(training_, recompute);
-    // The first pressure level costs far fewer cycles for its bytes than recomputing does.
-    for (int pressure_level = 1; pressure_level < kPressureLevels && !fits(best_);
-         ++pressure_level) {
-      const GraphCosts costs = measure(training_.graph, machine_, at_pressure(pressure_level));
-      const Model model(training_.graph, costs, candidates);
-      search(model, costs.peak_bytes, at_pressure(pressure_level));
-      if (!fits(best_)) offer(compile_with(model.leanest(), at_pressure(pressure_level)));
-      if (best_.peak > kHopeless * budget_) break;
-    }
+    // The first prices cost far fewer cycles for their bytes than recomputing does.
+    choose_at({1}, candidates);
+    if (fits(best_)) return std::move(best_);
+    const Repeats leanest = descend(candidates);
+    // Only this may send activations and code to remote memory too.
+    if (!fits(best_) && (options_.scale.phases || !options_.scale.places.empty()))
+      offer(compile_with(leanest));
     return std::move(best_);
+  }
+
+  /// Offers the fewest repeats that seem to fit at these prices.
+  void choose_at(const MemoryPrices& prices, const Repeats& candidates) {
+    const GraphCosts costs = measure(training_.graph, machine_, options_, prices);
+    const ScaleOptions& scale = options_.scale;
+    if (scale.batches() == 1 && !scale.phases && scale.places.empty())
+      plain_peak_ = costs.peak_bytes;
+    if (plain_peak_.value_or(0) <= budget_) offer(compile_with(none(), prices));
+    if (!fits(best_) || best_.repeats)
+      search(Model(training_.graph, costs, candidates), costs.peak_bytes, prices);
+  }
+
+  /// Finds prices at which the leanest repeats fit, in a way that does not depend on the budget.
+  /// Returns those repeats.
+  Repeats descend(const Repeats& candidates) {
+    MemoryPrices prices{MemoryPrices::kLeanRound};
+    Repeats leanest;
+    while (prices.round <= MemoryPrices::kLastRound) {
+      // Limits come from the profile of one choice, so from then on it stays.
+      if (prices.limits.empty()) {
+        const GraphCosts costs = measure(training_.graph, machine_, options_, prices);
+        leanest = Model(training_.graph, costs, candidates).leanest();
+      }
+      Attempt lean = compile_with(leanest, prices);
+      const MemoryPrices next = *lean.next_prices;
+      offer(std::move(lean));
+      if (fits(best_)) choose_at(prices, candidates);
+      if (fits(best_) || best_.peak > kHopeless * budget_) break;
+      prices = next;
+      // The leanest repeats leave a flat profile, in which no layer has room to spare.
+      if (prices.round <= MemoryPrices::kDearestRound) prices.limits.clear();
+    }
+    return leanest;
   }
 
   /// Stashes dominate a stage's memory, so Auto recomputes either nothing or each whole stage.
   Attempt run_pipeline(RecomputeOptions recompute) {
-    const bool automatic = recompute.mode == RecomputeMode::Auto;
-    if (automatic) {
-      cut_stages(training_.graph, machine_, options_);
-      best_ = compile_with(fixed_repeats(training_, recompute), options_);
+    check(options_.scale, machine_);
+    const std::vector<double> cycles = measure(training_.graph, machine_, options_, {}).cycles;
+    if (recompute.mode == RecomputeMode::Auto) {
+      balance_stages(training_.graph, cycles, machine_, options_.scale, budget_, false);
+      best_ = compile_with(fixed_repeats(training_, recompute));
       if (fits(best_)) return std::move(best_);
       recompute.mode = RecomputeMode::Pipeline;
     }
     if (recompute.mode == RecomputeMode::Pipeline) recompute.mode = RecomputeMode::All;
     const auto cut_for = [&](Bytes budget) {
-      CompileOptions cutting = options_;
-      cutting.memory_budget = budget;
-      cut_stages(training_.graph, machine_, cutting, recompute.mode == RecomputeMode::All);
+      balance_stages(training_.graph, cycles, machine_, options_.scale, budget,
+                     recompute.mode == RecomputeMode::All);
       // Otherwise a stage would repeat the work of those before it.
       recompute.stage_inputs = stage_inputs(training_.graph);
-      return compile_with(fixed_repeats(training_, recompute), options_);
+      return compile_with(fixed_repeats(training_, recompute));
     };
     best_ = cut_for(budget_);
     // The cut counts only weights, so a near miss tells it how much room the rest needs.
     const Bytes excess = best_.peak - budget_;
-    if (excess > 0 && excess <= kSqueezable * budget_) offer(cut_for(budget_ - 2 * excess));
+    if (excess > 0 && excess <= kNearMiss * budget_) offer(cut_for(budget_ - 2 * excess));
     return std::move(best_);
   }
 
   bool fits(const Attempt& attempt) const { return attempt.peak <= budget_; }
-
-  /// Plans that bend to the budget would hide what a choice of repeats saves.
-  CompileOptions at_pressure(int pressure_level) const {
-    CompileOptions options = options_;
-    options.pressure_level = pressure_level;
-    options.squeeze = false;
-    return options;
-  }
 
   /// Keeps the fastest program that fits, or else the smallest.
   void offer(Attempt attempt) {
@@ -205,7 +264,7 @@ class TrainingCompiler {
 
   /// The model knows nothing of weights, code or gaps between buffers, so each real peak corrects
   /// the budget that it is given.
-  void search(const Model& model, Bytes peak, const CompileOptions& options) {
+  void search(const Model& model, Bytes peak, const MemoryPrices& prices) {
     std::vector<Repeats> tried = {Repeats(model.problem.steps.size())};
     Bytes target = INT64_MAX;
     for (int misses = 0; misses < kMostAttempts; ++misses) {
@@ -218,13 +277,13 @@ class TrainingCompiler {
       Repeats steps = choose_repeats(model.problem, target);
       const Bytes miss = outcome_of(model.problem, steps).peak - target;
       if (miss > kModelError * budget_ || std::ranges::count(tried, steps) != 0) break;
-      Attempt attempt = compile_with(model.ops_of(tried.emplace_back(std::move(steps))), options);
+      Attempt attempt = compile_with(model.ops_of(tried.emplace_back(std::move(steps))), prices);
       peak = attempt.peak;
       if (fits(attempt)) offer(std::move(attempt));
     }
   }
 
-  Attempt compile_with(const Repeats& repeats, const CompileOptions& options) const {
+  Attempt compile_with(const Repeats& repeats, const Prices& prices = {}) const {
     Graph graph = recompute(training_.graph, repeats);
     TrainingFacts facts{.steps = graph.steps,
                         .frozen = training_.frozen,
@@ -239,11 +298,13 @@ class TrainingCompiler {
       facts.trained_elements += element_count(graph.shape(parameter.weight));
     }
     std::optional<Graph> kept = after_pass_ ? std::optional(graph) : std::nullopt;
-    Program program = compile(std::move(graph), machine_, options);
+    std::optional<OneRound> only = round_at(prices);
+    Program program = compile(std::move(graph), machine_, options_, only ? &*only : nullptr);
     program.training = std::move(facts);
     const Bytes peak = peak_of(program);
     const bool any = std::ranges::count(program.rows, Pass::Recompute, &Row::pass) > 0;
-    return {std::move(program), options, peak, any, std::move(kept)};
+    return {std::move(program), prices, only ? Prices(only->next) : Prices(), peak, any,
+            std::move(kept)};
   }
 
   TrainingGraph training_;
@@ -252,6 +313,7 @@ class TrainingCompiler {
   AfterPass after_pass_;
   Bytes budget_;
   Attempt best_;
+  std::optional<Bytes> plain_peak_;  ///< Without recomputing, at the latest prices, if known.
 };
 
 }  // namespace

@@ -23,13 +23,6 @@ bool could_narrow(const Program& program) {
   return wide;
 }
 
-bool has_rows_to_split(const Program& program) {
-  return std::ranges::any_of(program.streams, [](const Stream& stream) {
-    return stream.direction == Direction::Load && stream.batch_axis &&
-           stream.shape[*stream.batch_axis] > 1;
-  });
-}
-
 /// Twice the stages, with the chips for them if the machine lacks those.
 std::string more_stages(const Program& program) {
   const int64_t chips = 2 * program.chip_count();
@@ -42,11 +35,17 @@ std::string advice(const Program& program, const MemoryUse& use, const CompileOp
   const std::optional<int64_t> phases = options.scale.phases;
   const bool weights = 2 * use.resident_bytes > use.peak() && !phases;
   std::vector<std::string> remedies;
-  if (!weights && has_rows_to_split(program))
+  if (!weights && program.batch_rows() > 1)
     remedies.emplace_back("a smaller batch, in more micro-batches");
   if (!phases && machine.remote.capacity_bytes > 0) remedies.emplace_back("--phases auto");
   if (phases.value_or(kAutoPhases) != kAutoPhases)
     remedies.push_back(fmt::format("--phases {}", 2 * *phases));
+  const auto is_large = [&](const Stream& stream) {
+    return stream.place != Place::Remote &&
+           element_count(stream.shape) * size_of(stream.host_type) > use.peak() * machine.tiles / 4;
+  };
+  if (std::ranges::any_of(program.streams, is_large) && machine.remote.capacity_bytes > 0)
+    remedies.emplace_back("--place '*=remote'");
   if (weights) remedies.push_back(more_stages(program));
   if (could_narrow(program)) remedies.emplace_back("--precision fp16");
   const bool sram_suffices = use.peak() <= machine.tile.sram_bytes;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/driver/compile.h"
-#include "compiler/lower/lowered_chip.h"
+#include "compiler/driver/memory_prices.h"
 
 namespace quiltsim {
 
@@ -14,9 +14,16 @@ struct PlanCache {
 
 Bytes budget_of(const Machine& machine, const CompileOptions& options);
 
-/// Plans a prepared graph for speed, and again with ever more regard for memory until the graph
-/// fits. Gives the first attempt that does, or else the smallest.
+/// For a caller that changes the graph between rounds, and so runs them itself.
+struct OneRound {
+  MemoryPrices prices;
+  MemoryPrices next = {prices.round + 1, prices.limits};  ///< As the plans leave them.
+};
+
+/// Plans a prepared graph for speed, and at rising prices of memory until it fits. Gives the first
+/// plans that do, or else the smallest.
 std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
-                                         const CompileOptions& options, PlanCache& cache);
+                                         const CompileOptions& options, PlanCache& cache,
+                                         OneRound* only);
 
 }  // namespace quiltsim

@@ -29,6 +29,28 @@ void drop_unused_digits(Access& access) {
   }
 }
 
+/// The share of points at which a guard holds. Its longest axis is counted in closed form.
+double share_holding(const Guard& guard, const Shape& extents) {
+  const auto& terms = guard.index.terms;
+  if (terms.empty() || terms.back().variable >= kMaxRank) return 1;
+  const auto [longest, coefficient] =
+      std::ranges::max(terms, {}, [&](const Term& term) { return extents[term.variable]; });
+  Shape others(extents.size(), 1);
+  for (const Term& term : terms)
+    others[term.variable] = term.variable == longest ? 1 : extents[term.variable];
+  double holding = 0;
+  Shape point(extents.size());
+  do {
+    const int64_t base =
+        coefficient > 0 ? guard.index.at(point) : guard.size - 1 - guard.index.at(point);
+    const int64_t first = std::max<int64_t>(0, ceil_div(-base, std::abs(coefficient)));
+    const int64_t end =
+        std::min(extents[longest], ceil_div(guard.size - base, std::abs(coefficient)));
+    holding += static_cast<double>(std::max<int64_t>(0, end - first));
+  } while (advance(point, others));
+  return holding / static_cast<double>(extents[longest] * element_count(others));
+}
+
 }  // namespace
 
 Expr* expr_of(Op& op) {
@@ -152,6 +174,15 @@ bool can_share_reduction(const op::Compute& compute) {
   return std::ranges::all_of(expr->results, [&](const ExprResult& result) {
     return result.per_row && is_reduction(expr->nodes[result.node].fn) && depths[result.node] == 1;
   });
+}
+
+double useful_points(const op::Compute& compute) {
+  double points = 1;
+  for (const int64_t extent : compute.extents) points *= static_cast<double>(extent);
+  for (const Access& read : compute.reads) {
+    for (const Guard& guard : read.guards) points *= share_holding(guard, compute.extents);
+  }
+  return points;
 }
 
 Table<TensorId, bool> variables_of(const Graph& graph) {

@@ -37,6 +37,9 @@ bool is_aligned(const Access& access, const Shape& extents, const Shape& shape);
 /// Whether tiles can each take part of the reduced axes, and leave partial results to combine.
 bool can_share_reduction(const op::Compute& compute);
 
+/// The points at which no read falls in padding.
+double useful_points(const op::Compute& compute);
+
 /// For each tensor, whether an Assign changes it.
 Table<TensorId, bool> variables_of(const Graph& graph);
 

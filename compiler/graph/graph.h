@@ -11,6 +11,7 @@
 namespace quiltsim {
 
 using TensorId = Id<struct TensorTag>;
+using LoopId = Id<struct LoopTag>;
 
 struct TensorInfo {
   DType type = DType::F32;
@@ -20,21 +21,25 @@ struct TensorInfo {
 
 namespace op {
 
-/// Takes the next tensor from the host.
+/// Takes the next tensor from the host. With a `remote` tensor it fills that, and has no output.
 struct Input {
   std::string name;
   DType host_type = DType::F32;
   std::optional<Shape> shape;  ///< The host's, once passes may have changed the tensor's.
   std::optional<int64_t> batch_axis;
   Supply supply = Supply::User;
+  Place place = Place::Host;
+  RemoteId remote;
 };
 
-/// Gives its input to the host.
+/// Gives the host its input; or with no input, its `remote` tensor.
 struct Output {
   std::string name;
   DType host_type = DType::F32;
   std::optional<Shape> shape;  ///< The host's, once passes may have changed the tensor's.
   std::optional<int64_t> batch_axis;
+  Place place = Place::Host;
+  RemoteId remote;
 };
 
 /// A weight or constant, in SRAM from the start. An Assign makes it a variable.
@@ -43,11 +48,13 @@ struct Stored {
   TensorSource source;  ///< Empty for zeros.
   /// Set for small values that are at hand without opening a weight file.
   std::shared_ptr<const Tensor> known;
-  bool external = false;  ///< Its source opens a weight file.
+  bool external = false;       ///< Its source opens a weight file.
+  std::optional<Place> place;  ///< If the user says where it lives.
 };
 
 /// Inputs: a Stored tensor, and the value that it has from the next step on. No later op may read
-/// the stored tensor, directly or through a view.
+/// the stored tensor, directly or through a view. In a loop, the first input may also be a Deferred
+/// op's result, which has the value from the next trip on.
 struct Assign {};
 
 // Views. They take their result's shape from the output tensor.
@@ -79,17 +86,38 @@ struct Softmax {
   bool log = false;
   bool zeroes_masked_rows =
       false;  ///< A row that is all -inf gives zeros, not NaN. Not with `log`.
+  /// For a causal mask on the last two dimensions: the input is -inf where column > row + this.
+  std::optional<int64_t> diagonal;
 };
 
 /// Takes a tensor from remote memory or from another chip.
 struct Load {
   Endpoint from;
   bool opens_phase = false;  ///< It must not move ahead of other work.
+  std::optional<RemoteWindow> window;
+  std::optional<RemoteId> rows;  ///< It takes the rows that this tensor numbers.
 };
 
 /// Gives its input to remote memory or to another chip.
 struct Store {
   Endpoint to;
+  std::optional<RemoteWindow> window;
+};
+
+/// A Compute that is planned last, to write its result where the readers want it. It fills the
+/// stacks and the carried values of a loop.
+struct Deferred {
+  Compute compute;
+};
+
+/// Copies one slot of a stack: a tensor whose first dimension numbers slabs, and is never cut.
+struct TakeSlab {
+  Index slot;
+};
+
+/// Copies its input into one slot of its result, a stack that is whole once the loop has ended.
+struct PutSlab {
+  Index slot;
 };
 
 /// Brings the code of the ops up to the next LoadCode, or their section's end, from remote memory.
@@ -107,10 +135,10 @@ struct RingRound {
 
 }  // namespace op
 
-using OpBody =
-    std::variant<op::Input, op::Output, op::Stored, op::Assign, op::Reshape, op::Transpose,
-                 op::Slice, op::Broadcast, op::Concat, op::Compute, op::Norm, op::Softmax, op::Load,
-                 op::Store, op::LoadCode, op::AllReduce, op::RingRound>;
+using OpBody = std::variant<op::Input, op::Output, op::Stored, op::Assign, op::Reshape,
+                            op::Transpose, op::Slice, op::Broadcast, op::Concat, op::Compute,
+                            op::Norm, op::Softmax, op::Load, op::Store, op::LoadCode, op::AllReduce,
+                            op::RingRound, op::Deferred, op::TakeSlab, op::PutSlab>;
 
 /// The parts of a chip's program, in the order that they are listed in. Those from Receive to
 /// SendGradients run for each micro-batch. Without a pipeline, Forward has the backward pass too.
@@ -154,7 +182,8 @@ struct Origin {
   std::string name;                ///< The ONNX node's name.
   std::string kind;                ///< Its operator.
   std::vector<std::string> fused;  ///< Other nodes merged into this op.
-  int32_t position = -1;  ///< Lets `measure` trace an op back to the graph that it was given.
+  int32_t position = -1;    ///< Lets `measure` trace an op back to the graph that it was given.
+  double useful_share = 1;  ///< Of its work, if it runs on slabs that have padding.
 };
 
 /// Where and when an op runs.
@@ -164,10 +193,11 @@ struct Site {
   int32_t segment = -1;  ///< The recompute segment.
   int32_t stage = -1;    ///< In a pipeline.
   Section section = Section::Forward;
+  LoopId loop;  ///< The innermost that it lies in, if any.
 
   /// Whether the two ops run on one chip, at one point of its loops.
   bool runs_with(const Site& other) const {
-    return stage == other.stage && section == other.section;
+    return stage == other.stage && section == other.section && loop == other.loop;
   }
 };
 
@@ -203,6 +233,18 @@ struct Op : Stamp {
   bool has_effect() const;
 };
 
+/// A region that runs once for each slab of an axis. Its ops are those whose Site names it or a
+/// loop inside it, and they are neighbours in the list. A tensor made in it holds the last trip's
+/// value.
+///
+/// In a slot, a window or a trip count, variable k is the counter of loop k. For a causal attention
+/// over 4 blocks, loop 0 is {count 4}, and loop 1 is {outer 0, count 4, trips i0 + 1}.
+struct Loop {
+  LoopId outer;
+  int64_t count = 1;
+  std::optional<Index> trips;  ///< Takes the place of `count`, but stays between 0 and that.
+};
+
 /// How one chip runs its graph.
 struct Execution {
   int64_t micro_batches = 1;
@@ -223,6 +265,7 @@ struct Graph {
   int64_t steps = 1;  ///< How many times the whole list runs.
   Execution execution;
   Table<NodeId, Idiom> nodes;
+  Table<LoopId, Loop> loops;
 
   /// How many times a section runs in all.
   int64_t runs(Section section) const {

@@ -7,6 +7,10 @@
 namespace quiltsim {
 namespace {
 
+std::string describe(const std::optional<RemoteWindow>& window) {
+  return window ? " at " + to_string(Access{window->starts}) : "";
+}
+
 std::string describe(const OpBody& body) {
   return std::visit(
       Overloaded{
@@ -14,8 +18,13 @@ std::string describe(const OpBody& body) {
           [](const op::Output& output) { return "output " + output.name; },
           [](const op::Stored& stored) { return "stored " + stored.name; },
           [](const op::Assign&) { return std::string("assign"); },
-          [](const op::Load&) { return std::string("load"); },
-          [](const op::Store&) { return std::string("store"); },
+          [](const op::Load& load) {
+            return (load.rows ? "load rows" : "load") + describe(load.window);
+          },
+          [](const op::Store& store) { return "store" + describe(store.window); },
+          [](const op::Deferred& op) { return "deferred " + to_string(op.compute); },
+          [](const op::TakeSlab& take) { return "take slot " + to_string(take.slot); },
+          [](const op::PutSlab& put) { return "put slot " + to_string(put.slot); },
           [](const op::LoadCode&) { return std::string("load code"); },
           [](const op::AllReduce&) { return std::string("all-reduce"); },
           [](const op::RingRound& ring) { return fmt::format("ring round {}", ring.round); },
@@ -67,7 +76,14 @@ std::string to_string(const op::Compute& compute) {
 
 std::string to_string(const Graph& graph) {
   std::string text;
+  for (LoopId id(0); graph.loops.contains(id); ++id.value) {
+    const Loop& loop = graph.loops[id];
+    text += fmt::format("loop {}: {} trips{}{}\n", id.value, loop.count,
+                        loop.trips ? ", or " + to_string(*loop.trips) : "",
+                        loop.outer.valid() ? fmt::format(", in loop {}", loop.outer.value) : "");
+  }
   for (const Op& op : graph.ops) {
+    if (op.site.loop.valid()) text += fmt::format("in loop {}: ", op.site.loop.value);
     for (const TensorId output : op.outputs) {
       text += fmt::format("%{}:{}{} ", output.value, name_of(graph.type(output)),
                           to_string(graph.shape(output)));

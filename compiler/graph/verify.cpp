@@ -1,4 +1,6 @@
-#include "compiler/graph/graph.h"
+#include <algorithm>
+
+#include "compiler/graph/loops.h"
 
 namespace quiltsim {
 namespace {
@@ -33,9 +35,27 @@ void verify_compute(const Graph& graph, const Op& op, const op::Compute& compute
   }
 }
 
+/// Stored tensors exist from the start, wherever they are listed.
+void verify_loops(const Graph& graph) {
+  Table<LoopId, bool> begun(graph.loops.size());
+  std::vector<LoopId> open;
+  for (const Op& op : graph.ops) {
+    if (op.as<op::Stored>() || (open.empty() && !op.site.loop.valid())) continue;
+    ensure(!op.site.loop.valid() || graph.loops.contains(op.site.loop), "{}: its loop is unknown",
+           op.origin.name);
+    const std::vector<LoopId> nest = nest_of(graph.loops, op.site.loop);
+    for (auto loop = std::ranges::mismatch(nest, open).in1; loop != nest.end(); ++loop) {
+      ensure(!begun[*loop], "{}: lies apart from the rest of its loop", op.origin.name);
+      begun[*loop] = true;
+    }
+    open = nest;
+  }
+}
+
 }  // namespace
 
 void verify(const Graph& graph) {
+  verify_loops(graph);
   Table<TensorId, TensorId> roots(graph.tensors.size());
   Table<TensorId, const Op*> makers(graph.tensors.size());
   Table<TensorId, bool> assigned(graph.tensors.size());
@@ -55,9 +75,12 @@ void verify(const Graph& graph) {
     }
     if (const auto* compute = op.as<op::Compute>()) {
       verify_compute(graph, op, *compute);
+    } else if (const auto* deferred = op.as<op::Deferred>()) {
+      verify_compute(graph, op, deferred->compute);
     } else if (op.as<op::Assign>()) {
       const TensorId variable = op.inputs[0];
-      ensure(makers[variable]->as<op::Stored>() &&
+      ensure((op.site.loop.valid() ? !makers[variable]->as<op::Stored>()
+                                   : makers[variable]->as<op::Stored>() != nullptr) &&
                  graph.shape(variable) == graph.shape(op.inputs[1]) &&
                  graph.type(variable) == graph.type(op.inputs[1]),
              "{}: a value does not suit its variable", name);

@@ -97,14 +97,18 @@ AddressMap assign_addresses(Draft& draft, const Graph& graph, Machine machine) {
       allocate_tiles(temporaries, residents.heights, code, has_banks ? machine.tile.bank_bytes : 1);
 
   AddressMap map{{allocation.tile_bytes, code},
-                 std::vector<std::vector<BufferId>>(draft.steps.size())};
+                 std::vector<std::vector<BufferId>>(draft.steps.size()),
+                 Table<LoopId, std::vector<BufferId>>(draft.loops.size())};
   for (BufferId id(0); draft.buffers.contains(id); ++id.value) {
     if (draft.buffers[id].stored) draft.buffers[id].address = allocation.top - residents.depths[id];
   }
   for (size_t k = 0; k < temporaries.ids.size(); ++k) {
     Buffer& buffer = draft.buffers[temporaries.ids[k]];
     buffer.address = allocation.temporaries[k];
-    if (!buffer.standing) map.fresh[temporaries.first_uses[k]].push_back(temporaries.ids[k]);
+    if (buffer.standing) continue;
+    const LoopId loop = temporaries.first_loops[k];
+    (loop.valid() ? map.fresh_in_loop[loop] : map.fresh[temporaries.first_uses[k]])
+        .push_back(temporaries.ids[k]);
   }
   describe_use(map.use, draft, graph, temporaries);
   return map;

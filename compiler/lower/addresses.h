@@ -8,6 +8,7 @@ struct AddressMap {
   MemoryUse use;  ///< The timeline's rows are left for the caller.
   /// For each step, the buffers that begin their life in it.
   std::vector<std::vector<BufferId>> fresh;
+  Table<LoopId, std::vector<BufferId>> fresh_in_loop;  ///< The same, for all trips of each loop.
 };
 
 /// Gives each buffer its tiles and its address. Temporaries reuse the bottom of SRAM, residents

@@ -25,7 +25,8 @@ std::vector<Bytes> code_bytes(const Draft& draft, BufferId buffer, const Machine
       }
     } else if (const auto* compute = std::get_if<draft::Compute>(&step.action)) {
       // The rounds of an all-reduce repeat one call on the same buffers.
-      if (!calls.emplace(compute->routine, compute->operands).second) continue;
+      if (compute->routine->repeats || !calls.emplace(compute->routine, compute->operands).second)
+        continue;
       const Routine& routine = *compute->routine;
       const int64_t first = draft.buffers[compute->operands.back()].first_tile;
       const int64_t end = first + std::ssize(routine.pattern.vertex_of_tile);

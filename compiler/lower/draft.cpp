@@ -48,6 +48,8 @@ class Drafter {
       if (op.as<op::Assign>()) variable_of_[op.inputs[1]] = op.inputs[0];
       for (const TensorId input : op.inputs) last_read_[input] = position;
     }
+    keep_for_later_trips();
+    draft.loops = graph_.loops;
     for (size_t position = graph_.ops.size(); position-- > 0;) find_homes(position);
   }
 
@@ -63,8 +65,11 @@ class Drafter {
     } else if (op.as<op::Assign>()) {
       if (const BufferId buffer = buffer_of_[op.inputs[0]]; buffer.valid())
         draft.buffers[buffer].variable = true;
+    } else if (op.as<op::TakeSlab>() || op.as<op::PutSlab>()) {
+      add_slab_move(position);
     } else {
-      draft.steps.push_back({draft::OffChip{copies_of(position)}, position, section_});
+      draft.steps.push_back(
+          {draft::OffChip{copies_of(position)}, position, section_, {}, op.site.loop});
     }
   }
 
@@ -73,7 +78,40 @@ class Drafter {
  private:
   template <typename Action>
   void add_step(Action action, size_t position) {
-    draft.steps.push_back({std::move(action), position, section_, code_});
+    draft.steps.push_back(
+        {std::move(action), position, section_, code_, graph_.ops[position].site.loop});
+  }
+
+  /// What a loop reads from outside, and what it carries, outlives its last reader in the list.
+  void keep_for_later_trips() {
+    if (graph_.loops.empty()) return;
+    std::vector<LoopId> loops;
+    for (const Op& op : graph_.ops) loops.push_back(op.site.loop);
+    const Table<LoopId, Interval> spans = loop_spans(graph_.loops, loops);
+    const Table<TensorId, int32_t> makers = producers(graph_);
+    for (int64_t position = 0; position < std::ssize(graph_.ops); ++position) {
+      const Op& op = graph_.ops[position];
+      for (const TensorId input : op.inputs) {
+        const int32_t first = makers[op.as<op::Assign>() ? op.inputs[0] : input];
+        const Interval life = life_through_loops(graph_.loops, loops, spans, {first, position});
+        // One more, since the loop's last op must not overwrite it either.
+        if (op.site.loop.valid() && first < spans[op.site.loop].low)
+          last_read_[input] = std::max<size_t>(last_read_[input], life.high + 1);
+      }
+    }
+  }
+
+  void add_slab_move(size_t position) {
+    const Op& op = graph_.ops[position];
+    const auto* put = op.as<op::PutSlab>();
+    const Route& route = routines_.of_slab(schedule_, op);
+    const MessageShape& shape = route.transfer.shapes[0];
+    const Bytes stack = std::max(shape.loops[0].source_stride, shape.loops[0].destination_stride);
+    const Rotation slot{put ? 1 : 0, shape.bytes, stack / shape.bytes,
+                        put ? put->slot : op.as<op::TakeSlab>()->slot};
+    add_step(draft::Exchange{{{&route, buffer_of_[op.inputs[0]], hold(op.outputs[0]),
+                               homes_[op.inputs[0]].offset, 0, slot}}},
+             position);
   }
 
   std::vector<draft::Copy> copies_of(size_t position) {
@@ -82,6 +120,8 @@ class Drafter {
       code_ = draft.buffers.add({.owner = static_cast<int32_t>(position)});
       return {{&op, code_}};
     }
+    if (op.inputs.empty() && op.outputs.empty())
+      return {{&op, {}, op.as<op::Input>() ? Direction::Load : Direction::Store}};
     if (op.inputs.empty()) return {{&op, hold(op.outputs[0])}};
     std::vector<draft::Copy> copies = {{&op, buffer_of_[op.inputs[0]], Direction::Store}};
     if (op.as<op::RingRound>()) copies.push_back({&op, copies[0].buffer, Direction::Load});
@@ -175,6 +215,7 @@ class Drafter {
 
   void add_compute(size_t position, const Plan& plan) {
     const Op& op = graph_.ops[position];
+    draft::Compute last;
     for (const Routine& routine : routines_.of(plan)) {
       draft::Exchange exchange;
       draft::Compute step{.routine = &routine, .reads = op.inputs.size()};
@@ -182,8 +223,10 @@ class Drafter {
         BufferId buffer = buffer_of_[op.inputs[k]];
         Bytes offset = homes_[op.inputs[k]].offset;
         if (const Route* route = routine.routes[k]) {
-          exchange.moves.push_back({route, buffer, temporary(route->buffer.cell_bytes(), position),
-                                    std::exchange(offset, 0)});
+          exchange.moves.push_back(
+              {route, buffer,
+               routine.repeats ? last.operands[k] : temporary(route->buffer.cell_bytes(), position),
+               std::exchange(offset, 0) + routine.source_offsets[k]});
           buffer = exchange.moves.back().destination;
         }
         step.operands.push_back(buffer);
@@ -203,9 +246,9 @@ class Drafter {
         step.offsets.push_back(homes_[output].offset);
       }
       if (const Bytes bytes = routine.pattern.scratch_bytes)
-        step.scratch = temporary(bytes, position);
+        step.scratch = routine.repeats ? last.scratch : temporary(bytes, position);
       if (!exchange.moves.empty()) add_step(std::move(exchange), position);
-      add_step(std::move(step), position);
+      add_step(last = std::move(step), position);
     }
   }
 
@@ -242,6 +285,32 @@ Port draft::Copy::port() const {
   if (const auto* load = op->as<op::Load>()) return port_of(load->from);
   if (const auto* store = op->as<op::Store>()) return port_of(store->to);
   return op->as<op::LoadCode>() ? Port::Remote : op->as<op::RingRound>() ? Port::Link : Port::Host;
+}
+
+bool draft::Copy::takes_time() const {
+  if (const auto* input = op->as<op::Input>()) return input->place == Place::Host;
+  return !op->as<op::Output>() || op->as<op::Output>()->place == Place::Host;
+}
+
+std::vector<RemoteId> draft::Copy::remote_reads() const {
+  if (const auto* output = op->as<op::Output>(); output && output->remote.valid())
+    return {output->remote};
+  const auto* load = op->as<op::Load>();
+  if (!load || port() != Port::Remote) return {};
+  if (load->rows) return {std::get<RemoteId>(load->from), *load->rows};
+  return {std::get<RemoteId>(load->from)};
+}
+
+RemoteId draft::Copy::remote_write() const {
+  if (const auto* input = op->as<op::Input>()) return input->remote;
+  const auto* store = op->as<op::Store>();
+  return store && port() == Port::Remote ? std::get<RemoteId>(store->to) : RemoteId();
+}
+
+std::vector<LoopId> Draft::step_loops() const {
+  std::vector<LoopId> found;
+  for (const draft::Step& step : steps) found.push_back(step.loop);
+  return found;
 }
 
 TensorId draft::Copy::tensor() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/graph/loops.h"
 #include "compiler/lower/routines.h"
 #include "compiler/plan/schedule.h"
 #include "compiler/scale/options.h"
@@ -37,10 +38,19 @@ struct Move {
   const Route* route = nullptr;
   BufferId source, destination;
   Bytes source_offset = 0, destination_offset = 0;
+  /// If one end is a stack: its `address` is 0 for the source, and 1 for the destination.
+  std::optional<Rotation> slot;
 };
 
 struct Exchange {
   std::vector<Move> moves;
+};
+
+/// Which trip of its loop a load is for.
+enum class Trip : std::uint8_t {
+  Current,
+  First,  ///< It starts before the loop.
+  Next,   ///< If there is one.
 };
 
 struct Copy {
@@ -50,12 +60,18 @@ struct Copy {
   std::optional<Background> background;
 
   Port port() const;
+  /// False for an input or output that does not live on the host.
+  bool takes_time() const;
+  /// The remote tensors that it reads, and the one that it writes, if any.
+  std::vector<RemoteId> remote_reads() const;
+  RemoteId remote_write() const;
   /// None for code.
   TensorId tensor() const;
 };
 
 struct OffChip {
   std::vector<Copy> copies;
+  Trip trip = Trip::Current;
 };
 
 struct Await {
@@ -67,6 +83,7 @@ struct Step {
   size_t op = 0;
   Section section = Section::Forward;
   BufferId code;  ///< Where its phase's code is loaded; none if its code is resident.
+  LoopId loop;
 };
 
 }  // namespace draft
@@ -76,6 +93,10 @@ struct Draft {
   Table<BufferId, Buffer> buffers;
   std::vector<draft::Step> steps;  ///< In the order of their sections.
   std::vector<std::unique_ptr<Route>> io_routes;
+  Loops loops;
+
+  /// Each step's.
+  std::vector<LoopId> step_loops() const;
 };
 
 /// Calls `visit(buffer, writes)` for each buffer that a step touches, apart from its code.

@@ -1,9 +1,11 @@
 #include "compiler/lower/emit.h"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "compiler/graph/editing.h"
+#include "compiler/lower/calls.h"
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/split.h"
 #include "compiler/lower/useful_work.h"
@@ -16,65 +18,11 @@ std::string traffic_name(const Op& op) {
   if (op.as<op::LoadCode>()) return "code from remote memory";
   if (op.as<op::RingRound>()) return "all-reduce";
   const draft::Copy copy{&op};
+  if (!copy.takes_time()) return op.as<op::Input>() ? "inputs in place" : "outputs in place";
   constexpr std::string_view kPlaces[] = {"host", "remote memory", "another stage"};
   return fmt::format("{} {}", op.inputs.empty() ? "from" : "to",
                      kPlaces[static_cast<int>(copy.port())]);
 }
-
-/// Arranges a chip's sections into loops.
-class Looper {
- public:
-  Looper(Program& program, std::array<Function, kSections> bodies) : program_(program) {
-    for (size_t k = 0; k < kSections; ++k) {
-      if (!bodies[k].empty()) sections_[k] = program.functions.add(std::move(bodies[k]));
-    }
-  }
-
-  /// In the steady state a stage does one forward and one backward pass in turn. If sending its
-  /// results holds it up, it takes its gradients first, because the next stage does the opposite.
-  FunctionId main(const Graph& graph) {
-    using enum Section;
-    const int64_t lead = std::min(graph.execution.lead, graph.execution.micro_batches);
-    const int64_t steady = graph.execution.micro_batches - lead;
-    const auto [first, second] =
-        waits_in(Send) ? std::pair(ReceiveGradients, Send) : std::pair(Send, ReceiveGradients);
-    const FunctionId step =
-        sequence({{of({Receive, Forward, Send}, lead), lead},
-                  {of({Receive, Forward, first, second, Backward, SendGradients}, steady), steady},
-                  {of({ReceiveGradients, Backward, SendGradients}, lead), lead},
-                  {of({Update}), 1}});
-    const FunctionId run = sequence({{of({Start}), 1}, {step, graph.steps}, {of({Finish}), 1}});
-    return run.valid() ? run : program_.functions.add({});
-  }
-
- private:
-  bool waits_in(Section section) const {
-    const FunctionId id = sections_[static_cast<size_t>(section)];
-    return id.valid() && std::ranges::any_of(program_.functions[id], [](const Step& step) {
-             const auto* off_chip = std::get_if<OffChipStep>(&step.action);
-             return off_chip && !off_chip->copies[0].background;
-           });
-  }
-
-  FunctionId of(std::initializer_list<Section> sections, int64_t uses = 1) {
-    std::vector<CallStep> calls;
-    for (const Section section : sections)
-      calls.push_back({sections_[static_cast<size_t>(section)]});
-    return uses > 0 ? sequence(calls) : FunctionId();
-  }
-
-  FunctionId sequence(std::vector<CallStep> calls) {
-    std::erase_if(calls, [](const CallStep& call) { return !call.function.valid(); });
-    if (calls.empty()) return {};
-    if (calls.size() == 1 && calls[0].count == 1) return calls[0].function;
-    Function function;
-    for (const CallStep& call : calls) function.push_back({call});
-    return program_.functions.add(std::move(function));
-  }
-
-  Program& program_;
-  std::array<FunctionId, kSections> sections_;
-};
 
 /// What the stages of one program share.
 struct Shared {
@@ -99,23 +47,30 @@ class Emitter {
     for (const RemoteTensor& remote : graph_.execution.remotes) add_remote(remote);
     MemoryUse use = map.use;
     use.bank_padding_bytes = bank_padding_bytes(draft_, use);
-    std::array<Function, kSections> bodies;
+    Calls calls(program_, graph_, [&](LoopId loop, const CallStep& call) {
+      addressed_.clear();
+      return with_buffers({call}, map.fresh_in_loop[loop], graph_.loops[loop].outer);
+    });
     for (size_t k = 0; k < draft_.steps.size(); ++k) {
       const draft::Step& step = draft_.steps[k];
       Step result = convert(step, map.fresh[k], estimates[k].last);
       use.timeline[k].row = result.row;
       // A step that would only carry empty tensors is left out.
       const auto* off_chip = std::get_if<OffChipStep>(&result.action);
-      if (off_chip && off_chip->copies.empty()) continue;
+      if (off_chip && off_chip->copies.empty() && off_chip->hand_overs.empty()) continue;
       shared_.features[result.row].add(estimates[k].features, executions(step.section));
-      bodies[static_cast<size_t>(step.section)].push_back(std::move(result));
+      if (off_chip && std::get<draft::OffChip>(step.action).trip == draft::Trip::Next) {
+        calls.add_unless_last(std::move(result), step.section, step.loop);
+      } else {
+        calls.add(std::move(result), step.section, step.loop);
+      }
     }
     // A join whose parts all lie in place has no step, but still has a plan.
     for (size_t position = 0; position < graph_.ops.size(); ++position) {
       if (schedule_.steps[position].plan) row_of(draft::Step{.op = position});
     }
-    program_.chips.push_back({Looper(program_, std::move(bodies)).main(graph_), residents(),
-                              std::move(use), graph_.execution.phases, graph_.execution.io_tiles});
+    program_.chips.push_back({std::move(calls).finish(), residents(), std::move(use),
+                              graph_.execution.phases, graph_.execution.io_tiles});
   }
 
  private:
@@ -135,6 +90,17 @@ class Emitter {
     Step result =
         std::visit([&](const auto& action) { return Step{convert(action)}; }, step.action);
     result.row = last ? row_of(*last->op) : row_of(step);
+    if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
+      for (int32_t k = 0; k < std::ssize(exchange->moves); ++k) {
+        if (const auto& slot = exchange->moves[k].slot)
+          result.rotations.emplace_back(*slot).address += 2 * k;
+      }
+    }
+    return with_buffers(std::move(result), fresh, step.loop);
+  }
+
+  /// Adds the buffers that begin their life in a step, and the rotations of its stashes.
+  Step with_buffers(Step result, const std::vector<BufferId>& fresh, LoopId loop) {
     for (const BufferId id : fresh) {
       const Buffer& buffer = draft_.buffers[id];
       result.fresh.push_back(
@@ -142,8 +108,11 @@ class Emitter {
     }
     for (int32_t k = 0; k < std::ssize(addressed_); ++k) {
       const Buffer& buffer = draft_.buffers[addressed_[k]];
-      if (buffer.depth > 1) result.rotations.push_back({k, buffer.bytes, buffer.depth});
+      if (buffer.depth == 1) continue;
+      result.rotations.push_back({k, buffer.bytes, buffer.depth});
+      if (loop.valid()) result.rotations.back().period = total_trips(graph_.loops, loop);
     }
+    std::ranges::stable_sort(result.rotations, {}, &Rotation::address);
     return result;
   }
 
@@ -154,7 +123,7 @@ class Emitter {
   }
 
   RowId row_of(const Op& op) {
-    const bool computes = op.as<op::Compute>() != nullptr;
+    const bool computes = op.as<op::Compute>() || op.as<op::TakeSlab>() || op.as<op::PutSlab>();
     const auto [origin, site] = computes ? op.stamp() : Stamp{{traffic_name(op), "transfer"}};
     RowId& id = shared_.rows[{origin.name, site.pass, site.segment, !computes}];
     if (!id.valid()) {
@@ -191,7 +160,7 @@ class Emitter {
 
   void describe(Row& row, size_t position) const {
     const Op& op = graph_.ops[position];
-    const auto& [chosen, on_edge, folding] = schedule_.steps[position];
+    const auto& [chosen, on_edge, folding, layer] = schedule_.steps[position];
     const Plan& plan = *chosen;
     Origin merged{.name = row.name, .fused = std::move(row.fused)};
     note_fusion(merged, op.origin);
@@ -205,7 +174,9 @@ class Emitter {
       for (PlanChoice& other : record.runners_up) other.form += to_string(folding);
     }
     if (op.site.pass == Pass::Recompute) return;
-    const double flops = useful_flops(*plan.problem) * executions(op.site.section);
+    const double flops = useful_flops(*plan.problem) * op.origin.useful_share *
+                         executions(op.site.section) *
+                         static_cast<double>(total_trips(graph_.loops, op.site.loop));
     row.flops += flops;
     if (flops > 0)
       row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program_.machine);
@@ -229,7 +200,7 @@ class Emitter {
 
   ExchangeStep convert(const draft::Exchange& exchange) {
     ExchangeStep step;
-    for (const auto& [route, from, to, from_offset, to_offset] : exchange.moves) {
+    for (const auto& [route, from, to, from_offset, to_offset, slot] : exchange.moves) {
       const Buffer& source = draft_.buffers[from];
       const Buffer& destination = draft_.buffers[to];
       TransferId& id = shared_.transfers[{route, destination.first_tile}];
@@ -244,12 +215,13 @@ class Emitter {
     return step;
   }
 
+  RemoteId in_program(RemoteId remote) const { return RemoteId(first_remote_ + remote.value); }
+
   Endpoint endpoint_of(const Op& op) {
     if (const auto* ring = op.as<op::RingRound>()) return ring->link;
     if (op.as<op::Load>() || op.as<op::Store>()) {
       Endpoint endpoint = op.as<op::Load>() ? op.as<op::Load>()->from : op.as<op::Store>()->to;
-      if (auto* remote = std::get_if<RemoteId>(&endpoint))
-        *remote = RemoteId(first_remote_ + remote->value);
+      if (auto* remote = std::get_if<RemoteId>(&endpoint)) *remote = in_program(*remote);
       return endpoint;
     }
     StreamId& id = streams_[&op];
@@ -258,9 +230,10 @@ class Emitter {
     const auto* output = op.as<op::Output>();
     return id = program_.streams.add(
                input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true,
-                              input->batch_axis, input->supply}
+                              input->batch_axis, input->supply, input->place}
                      : Stream{output->name, Direction::Store, output->host_type, *output->shape,
-                              is_looped(op.site.section), output->batch_axis});
+                              is_looped(op.site.section), output->batch_axis, Supply::User,
+                              output->place});
   }
 
   OffChipCopy code_copy(BufferId id) {
@@ -272,6 +245,20 @@ class Emitter {
             address_of(id)};
   }
 
+  void select_part(const Op& op, draft::Trip trip, OffChipCopy& copy) const {
+    if (const auto* store = op.as<op::Store>()) copy.window = store->window;
+    const auto* load = op.as<op::Load>();
+    if (!load) return;
+    if (load->rows) copy.rows = in_program(*load->rows);
+    copy.window = load->window;
+    if (!copy.window || trip == draft::Trip::Current) return;
+    const int32_t counter = op.site.loop.value;
+    for (Index& start : copy.window->starts) {
+      const int64_t stride = start.coefficient(counter);
+      start = trip == draft::Trip::Next ? start + stride : start + Index::of(counter) * -stride;
+    }
+  }
+
   OffChipStep convert(const draft::OffChip& off_chip) {
     OffChipStep step;
     for (const draft::Copy& copy : off_chip.copies) {
@@ -280,6 +267,13 @@ class Emitter {
         continue;
       }
       const Endpoint endpoint = endpoint_of(*copy.op);
+      if (!copy.takes_time()) {
+        for (const RemoteId remote : copy.remote_reads())
+          step.hand_overs.push_back({std::get<StreamId>(endpoint), in_program(remote)});
+        if (copy.remote_write().valid())
+          step.hand_overs.push_back(
+              {std::get<StreamId>(endpoint), in_program(copy.remote_write())});
+      }
       if (!copy.buffer.valid()) continue;
       step.copies.push_back({endpoint,
                              copy.direction,
@@ -288,6 +282,7 @@ class Emitter {
                              copy.background,
                              {},
                              row_of(*copy.op)});
+      select_part(*copy.op, off_chip.trip, step.copies.back());
       // What the previous replica sends has a number that is one lower.
       if (const auto* ring = copy.op->as<op::RingRound>())
         step.copies.back().round = ring->round + (copy.direction == Direction::Load ? 1 : 0);
@@ -311,14 +306,6 @@ class Emitter {
   std::map<const Op*, StreamId> streams_;
   std::vector<BufferId> addressed_;
 };
-
-int64_t batch_rows(const Program& program) {
-  for (const Stream& stream : program.streams) {
-    if (stream.direction == Direction::Load && stream.batch_axis)
-      return std::max<int64_t>(1, stream.shape[*stream.batch_axis]);
-  }
-  return 1;
-}
 
 }  // namespace
 
@@ -344,7 +331,7 @@ Program emit(std::span<const std::unique_ptr<LoweredChip>> stages, Table<LinkId,
   if (program.chip_count() > 1 || graph.execution.io_tiles > 0)
     program.estimated_cycles = std::llround(estimate_run(estimates, graph));
   program.samples =
-      checked_product(batch_rows(program), graph.runs(Section::Forward) * program.replicas);
+      checked_product(program.batch_rows(), graph.runs(Section::Forward) * program.replicas);
   return std::move(program);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/lower/estimate.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "compiler/lower/overlap.h"
@@ -36,7 +37,7 @@ class PortLoads {
       : draft_(draft), schedule_(schedule), machine_(machine) {}
 
   void add(const draft::Copy& copy) {
-    if (!copy.buffer.valid()) return;
+    if (!copy.buffer.valid() || !copy.takes_time()) return;
     const Port port = copy.port();
     const Bytes bytes = bytes_of(copy);
     const double rate = port == Port::Link
@@ -105,7 +106,7 @@ StepEstimate estimate_step(const draft::Step& step, const Draft* draft, const Sc
     return {features};
   }
   const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
-  if (!off_chip) return {};
+  if (!off_chip || std::ranges::none_of(off_chip->copies, &draft::Copy::takes_time)) return {};
   PortLoads loads(draft, schedule, machine);
   for (const draft::Copy& copy : off_chip->copies) {
     if (!copy.background) loads.add(copy);
@@ -120,9 +121,38 @@ class StageAdder {
  public:
   StageAdder(const Draft& draft, const Schedule& schedule, const Machine& machine,
              const CostModel& model)
-      : draft_(draft), schedule_(schedule), machine_(machine), model_(model) {}
+      : draft_(draft),
+        schedule_(schedule),
+        machine_(machine),
+        model_(model),
+        spans_(loop_spans(draft.loops, draft.step_loops())) {
+    result.steps.resize(draft.steps.size());
+  }
 
-  void add(const draft::Step& step) {
+  /// Adds the steps that lie in `loop`, which run this many `times`. After its first trip a loop is
+  /// in a steady state, so its second stands for all the others.
+  void add_steps(LoopId loop, double times) {
+    const Interval span = loop.valid() ? spans_[loop] : Interval{0, std::ssize(draft_.steps) - 1};
+    for (int64_t k = span.low; k <= span.high; ++k) {
+      LoopId inner = draft_.steps[k].loop;
+      if (inner == loop) {
+        times_ = times;
+        add(draft_.steps[k], result.steps[k]);
+        continue;
+      }
+      while (draft_.loops[inner].outer != loop) inner = draft_.loops[inner].outer;
+      const double trips = static_cast<double>(total_trips(draft_.loops, inner)) /
+                           static_cast<double>(total_trips(draft_.loops, loop));
+      add_steps(inner, times * std::min(trips, 1.0));
+      if (trips > 1) add_steps(inner, times * (trips - 1));
+      k = spans_[inner].high;
+    }
+  }
+
+  StageEstimate result;
+
+ private:
+  void add(const draft::Step& step, StepEstimate& total) {
     auto [features, last] = estimate_step(step, &draft_, schedule_, machine_);
     double ready = now_;
     if (const auto* off_chip = std::get_if<draft::OffChip>(&step.action)) {
@@ -134,17 +164,15 @@ class StageAdder {
       }
     }
     features[Feature::OffChipBytes] += ready - now_;
-    const double cycles = model_.cycles(features);
-    now_ += cycles;
+    now_ += model_.cycles(features);
+    const double cycles = times_ * model_.cycles(features);
     if (step.section == Section::Update) result.update += cycles;
     if (is_looped(step.section))
       (is_forward(step.section) ? result.forward : result.backward) += cycles;
-    result.steps.push_back({features, last});
+    total.features.add(features, times_);
+    if (last) total.last = last;
   }
 
-  StageEstimate result;
-
- private:
   double cycles(const PortLoads& loads, Port port) const {
     return model_.cycles(loads.features(port));
   }
@@ -196,14 +224,17 @@ class StageAdder {
     result.standing_bytes += standing;
     result.largest_phase = std::max(result.largest_phase, loads.bytes(Port::Remote));
     if (!is_looped(section)) return;
-    result.overlappable_bytes += standing + loads.bytes(Port::Remote);
-    result.overlappable_cycles += model_.cycles(loads.slowest().features);
+    result.overlappable_bytes +=
+        std::llround(times_ * static_cast<double>(standing + loads.bytes(Port::Remote)));
+    result.overlappable_cycles += times_ * model_.cycles(loads.slowest().features);
   }
 
   const Draft& draft_;
   const Schedule& schedule_;
   const Machine& machine_;
   const CostModel& model_;
+  const Table<LoopId, Interval> spans_;
+  double times_ = 1;  ///< For the step at hand.
   double now_ = 0;
   double remote_free_ = 0;
   std::map<Ticket, double> landings_;
@@ -299,7 +330,7 @@ Features step_features(const draft::Step& step, const Schedule& schedule, const 
 StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const Machine& machine,
                              const CostModel& model) {
   StageAdder adder(draft, schedule, machine, model);
-  for (const draft::Step& step : draft.steps) adder.add(step);
+  adder.add_steps({}, 1);
   return std::move(adder.result);
 }
 

@@ -8,7 +8,7 @@ namespace quiltsim {
 Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine);
 
 struct StepEstimate {
-  Features features;
+  Features features;  ///< Of all the trips of its loops.
   /// For an off-chip step or an await: the copy that should land last, and so takes the time.
   const draft::Copy* last = nullptr;
 };

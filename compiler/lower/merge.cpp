@@ -9,7 +9,8 @@ namespace {
 
 /// Buffers are resources by their ids, and remote tensors follow them.
 MergeItem item_of(const draft::Step& step, const Draft& draft, UpdateSchedule update) {
-  MergeItem item{.context = static_cast<int>(step.section)};
+  MergeItem item{.context =
+                     static_cast<int>(step.section) + (step.loop.value + 1) * int{kSections}};
   for_each_buffer(step, [&](BufferId buffer, bool writes) {
     (writes ? item.writes : item.reads).push_back(buffer.value);
   });
@@ -20,17 +21,16 @@ MergeItem item_of(const draft::Step& step, const Draft& draft, UpdateSchedule up
 
   const draft::Copy& copy = off_chip->copies[0];
   const auto* load = copy.op->as<op::Load>();
-  const auto* store = copy.op->as<op::Store>();
+  const auto resource = [&](RemoteId remote) { return std::ssize(draft.buffers) + remote.value; };
+  for (const RemoteId remote : copy.remote_reads()) item.reads.push_back(resource(remote));
+  if (copy.remote_write().valid()) item.writes.push_back(resource(copy.remote_write()));
+  if (!copy.takes_time()) return item;
   item.kind = copy.direction == Direction::Load ? MergeItem::Kind::Load : MergeItem::Kind::Store;
   item.port = copy.port();
   item.saves_memory = update == UpdateSchedule::SaveMemory && copy.op->site.pass == Pass::Update;
   // A link's two chips must meet in the same order, and code belongs to its phase.
   item.movable = item.port != Port::Link && copy.tensor().valid() && !(load && load->opens_phase);
   if (copy.buffer.valid()) item.bytes = draft.buffers[copy.buffer].bytes;
-  if (item.port == Port::Remote && (load || store)) {
-    const RemoteId remote = std::get<RemoteId>(load ? load->from : store->to);
-    (load ? item.reads : item.writes).push_back(std::ssize(draft.buffers) + remote.value);
-  }
   return item;
 }
 
@@ -61,7 +61,7 @@ void merge_on_chip(Draft& draft, Bytes most_bytes) {
   for (draft::Step& step : std::exchange(draft.steps, {})) {
     if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
       bool ready = latest >= 0 && draft.steps[latest].section == step.section &&
-                   draft.steps[latest].code == step.code;
+                   draft.steps[latest].code == step.code && draft.steps[latest].loop == step.loop;
       for (const draft::Move& move : exchange->moves) {
         // A join's buffer may still hold what the steps between use.
         ready = ready && written[move.source] < latest && touched[move.destination] < latest;

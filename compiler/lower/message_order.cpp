@@ -18,7 +18,8 @@ int64_t high_of(Wide both) { return static_cast<int64_t>(both >> 64); }
 
 }  // namespace
 
-void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const Machine& machine) {
+void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const Machine& machine,
+                    bool saves_code) {
   const size_t receivers = starts.size() - 1;
   if (receivers <= 1) return;
   // Only the proportions of these lengths matter.
@@ -65,12 +66,19 @@ void order_messages(Transfer& transfer, const std::vector<size_t>& starts, const
     const size_t first = next[receiver]++;
     size_t best = first;
     auto best_merit = merit(waiting[first]);
-    for (size_t k = first + 1; k < std::min(starts[receiver + 1], first + kMostTries); ++k) {
+    const bool follows_on =
+        saves_code && high_of(best_merit) <= now + lengths[waiting[first].shape];
+    for (size_t k = first + 1;
+         !follows_on && k < std::min(starts[receiver + 1], first + kMostTries); ++k) {
       const Wide other = merit(waiting[k]);
       best = other < best_merit ? k : best;
       best_merit = std::min(best_merit, other);
     }
-    std::swap(waiting[first], waiting[best]);
+    if (saves_code) {
+      std::rotate(&waiting[first], &waiting[best], waiting.data() + starts[receiver + 1]);
+    } else {
+      std::swap(waiting[first], waiting[best]);
+    }
     const Message& message = ordered.emplace_back(waiting[first]);
     const int64_t end = high_of(best_merit) + lengths[message.shape];
     sender_free[message.sender >> port_shift] = end;

@@ -20,12 +20,7 @@ Bytes usable(Bytes budget) { return budget * 3 / 4; }
 /// One message for each cell, between its own tile and its folded place.
 Route io_route(const Layout& layout, int64_t io_tiles, Direction direction,
                const Machine& machine) {
-  Transfer cells;
-  for (int dim = 0; dim < std::ssize(layout.shape); ++dim)
-    cells.replicas.push_back({layout.cells(dim), layout.tile_strides[dim]});
-  std::vector<int32_t> tiles = cells.replica_offsets();
-  std::ranges::sort(tiles);
-
+  const std::vector<int32_t> tiles = tiles_of(layout);
   Route route{.transfer = {.shapes = {{.bytes = layout.cell_bytes()}}}};
   std::vector<int64_t> messages(io_tiles);
   for (const int32_t tile : tiles) {
@@ -81,9 +76,15 @@ class Overlapper {
       }
     }
     for (size_t k = 0; k < steps.size(); ++k) {
-      if (std::exchange(section_, steps[k].section) != section_) await_stores(0);
-      add_step(std::move(steps[k]), standing[k][0], standing[k][1]);
+      if (std::exchange(section_, steps[k].section) != section_) {
+        enter({});
+        await_stores(0);
+      }
+      enter(steps[k].loop);
+      loop_.valid() ? add_in_loop(std::move(steps[k]))
+                    : add_step(std::move(steps[k]), standing[k][0], standing[k][1]);
     }
+    enter({});
     await_stores(0);
     start_loads_early();
     std::ranges::stable_sort(draft_.steps, {}, &draft::Step::section);
@@ -131,6 +132,30 @@ class Overlapper {
     return true;
   }
 
+  void enter(LoopId loop) {
+    const std::vector<LoopId> nest = nest_of(graph_.loops, loop_ = loop);
+    if (nest.empty() || std::exchange(outermost_, nest[0]) != nest[0]) loop_room_ = load_room_;
+  }
+
+  /// The next trip's slabs arrive while this one's are worked on.
+  void add_in_loop(draft::Step step) {
+    const Batch loads = take(step, true, Direction::Load, loop_room_);
+    loop_room_ -= loads.bytes;
+    const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
+    if (!off_chip || !off_chip->copies.empty()) draft_.steps.push_back(std::move(step));
+    if (loads.copies.empty()) return;
+    await(loads, section_);
+    exchange(loads);
+    add(loads, draft::OffChip{loads.copies, draft::Trip::Next}, section_);
+    add(loads, draft::OffChip{loads.copies, draft::Trip::First}, section_);
+    draft_.steps.back().loop = graph_.loops[loop_].outer;
+    const auto before = std::find_if(
+        draft_.steps.rbegin() + 1, draft_.steps.rend(), [&](const draft::Step& earlier) {
+          return std::ranges::count(nest_of(graph_.loops, earlier.loop), loop_) == 0;
+        });
+    std::rotate(before.base(), draft_.steps.end() - 1, draft_.steps.end());
+  }
+
   void add_step(draft::Step step, const Batch& inward, const Batch& outward) {
     const Batch loads = take(step, true, Direction::Load, load_room_);
     const Batch stores = take(step, true, Direction::Store, store_room_);
@@ -164,7 +189,7 @@ class Overlapper {
   void add(const Batch& batch, Action action, Section section) {
     if (batch.copies.empty()) return;
     const auto op = static_cast<size_t>(batch.copies[0].op - graph_.ops.data());
-    draft_.steps.push_back({std::move(action), op, section});
+    draft_.steps.push_back({std::move(action), op, section, {}, loop_});
   }
   void start(const Batch& batch, Section section) {
     add(batch, draft::OffChip{batch.copies}, section);
@@ -188,16 +213,16 @@ class Overlapper {
     if (step.section != start.section)
       return step.section != Section::Start && step.section != Section::Finish;
     const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
-    const auto is_read = [&](const Endpoint& endpoint) {
+    const auto is_read = [&](RemoteId remote) {
       return std::ranges::any_of(
           std::get<draft::OffChip>(start.action).copies,
-          [&](const draft::Copy& load) { return load.op->as<op::Load>()->from == endpoint; });
+          [&](const draft::Copy& load) { return std::ranges::count(load.remote_reads(), remote); });
     };
-    return off_chip && std::ranges::any_of(off_chip->copies, [&](const draft::Copy& copy) {
-             const auto* store = copy.op->as<op::Store>();
-             return copy.port() == Port::Remote &&
-                    (!copy.background || (store && is_read(store->to)));
-           });
+    return step.loop.valid() ||
+           (off_chip && std::ranges::any_of(off_chip->copies, [&](const draft::Copy& copy) {
+              return (copy.port() == Port::Remote && !copy.background) ||
+                     is_read(copy.remote_write());
+            }));
   }
 
   /// Starts each remote load, in order, as soon as the I/O tiles have room for it.
@@ -231,6 +256,8 @@ class Overlapper {
   const Machine& machine_;
   Bytes standing_room_ = 0, load_room_ = 0, store_room_ = 0;
   Section section_ = Section::Start;
+  LoopId loop_, outermost_;
+  Bytes loop_room_ = 0;
   int64_t tickets_ = 0;
   std::map<std::pair<const Layout*, Direction>, const Route*> routes_;
   std::deque<std::pair<Batch, Section>> flying_stores_;
@@ -241,7 +268,11 @@ class Overlapper {
 }  // namespace
 
 bool can_overlap(const draft::Copy& copy, const Graph& graph) {
-  if (!copy.buffer.valid() || !copy.tensor().valid() || copy.op->as<op::RingRound>()) return false;
+  if (!copy.buffer.valid() || !copy.tensor().valid() || copy.op->as<op::RingRound>() ||
+      !copy.takes_time())
+    return false;
+  // A slab that a loop stores is never one that it loads in a later trip.
+  if (copy.op->site.loop.valid()) return copy.direction == Direction::Load;
   const Section section = copy.op->site.section;
   return copy.port() == Port::Remote || (is_looped(section) && graph.runs(section) > 1);
 }

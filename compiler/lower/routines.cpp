@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <tbb/parallel_for_each.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "compiler/lower/pattern.h"
@@ -19,11 +20,12 @@ std::string route_key(const Plan& plan, size_t read, const Slab& slab) {
   const auto list = [&](const PerAxis& values) {
     return fmt::join(values.begin(), values.begin() + grid.axes, ",");
   };
-  return fmt::format("{} {} {} {} {} {} {} {} {} {}", to_string(plan.problem->compute.reads[read]),
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}",
+                     to_string(plan.problem->compute.reads[read]),
                      static_cast<const void*>(plan.reads[read]), list(grid.extents),
                      list(grid.chunks), list(grid.tile_strides), slab.axis, slab.begin, slab.size,
                      plan.weighing.paired.has(static_cast<int>(read)),
-                     plan.form().needs_padding(read));
+                     plan.form().needs_padding(read), plan.weighing.saves_code);
 }
 
 Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands,
@@ -32,7 +34,7 @@ Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands
   const Grid& grid = plan.grid();
   const Traffic traffic = traffic_of(demands, source, grid);
   const bool paired = plan.weighing.paired.has(read) && traffic.double_words;
-  Route route{build_transfer(demands, source, grid, paired, machine),
+  Route route{build_transfer(demands, source, grid, paired, machine, plan.weighing.saves_code),
               buffer_layout(demands, source.type, {source.lane, source.group})};
   add_port_features(route.features, traffic, paired, machine);
   count_code(route, source.end_tile(), grid.cell_count(grid.all()), machine);
@@ -61,7 +63,77 @@ std::vector<Slab> slabs_of(const Plan& plan) {
   return slabs;
 }
 
+/// If `later` sends what `earlier` does, but from further on in each sender's cell: how much.
+std::optional<Bytes> shift_between(const Route& earlier, const Route& later) {
+  const Transfer &one = earlier.transfer, &other = later.transfer;
+  if (one.messages.empty() || other.messages.empty() || one.shapes != other.shapes ||
+      one.paired != other.paired || earlier.buffer != later.buffer)
+    return {};
+  const Bytes shift = other.messages[0].source_offset - one.messages[0].source_offset;
+  const auto alike = [&](const Message& first, const Message& second) {
+    return first.sender == second.sender && first.receiver == second.receiver &&
+           first.source_offset + shift == second.source_offset &&
+           first.destination_offset == second.destination_offset && first.shape == second.shape;
+  };
+  return std::ranges::equal(one.messages, other.messages, alike) ? std::optional(shift)
+                                                                 : std::nullopt;
+}
+
+/// Slabs that differ only in their addresses share their code.
+void share_between_slabs(std::vector<Routine>& slabs) {
+  for (size_t slab = 1; slab < slabs.size(); ++slab) {
+    const Routine& last = slabs[slab - 1];
+    Routine& routine = slabs[slab];
+    routine.repeats = routine.pattern.vertices == last.pattern.vertices &&
+                      routine.pattern.vertex_of_tile == last.pattern.vertex_of_tile &&
+                      routine.pattern.scratch_bytes == last.pattern.scratch_bytes;
+    for (size_t k = 0; k < routine.routes.size(); ++k) {
+      if (!routine.routes[k]) continue;
+      routine.repeats = routine.repeats && routine.routes[k]->buffer == last.routes[k]->buffer;
+      if (const auto shift = shift_between(*last.routes[k], *routine.routes[k])) {
+        routine.routes[k] = last.routes[k];
+        routine.source_offsets[k] = *shift;
+      }
+    }
+  }
+}
+
+std::string slab_key(const Schedule& schedule, const Op& op) {
+  return fmt::format("{} to {}", static_cast<const void*>(schedule.placements[op.inputs[0]]),
+                     static_cast<const void*>(schedule.placements[op.outputs[0]]));
+}
+
+/// Each tile sends its cell to itself. A stack's slots lie inside each group of lanes.
+Route slab_route(const Layout& from, const Layout& to, const Machine& machine) {
+  const auto group_bytes = [](const Layout& layout) {
+    return layout.cell_bytes() / (layout.chunks[layout.lane] / layout.group);
+  };
+  const MessageShape shape{{{to.chunks[to.lane] / to.group, group_bytes(from), group_bytes(to)}},
+                           std::min(group_bytes(from), group_bytes(to))};
+  Route route{.transfer = {.shapes = {shape}}};
+  for (const int32_t tile : tiles_of(to)) route.transfer.messages.push_back({tile, tile});
+  count_code(route, to.end_tile(), to.end_tile(), machine);
+  route.features[Feature::MessageWords] =
+      static_cast<double>(ceil_div(shape.total_bytes(), machine.exchange.bytes_per_cycle));
+  route.features[Feature::MessageRuns] =
+      static_cast<double>(shape.loops[0].count * machine.exchange.run_cycles);
+  return route;
+}
+
 }  // namespace
+
+std::vector<int32_t> tiles_of(const Layout& layout) {
+  Transfer cells;
+  for (int dim = 0; dim < std::ssize(layout.shape); ++dim)
+    cells.replicas.push_back({layout.cells(dim), layout.tile_strides[dim]});
+  std::vector<int32_t> tiles = cells.replica_offsets();
+  std::ranges::sort(tiles);
+  return tiles;
+}
+
+const Route& Routines::of_slab(const Schedule& schedule, const Op& op) const {
+  return routes_.at(slab_key(schedule, op));
+}
 
 void count_code(Route& route, int64_t senders, int64_t receivers, const Machine& machine) {
   const Transfer& transfer = route.transfer;
@@ -102,10 +174,18 @@ void Routines::build(const Schedule& schedule, const Machine& machine, const Cos
     const Plan* plan = step.plan;
     if (plan && !routines_.contains(plan)) missing.emplace_back(plan, &routines_[plan]);
   }
+  for (const Op& op : schedule.graph.ops) {
+    if (!op.as<op::TakeSlab>() && !op.as<op::PutSlab>()) continue;
+    if (const auto [place, is_new] = routes_.try_emplace(slab_key(schedule, op)); is_new) {
+      place->second = slab_route(schedule.placements[op.inputs[0]]->layout,
+                                 schedule.placements[op.outputs[0]]->layout, machine);
+    }
+  }
   std::mutex mutex;
   const auto lower = [&](const Plan& plan, const Slab& slab) {
     const Problem& problem = *plan.problem;
     Routine routine{.routes = std::vector<const Route*>(plan.reads.size()),
+                    .source_offsets = std::vector<Bytes>(plan.reads.size()),
                     .kernel_name = routine_name(plan.form().kernel, problem.outputs[0])};
     std::vector<std::vector<Demand>> demands(plan.reads.size());
     for (int k = 0; k < std::ssize(plan.reads); ++k) {
@@ -128,6 +208,7 @@ void Routines::build(const Schedule& schedule, const Machine& machine, const Cos
   tbb::parallel_for_each(missing, [&](const auto& job) {
     for (const Slab& slab : slabs_of(*job.first)) job.second->push_back(lower(*job.first, slab));
   });
+  for (const auto& [plan, slabs] : missing) share_between_slabs(*slabs);
 }
 
 }  // namespace quiltsim

@@ -23,6 +23,23 @@ void keep_apart(const draft::Compute& compute, const Table<BufferId, int32_t>& b
   }
 }
 
+void keep_through_loops(const Draft& draft, Temporaries& temporaries) {
+  temporaries.first_loops.resize(temporaries.blocks.size());
+  if (draft.loops.empty()) return;
+  const std::vector<LoopId> loops = draft.step_loops();
+  const Table<LoopId, Interval> spans = loop_spans(draft.loops, loops);
+  for (size_t k = 0; k < temporaries.blocks.size(); ++k) {
+    Block& block = temporaries.blocks[k];
+    for (LoopId loop = loops[block.first_step]; loop.valid() && spans[loop].high < block.last_step;
+         loop = draft.loops[loop].outer)
+      temporaries.first_loops[k] = loop;
+    const Interval life =
+        life_through_loops(draft.loops, loops, spans, {block.first_step, block.last_step});
+    block.first_step = static_cast<int32_t>(life.low);
+    block.last_step = static_cast<int32_t>(life.high);
+  }
+}
+
 }  // namespace
 
 Temporaries temporaries_of(const Draft& draft) {
@@ -48,6 +65,7 @@ Temporaries temporaries_of(const Draft& draft) {
     if (draft.steps[step].code.valid()) touch(draft.steps[step].code, false);
     if (is_looped(draft.steps[step].section)) loop = {std::min<int64_t>(loop.low, step), step};
   }
+  keep_through_loops(draft, temporaries);
   for (size_t k = 0; k < temporaries.ids.size(); ++k) {
     const Buffer& buffer = draft.buffers[temporaries.ids[k]];
     if (!buffer.standing && buffer.depth == 1) continue;

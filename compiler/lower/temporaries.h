@@ -10,6 +10,8 @@ struct Temporaries {
   std::vector<BufferId> ids;
   std::vector<Block> blocks;
   std::vector<int32_t> first_uses;
+  /// If a block begins its life with a loop, and not in each of its trips: that loop.
+  std::vector<LoopId> first_loops;
   bool streams_resident = false;  ///< A resident must be in other banks than some temporary.
 };
 

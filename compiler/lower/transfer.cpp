@@ -131,7 +131,7 @@ class TransferBuilder {
 }  // namespace
 
 Transfer build_transfer(const std::vector<Demand>& demands, const Layout& source, const Grid& grid,
-                        bool paired, const Machine& machine) {
+                        bool paired, const Machine& machine, bool saves_code) {
   AxisSet distinct;
   for (const Demand& demand : demands) distinct = distinct | demand.axes;
   TransferBuilder builder(demands, source);
@@ -149,7 +149,7 @@ Transfer build_transfer(const std::vector<Demand>& demands, const Layout& source
     builder.add_receiver(grid, cell, grid.tile_of(cell));
     if (transfer.messages.size() > starts.back()) starts.push_back(transfer.messages.size());
   } while (next_cell(cell, grid, distinct));
-  order_messages(transfer, starts, machine);
+  order_messages(transfer, starts, machine, saves_code);
   return std::move(transfer);
 }
 

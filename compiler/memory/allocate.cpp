@@ -7,50 +7,10 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/memory/occupancy.h"
+
 namespace quiltsim {
 namespace {
-
-/// Blocks are filed under each stretch of this many steps that they live in.
-constexpr int32_t kStepsPerBucket = 32;
-
-bool conflict(const Block& left, const Block& right) {
-  return left.first_step <= right.last_step && right.first_step <= left.last_step &&
-         left.first_tile < right.end_tile && right.first_tile < left.end_tile;
-}
-
-/// Gives each block in turn the lowest address that is free.
-std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order,
-                               Bytes bank_bytes) {
-  std::vector<Address> addresses(blocks.size());
-  std::vector<std::vector<size_t>> buckets(
-      std::ranges::max(blocks, {}, &Block::last_step).last_step / kStepsPerBucket + 1);
-  std::vector<size_t> seen_by(blocks.size(), blocks.size());
-  std::vector<std::pair<Address, Address>> taken;
-  for (const size_t k : order) {
-    const Block& block = blocks[k];
-    taken.clear();
-    for (int32_t bucket = block.first_step / kStepsPerBucket;
-         bucket <= block.last_step / kStepsPerBucket; ++bucket) {
-      for (const size_t other : buckets[bucket]) {
-        if (std::exchange(seen_by[other], k) != k && conflict(block, blocks[other])) {
-          taken.emplace_back(addresses[other], addresses[other] + blocks[other].bytes);
-        }
-      }
-      buckets[bucket].push_back(k);
-    }
-    for (const size_t other : block.apart) {
-      if (seen_by[other] != k) continue;
-      taken.emplace_back(addresses[other] / bank_bytes * bank_bytes,
-                         round_up(addresses[other] + blocks[other].bytes, bank_bytes));
-    }
-    std::sort(taken.begin(), taken.end());
-    for (const auto& [begin, end] : taken) {
-      if (begin >= addresses[k] + block.bytes) break;
-      addresses[k] = std::max(addresses[k], end);
-    }
-  }
-  return addresses;
-}
 
 /// The greatest of each run of `width` values.
 std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width) {
@@ -66,6 +26,32 @@ std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width
 }
 
 }  // namespace
+
+std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order,
+                               Bytes bank_bytes) {
+  std::vector<Address> addresses(blocks.size());
+  std::vector<bool> placed(blocks.size());
+  Occupancy occupancy(blocks);
+  std::vector<Occupancy::Range> taken;
+  for (const size_t k : order) {
+    const Block& block = blocks[k];
+    taken.clear();
+    occupancy.find(block, taken);
+    for (const size_t other : block.apart) {
+      if (!placed[other]) continue;
+      taken.emplace_back(addresses[other] / bank_bytes * bank_bytes,
+                         round_up(addresses[other] + blocks[other].bytes, bank_bytes));
+    }
+    std::sort(taken.begin(), taken.end());
+    for (const auto& [begin, end] : taken) {
+      if (begin >= addresses[k] + block.bytes) break;
+      addresses[k] = std::max(addresses[k], end);
+    }
+    occupancy.add(block, addresses[k]);
+    placed[k] = true;
+  }
+  return addresses;
+}
 
 std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes) {
   if (blocks.empty()) return {};

@@ -19,6 +19,10 @@ struct Block {
 /// Addresses from 0 up, such that blocks that share a tile and a step do not overlap.
 std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes = 1);
 
+/// The same, by giving each block in this order the lowest address that is free.
+std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order,
+                               Bytes bank_bytes);
+
 /// For each tile, the end of its highest block.
 std::vector<Bytes> heights(std::span<const Block> blocks, std::span<const Address> addresses,
                            int64_t tiles);

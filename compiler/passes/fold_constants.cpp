@@ -121,15 +121,17 @@ class Folder {
   void fold(const Op& op) {
     std::vector<op::Stored> inputs;
     int chain = 0;
+    std::optional<Place> place;
     bool at_hand = evaluation_points(graph_, op) == 1;
     for (const TensorId input : op.inputs) {
       inputs.push_back(constants_[input]->stored);
       chain = std::max(chain, constants_[input]->chain + 1);
+      place = std::max(place, inputs.back().place);
       at_hand = at_hand && inputs.back().known;
     }
     const auto deferred = std::make_shared<Deferred>(graph_, op, std::move(inputs));
     for (size_t k = 0; k < op.outputs.size(); ++k) {
-      op::Stored stored{.source = [deferred, k] { return deferred->result(k); }};
+      op::Stored stored{.source = [deferred, k] { return deferred->result(k); }, .place = place};
       if (at_hand) stored.known = std::make_shared<const Tensor>(deferred->result(k));
       constants_[op.outputs[k]] = {stored, chain};
       graph_.ops.push_back({stored, {}, {op.outputs[k]}, op.stamp()});

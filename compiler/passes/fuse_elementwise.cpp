@@ -67,11 +67,18 @@ class Fuser {
     return expr_of(op) && op.as<op::Compute>()->reduced.empty();
   }
 
+  bool rounds_sums(const Op& op) const {
+    const auto* maker =
+        op.inputs.size() == 1 ? graph_.ops[makers_[op.inputs[0]]].as<op::Compute>() : nullptr;
+    return maker && std::holds_alternative<op::Product>(maker->body) &&
+           graph_.type(op.inputs[0]) != graph_.type(op.outputs[0]);
+  }
+
   bool pays(int32_t from, const Op& user) const {
     const Op& op = graph_.ops[from];
     const bool into_update = op.site.pass == Pass::Backward && user.site.pass == Pass::Update;
     if (!expr_of(user) || (op.site.pass != user.site.pass && !into_update) ||
-        op.site.segment != user.site.segment || !op.site.runs_with(user.site) ||
+        !limits_.allows(op.site, user.site) || (!limits_.across_nodes && rounds_sums(op)) ||
         points(user) > points(op) ||
         expr_of(op)->nodes.size() + expr_of(user)->nodes.size() > kMostFusedNodes ||
         op.inputs.size() + user.inputs.size() - 1 > kMostFusedReads) {

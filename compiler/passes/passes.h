@@ -7,7 +7,13 @@ namespace quiltsim {
 /// What fusion knows of the machine.
 struct FusionLimits {
   int64_t tiles = 1;
-  int64_t registers = 0;  ///< Vector registers of a worker.
+  int64_t registers = 0;     ///< Vector registers of a worker.
+  bool across_nodes = true;  ///< Otherwise a product also keeps apart from its bias.
+
+  bool allows(const Site& first, const Site& second) const {
+    return first.runs_with(second) && first.segment == second.segment &&
+           (across_nodes || first.node == second.node);
+  }
 
   /// A fused op may spill only as much as one of its parts did alone.
   bool allows(const Expr& fused, const Expr& first, const Expr& second) const {
@@ -18,8 +24,8 @@ struct FusionLimits {
 
 /// Runs the passes below, in the order that `prepare.cpp` explains. Afterwards no views remain, no
 /// tensor has rank 0, and Compute is the only op that computes. Tensor ids keep their meaning.
-void prepare(Graph& graph, const Machine& machine, DType partials,
-             const AfterPass& after_pass = {});
+void prepare(Graph& graph, const Machine& machine, DType partials, const AfterPass& after_pass = {},
+             bool fuse = true);
 
 struct GraphPass {
   std::string_view name;

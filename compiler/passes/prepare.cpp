@@ -52,9 +52,10 @@ void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_
   }
 }
 
-void prepare(Graph& graph, const Machine& machine, DType partials, const AfterPass& after_pass) {
+void prepare(Graph& graph, const Machine& machine, DType partials, const AfterPass& after_pass,
+             bool fuse) {
   for (const auto& [name, run] :
-       preparing_passes({machine.tiles, machine.tile.vector_registers}, partials)) {
+       preparing_passes({machine.tiles, machine.tile.vector_registers, fuse}, partials)) {
     run(graph);
     remove_dead_code(graph);
     end_pass(name, graph, after_pass);

@@ -28,9 +28,9 @@ bool has_short_rows(const op::Compute& compute, int64_t tiles) {
   return row <= std::max(kShortRow, volume(compute.extents, AxisSet::first(kMaxRank)) / tiles);
 }
 
-bool can_join(const Graph& graph, const Op& host, const Op& guest, int64_t tiles) {
+bool can_join(const Graph& graph, const Op& host, const Op& guest, FusionLimits limits) {
   if (!expr_of(host) || !expr_of(guest) || host.site.pass != guest.site.pass ||
-      host.site.segment != guest.site.segment || !host.site.runs_with(guest.site) ||
+      !limits.allows(host.site, guest.site) ||
       expr_of(host)->nodes.size() + expr_of(guest)->nodes.size() > kMostFusedNodes ||
       host.inputs.size() > kMostFusedReads) {
     return false;
@@ -57,7 +57,7 @@ bool can_join(const Graph& graph, const Op& host, const Op& guest, int64_t tiles
     }
     depends = true;
   }
-  return depends ? has_short_rows(rows, tiles) : sibling && shares;
+  return depends ? has_short_rows(rows, limits.tiles) : sibling && shares;
 }
 
 void join(const Graph& graph, Op& host, const Op& guest) {
@@ -135,11 +135,11 @@ bool needs_separating(const op::Compute& compute, int64_t tiles) {
 void fuse_rows(Graph& graph, FusionLimits limits) {
   std::optional<Op> open;
   for (Op& op : std::exchange(graph.ops, {})) {
-    if (op.inputs.empty() && !op.as<op::Compute>()) {
+    if (op.as<op::Stored>() || op.as<op::Input>()) {
       graph.ops.push_back(std::move(op));
       continue;
     }
-    if (open && can_join(graph, *open, op, limits.tiles)) {
+    if (open && can_join(graph, *open, op, limits)) {
       Op joined = *open;
       join(graph, joined, op);
       if (limits.allows(*expr_of(joined), *expr_of(*open), *expr_of(op))) {

@@ -16,6 +16,7 @@ struct Decision {
   int edge = kTheOp;           ///< Otherwise the number of the input whose edge it is on.
   const Plan* plan = nullptr;  ///< Null where an edge needs no step.
   ProblemId problem;           ///< As it is before it takes in any partial results.
+  ProblemId layer;             ///< The op's own problem.
   const Folding* folding = nullptr;
 
   bool operator==(const Decision&) const = default;

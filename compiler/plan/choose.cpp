@@ -58,7 +58,7 @@ class Chooser {
       : graph_(graph),
         planner_(planner),
         options_(options),
-        edges_(find_edges(graph, planner.machine().tiles)),
+        edges_(find_edges(graph, planner.machine().tiles, options.fuse)),
         nestable_(options.inplace ? nestable_reads(graph) : std::vector<AxisSet>(graph.ops.size())),
         nesting_lanes_(lanes_for_nesting(graph, nestable_)),
         beam_(graph, options.beam) {}
@@ -66,11 +66,14 @@ class Chooser {
   std::vector<Decision> run() {
     for (position_ = 0; position_ < graph_.ops.size(); ++position_) {
       if (op().as<op::Compute>()) {
+        const Problem whole = summed_problem();
+        layer_ = planner_.add(whole);
         for (int k = 0; k < std::ssize(op().inputs); ++k) offer_relayout(k);
-        const Problem whole = offer_op();
+        offer_op();
         if (edges().two_levels) offer_first_level(whole);
         offer_finish(whole);
       }
+      if (op().as<op::PutSlab>()) slab_of_[op().outputs[0]] = op().inputs[0];
       if (options_.progress)
         options_.progress(static_cast<double>(position_) / static_cast<double>(graph_.ops.size()));
     }
@@ -92,11 +95,11 @@ class Chooser {
           volume(plain.compute.extents, axes) * size_of(plain.wide_sums.value_or(plain.outputs[k]));
     }
     return {&path,
-            {position_, edge, nullptr, problem},
+            {position_, edge, nullptr, problem, layer_},
             {.problem =
                  has_partials(sources) ? planner_.absorbing(problem, sources, may_share) : problem,
              .sources = std::move(sources),
-             .pressure = options_.pressure(results)}};
+             .pressure = options_.pressure(layer_, results)}};
   }
 
   /// Every path that the options lead to. A pin may suit only some layouts of the inputs, so it is
@@ -147,7 +150,11 @@ class Chooser {
   std::vector<const Placement*> sources_on(const Path& path) {
     std::vector<const Placement*> sources;
     for (const TensorId input : op().inputs) {
-      const Placement* source = beam_.placement(path, input);
+      const auto slab = slab_of_.find(input);
+      const Placement* source =
+          slab == slab_of_.end()
+              ? beam_.placement(path, input)
+              : stack_of(*beam_.placement(path, slab->second), graph_.shape(input), planner_);
       // Two reads of one tensor could want it in two places.
       if (!source && std::ranges::count(op().inputs, input) > 1)
         source = default_placement(graph_, input, planner_);
@@ -199,24 +206,27 @@ class Chooser {
     return foldings;
   }
 
-  /// Returns the problem that gives its results as they are summed.
-  Problem offer_op() {
+  /// The problem that gives the op's results as they are summed.
+  Problem summed_problem() const {
     Problem whole = problem_of(graph_, op());
     whole.may_join = options_.inplace && std::holds_alternative<op::Assemble>(whole.compute.body);
     whole.nestable = nestable_[position_];
-    ProblemId rounding;
-    if (const std::optional<DType> sums = edges().wide_sums) {
-      whole.wide_sums = sums;
-      rounding = planner_.add(whole);
-      whole.wide_sums.reset();
-      whole.outputs = {*sums};
-    }
     whole.may_share = edges().may_share;
-    const ProblemId plain = planner_.add(whole);
+    if (edges().wide_sums) whole.outputs = {*edges().wide_sums};
+    return whole;
+  }
+
+  void offer_op() {
+    ProblemId rounding;
+    if (edges().wide_sums) {
+      Problem rounded = problem_of(graph_, op());
+      rounded.wide_sums = edges().wide_sums;
+      rounding = planner_.add(std::move(rounded));
+    }
     const std::optional<Pin> users = users_pin();
     try {
       std::vector<Option> options;
-      for (const Path& path : beam_.paths()) add_op_options(path, plain, rounding, users, options);
+      for (const Path& path : beam_.paths()) add_op_options(path, layer_, rounding, users, options);
       std::vector<Path> paths = take(options);
       require(!paths.empty(), "{}", pin_fault_);
       // The beam may not hold both choices until the concatenation, so nesting wins a tie.
@@ -228,7 +238,6 @@ class Chooser {
       if (!users) throw;
       refuse("the plan pinned for {} does not suit it: {}", op().origin.name, error.what());
     }
-    return whole;
   }
 
   void add_op_options(const Path& path, ProblemId plain, ProblemId rounding, std::optional<Pin> pin,
@@ -322,7 +331,9 @@ class Chooser {
   const Table<TensorId, int> nesting_lanes_;
   Beam beam_;
   size_t position_ = 0;
+  ProblemId layer_;
   std::map<std::tuple<std::string, Pass, int32_t>, int64_t> steps_seen_;
+  std::map<TensorId, TensorId> slab_of_;  ///< For each stack that a loop fills.
   std::set<Folding> foldings_;
   std::string pin_fault_;
 };
@@ -332,7 +343,7 @@ class Chooser {
 Schedule choose_plans(Graph graph, Planner& planner, const ChoiceOptions& options) {
   Chooser chooser(graph, planner, options);
   const std::vector<Decision> decisions = chooser.run();
-  return make_ops(std::move(graph), decisions, planner);
+  return make_ops(std::move(graph), decisions, planner, options);
 }
 
 }  // namespace quiltsim

@@ -113,13 +113,15 @@ class EdgeFinder {
 
 }  // namespace
 
-std::vector<Edges> find_edges(Graph& graph, int64_t tiles) {
+std::vector<Edges> find_edges(Graph& graph, int64_t tiles, bool fuse) {
   const EdgeFinder finder(graph, tiles);
   std::vector<Op> ops = std::exchange(graph.ops, {});
   std::vector<Edges> edges;
   for (size_t position = 0; position < ops.size(); ++position) {
-    edges.push_back(
-        finder.of(ops[position], position + 1 < ops.size() ? &ops[position + 1] : nullptr));
+    const bool has_next =
+        position + 1 < ops.size() && ops[position + 1].site.loop == ops[position].site.loop;
+    edges.push_back(finder.of(ops[position], has_next ? &ops[position + 1] : nullptr));
+    if (!fuse && !expr_of(ops[position])) edges.back().reader_combines = false;
     Op& op = graph.ops.emplace_back(std::move(ops[position]));
     if (!edges.back().wide_sums) continue;
     op.outputs = ops[++position].outputs;

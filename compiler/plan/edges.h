@@ -21,6 +21,7 @@ struct Edges {
 };
 
 /// For each op. An op that only rounds a product's sums leaves the graph, and becomes its edge.
-std::vector<Edges> find_edges(Graph& graph, int64_t tiles);
+/// Without `fuse`, no reader combines a product's sums.
+std::vector<Edges> find_edges(Graph& graph, int64_t tiles, bool fuse = true);
 
 }  // namespace quiltsim

@@ -53,8 +53,8 @@ class OpMaker {
     op.body = planner_.problem(step.problem).compute;
     op.inputs = std::move(inputs);
     op.outputs = std::move(outputs);
-    schedule_.steps.push_back(
-        {step.plan, step.edge != Decision::kTheOp, step.folding ? *step.folding : Folding()});
+    schedule_.steps.push_back({step.plan, step.edge != Decision::kTheOp,
+                               step.folding ? *step.folding : Folding(), step.layer});
     return graph_.ops.emplace_back(std::move(op)).outputs;
   }
 
@@ -63,13 +63,58 @@ class OpMaker {
   const Planner& planner_;
 };
 
+const Placement* settled(Schedule& schedule, TensorId tensor, Planner& planner) {
+  const Placement*& placement = schedule.placements[tensor];
+  if (!placement && element_count(schedule.graph.shape(tensor)) > 0)
+    placement = default_placement(schedule.graph, tensor, planner);
+  return placement;
+}
+
+/// Gives each stack the layout of its slabs.
+void place_stacks(Schedule& schedule, Planner& planner) {
+  for (const Op& op : schedule.graph.ops) {
+    if (!op.as<op::TakeSlab>() && !op.as<op::PutSlab>()) continue;
+    TensorId stack = op.inputs[0], slab = op.outputs[0];
+    if (op.as<op::PutSlab>()) std::swap(stack, slab);
+    schedule.placements[stack] =
+        stack_of(*settled(schedule, slab, planner), schedule.graph.shape(stack), planner);
+  }
+}
+
+void plan_deferred(Schedule& schedule, Planner& planner, const ChoiceOptions& options) {
+  for (size_t position = 0; position < schedule.steps.size(); ++position) {
+    Op& op = schedule.graph.ops[position];
+    if (!op.as<op::Deferred>()) continue;
+    op.body = op::Compute(std::move(op.as<op::Deferred>()->compute));
+    const ProblemId problem = planner.add(problem_of(schedule.graph, op));
+    Request request{.problem = problem,
+                    .target = settled(schedule, op.outputs[0], planner),
+                    .pressure = options.pressure(problem, schedule.graph.bytes(op.outputs[0]))};
+    for (const TensorId input : op.inputs) request.sources.push_back(schedule.placements[input]);
+    const Plan& plan = planner.plans(request)[0];
+    for (size_t k = 0; k < op.inputs.size(); ++k) schedule.placements[op.inputs[k]] = plan.reads[k];
+    schedule.steps[position] = {.plan = &plan, .on_edge = true, .layer = problem};
+  }
+}
+
 }  // namespace
+
+const Placement* stack_of(const Placement& slab, const Shape& shape, Planner& planner) {
+  Layout layout = slab.layout;
+  const auto slots = std::ssize(shape) - std::ssize(layout.shape);
+  layout.shape = shape;
+  layout.chunks.insert(layout.chunks.begin(), shape.begin(), shape.begin() + slots);
+  layout.tile_strides.insert(layout.tile_strides.begin(), slots, 0);
+  layout.lane += static_cast<int>(slots);
+  return planner.intern({std::move(layout)});
+}
 
 const Placement* default_placement(const Graph& graph, TensorId tensor, Planner& planner) {
   return planner.intern({default_layout(type_of(graph, tensor), planner.machine())});
 }
 
-Schedule make_ops(Graph graph, std::span<const Decision> decisions, Planner& planner) {
+Schedule make_ops(Graph graph, std::span<const Decision> decisions, Planner& planner,
+                  const ChoiceOptions& options) {
   std::vector<Op> ops = std::exchange(graph.ops, {});
   Schedule schedule{std::move(graph)};
   schedule.placements.resize(schedule.graph.tensors.size());
@@ -80,12 +125,10 @@ Schedule make_ops(Graph graph, std::span<const Decision> decisions, Planner& pla
     maker.add(std::move(ops[position]), decisions.first(count));
     decisions = decisions.subspan(count);
   }
+  place_stacks(schedule, planner);
+  plan_deferred(schedule, planner, options);
   for (const Op& op : schedule.graph.ops) {
-    for (const TensorId output : op.outputs) {
-      if (!schedule.placements[output] && element_count(schedule.graph.shape(output)) > 0) {
-        schedule.placements[output] = default_placement(schedule.graph, output, planner);
-      }
-    }
+    for (const TensorId output : op.outputs) settled(schedule, output, planner);
   }
   return schedule;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 
 #include "target/program.h"
@@ -25,6 +26,13 @@ struct PinnedStep {
   auto operator<=>(const PinnedStep&) const = default;
 };
 using Pins = std::map<PinnedStep, Pin>;
+
+struct Op;
+struct Placement;
+
+/// Plans an op from outside, given where its inputs lie: null for those with no layout yet. The
+/// user's pins come first.
+using PinSource = std::function<std::optional<Pin>(const Op&, std::span<const Placement* const>)>;
 
 /// Each axis's chunk. Throws InputError unless the pin covers these extents.
 Shape chunks_of(const Pin& pin, const Shape& extents);

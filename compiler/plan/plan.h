@@ -15,9 +15,10 @@ struct Pressure {
   double byte_price = 0;  ///< Cycles for each byte that stays on a tile: code, weights, results.
   /// For weights that are spread out. Large cells need few messages; small ones update quickly.
   Bytes least_cell_bytes = 0;
+  bool saves_code = false;  ///< Messages are ordered for short code as well as for speed.
 
-  /// Cycles for each byte over the limit: enough that any plan that fits wins.
-  double excess_price() const { return 50 * (1 + byte_price); }
+  /// Cycles for each byte over the limit: plans that fit win, unless they need more in code.
+  double excess_price() const { return 50 + 2 * byte_price; }
   auto operator<=>(const Pressure&) const = default;
 };
 
@@ -62,6 +63,7 @@ struct Weighing {
   AxisSet in_place;    ///< By input number, as is `paired`.
   AxisSet paired;
   AxisSet row_axes;
+  bool saves_code = false;  ///< As the pressure asked.
 
   double total() const { return cost + cost_to_combine; }
 };

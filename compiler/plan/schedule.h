@@ -13,21 +13,19 @@ struct Schedule {
     const Plan* plan = nullptr;  ///< Null for an op that does not compute.
     bool on_edge = false;        ///< The chooser made the op, so no user can pin it.
     Folding folding;
+    ProblemId layer;  ///< Equal for all steps of equal ops, with those on their edges.
   };
   Graph graph;
   std::vector<Step> steps;  ///< For each op.
   Table<TensorId, const Placement*> placements;
 };
 
-/// Plans an op from outside, given where its inputs lie: null for those with no layout yet. The
-/// user's pins come first.
-using PinSource = std::function<std::optional<Pin>(const Op&, std::span<const Placement* const>)>;
-
 struct ChoiceOptions {
-  /// For a step whose results have this many bytes.
-  std::function<Pressure(Bytes)> pressure;
+  /// For a step of this layer whose results have this many bytes.
+  std::function<Pressure(ProblemId, Bytes)> pressure;
   size_t beam = 4;      ///< Partial schedules kept. With 1, each op takes its own best plan.
   bool inplace = true;  ///< Whether concatenations may share their parts' storage.
+  bool fuse = true;     ///< Whether a product's reader may combine its sums.
   std::function<void(double)> progress;
   const Pins* pins = nullptr;
   PinSource pin_source;

@@ -12,6 +12,9 @@ namespace {
 /// About how many tiles will send or receive each part of a result.
 constexpr double kLaterCopies = 8;
 
+/// The first slab and a shorter last one have descriptors of their own. The others share theirs.
+constexpr double kDistinctSlabs = 3;
+
 /// A tile that combines partial results takes one group from each of the tiles that made them.
 double likely_cost_to_combine(const Problem& problem, const Grid& grid, Bytes result_bytes,
                               const Objective& objective) {
@@ -66,23 +69,19 @@ bool is_tap(const Problem& problem, const Grid& grid, int axis) {
   return false;
 }
 
-/// A summed axis in slabs, each short enough that its operands fit in `room`. The outermost axis
-/// that is long enough keeps the runs of messages whole.
-Slab serial_split(const Problem& problem, const Form& form, const Grid& grid, Bytes operand_bytes,
-                  Bytes room, const Machine& machine) {
-  if (!form.accumulates || operand_bytes <= room || room <= 0) return {};
-  Slab slab;
-  int64_t most = 1;
+/// For each summed axis, slabs so short that their operands fit in `room`, or else the shortest.
+std::vector<Slab> serial_splits(const Problem& problem, const Form& form, const Grid& grid,
+                                Bytes operand_bytes, Bytes room, const Machine& machine) {
+  std::vector<Slab> splits;
+  if (!form.accumulates || operand_bytes <= room || room <= 0) return splits;
   for (int axis = 0; axis < grid.axes; ++axis) {
     const int64_t grain = axis == form.kernel.depth_axis ? full_group(DType::F16, machine) : 1;
     const int64_t grains = ceil_div(grid.chunks[axis], grain);
-    if (!form.kernel.reduced.has(axis) || grains <= most || is_tap(problem, grid, axis)) continue;
-    most = grains;
+    if (!form.kernel.reduced.has(axis) || grains == 1 || is_tap(problem, grid, axis)) continue;
     const int64_t fitting = std::max<int64_t>(1, grains * room / operand_bytes);
-    slab = {axis, 0, ceil_div(grains, ceil_div(grains, fitting)) * grain};
-    if (grains * room >= operand_bytes) break;
+    splits.push_back({axis, 0, ceil_div(grains, ceil_div(grains, fitting)) * grain});
   }
-  return slab;
+  return splits;
 }
 
 /// A result that is cut along inner dimensions reaches its readers in many short runs, whose code
@@ -111,52 +110,102 @@ class Scales {
 
   Weighing weigh(std::span<const Source> sources) {
     const Machine& machine = objective_.machine;
+    sources_ = sources;
     for (int k = 0; k < std::ssize(sources); ++k) add_read(k, sources[k]);
     choose_pairs();
-
-    VertexCost vertex = vertex_cost(form_, {grid_.chunks}, machine, objective_.model);
-    const Bytes results = result_bytes_of(problem_, form_, grid_, machine);
-    const Bytes partials = problem_.may_share ? results : 0;
-    Bytes operands = buffer_bytes_ + vertex.scratch_bytes;
-    double slabs = 1;
-    result_.slab = serial_split(problem_, form_, grid_, operands,
-                                objective_.pressure.temporary_limit - partials, machine);
-    if (const auto [axis, begin, size] = result_.slab; axis >= 0) {
-      Box part{grid_.chunks};
-      part.extents[axis] = size;
-      slabs = static_cast<double>(ceil_div(grid_.chunks[axis], size));
-      operands = operands * size / grid_.chunks[axis];
-      vertex = vertex_cost(form_, part, machine, objective_.model);
-    }
-    result_.features.add(vertex.features, slabs);
-    if (move_count_ > 0) result_.features.add(exchange_step_features(machine), slabs);
-    // Each slab has descriptors of its own, and its messages are shorter.
-    const auto calls =
-        form_.joins ? 0 : static_cast<double>(1 + std::ranges::count(form_.kernel.staged, true));
-    const double code = code_bytes_ * std::sqrt(slabs);
-    result_.code_cost = objective_.pressure.byte_price * code;
-    lasting_bytes_ += slabs * calls * static_cast<double>(machine.tile.descriptor_bytes) + code;
-    if (!problem_.may_share) {
+    results_ = result_bytes_of(problem_, form_, grid_, machine);
+    partials_ = problem_.may_share ? results_ : 0;
+    if (problem_.may_share) {
+      result_.cost_to_combine = likely_cost_to_combine(problem_, grid_, results_, objective_);
+    } else {
       lasting_bytes_ += kLaterCopies * static_cast<double>(machine.exchange.run_code_bytes) *
                         fragments_of(form_, grid_, grid_.all() - form_.kernel.reduced,
                                      problem_.outputs[0], machine);
     }
-    result_.row_axes = vertex.row_axes;
-    result_.temporary_bytes = operands + partials;
-    result_.most_bytes =
-        std::max(operands, grid_.cell_count(form_.kernel.reduced) > 1 ? partials : 0) + partials;
-    const Bytes excess =
-        std::max<Bytes>(0, result_.most_bytes - objective_.pressure.temporary_limit);
-    result_.cycles = objective_.model.cycles(result_.features);
-    result_.cost =
-        result_.cycles + objective_.pressure.excess_price() * static_cast<double>(excess) +
-        objective_.pressure.byte_price * (lasting_bytes_ + static_cast<double>(results - partials));
-    if (problem_.may_share)
-      result_.cost_to_combine = likely_cost_to_combine(problem_, grid_, results, objective_);
-    return result_;
+    const VertexCost vertex = vertex_cost(form_, {grid_.chunks}, machine, objective_.model);
+    const Bytes operands = buffer_bytes_ + vertex.scratch_bytes;
+    Weighing best = priced(vertex, 1, operands, code_bytes_);
+    for (const Slab& slab :
+         serial_splits(problem_, form_, grid_, operands,
+                       objective_.pressure.temporary_limit - partials_, machine)) {
+      if (const Weighing split = in_slabs(slab); split.cost < best.cost) best = split;
+    }
+    return best;
   }
 
  private:
+  /// Whether every slab of `axis` comes from the same tiles, so that all share their messages.
+  bool has_same_senders(int k, int axis) const {
+    const Access& read = problem_.compute.reads[k];
+    const Layout* source = sources_[k].layout;
+    for (int dim = 0; source && dim < std::ssize(read.dims); ++dim) {
+      if (read.axes_of(read.dims[dim]).has(axis) &&
+          (!read.guards.empty() ||
+           (source->cells(dim) > 1 && source->chunks[dim] % grid_.chunks[axis] != 0)))
+        return false;
+    }
+    return source != nullptr;
+  }
+
+  Weighing in_slabs(const Slab& slab) const {
+    Grid part = grid_;
+    part.cut(slab.axis, slab.size);
+    const VertexCost vertex =
+        vertex_cost(form_, {part.chunks}, objective_.machine, objective_.model);
+    const auto slabs = static_cast<double>(ceil_div(grid_.chunks[slab.axis], slab.size));
+    Bytes operands = vertex.scratch_bytes;
+    double code = 0;
+    for (const Move& move : std::span(moves_.data(), move_count_)) {
+      const Traffic traffic = traffic_in(part, move.read);
+      operands += static_cast<Bytes>(traffic.received_bytes);
+      code += (has_same_senders(move.read, slab.axis) ? 1 : slabs) * code_of(traffic);
+    }
+    Weighing result = priced(vertex, slabs, operands, code);
+    result.slab = slab;
+    return result;
+  }
+
+  Weighing priced(const VertexCost& vertex, double slabs, Bytes operands, double code) const {
+    const Machine& machine = objective_.machine;
+    const Pressure& pressure = objective_.pressure;
+    Weighing result = result_;
+    result.features.add(vertex.features, slabs);
+    if (move_count_ > 0) result.features.add(exchange_step_features(machine), slabs);
+    const auto calls =
+        form_.joins ? 0 : static_cast<double>(1 + std::ranges::count(form_.kernel.staged, true));
+    const double lasting = lasting_bytes_ +
+                           std::min(slabs, kDistinctSlabs) * calls *
+                               static_cast<double>(machine.tile.descriptor_bytes) +
+                           code;
+    result.code_cost = pressure.byte_price * code;
+    result.saves_code = pressure.saves_code;
+    result.row_axes = vertex.row_axes;
+    result.temporary_bytes = operands + partials_;
+    result.most_bytes =
+        std::max(operands, grid_.cell_count(form_.kernel.reduced) > 1 ? partials_ : 0) + partials_;
+    const Bytes excess = std::max<Bytes>(0, result.most_bytes - pressure.temporary_limit);
+    result.cycles = objective_.model.cycles(result.features);
+    result.cost = result.cycles + pressure.excess_price() * static_cast<double>(excess) +
+                  pressure.byte_price * (lasting + static_cast<double>(results_ - partials_));
+    return result;
+  }
+
+  Traffic traffic_in(const Grid& grid, int k) const {
+    const Source& source = sources_[k];
+    return rough_traffic(
+        problem_.compute.reads[k], problem_.inputs[k], form_.reads[k], grid, source.layout,
+        source.kind == Source::Kind::Unplaced ? objective_.pressure.least_cell_bytes : 0,
+        objective_.machine);
+  }
+
+  /// Senders hold as much code as receivers do, over the chip.
+  double code_of(const Traffic& traffic) const {
+    const Machine::Exchange& exchange = objective_.machine.exchange;
+    return traffic.received_runs * static_cast<double>(exchange.run_code_bytes) *
+               (1 + traffic.receivers / traffic.tiles) +
+           traffic.messages * static_cast<double>(exchange.message_code_bytes);
+  }
+
   struct Move {
     int read;
     AxisSet axes;
@@ -181,22 +230,13 @@ class Scales {
       return;
     }
     Move& move = moves_[move_count_++];
-    move = {k, access.address_axes(),
-            rough_traffic(
-                access, tensor, form_.reads[k], grid_, source.layout,
-                source.kind == Source::Kind::Unplaced ? objective_.pressure.least_cell_bytes : 0,
-                machine),
-            0};
+    move = {k, access.address_axes(), traffic_in(grid_, k), 0};
     if (can_pair(machine) && move.traffic.double_words && !(grid_.cut_axes() - move.axes).empty()) {
       move.gain =
           port_cycles(move.traffic, false, machine) - port_cycles(move.traffic, true, machine);
     }
     if (!form_.joins) buffer_bytes_ += static_cast<Bytes>(move.traffic.received_bytes);
-    // Senders hold as much code as receivers do, over the chip.
-    code_bytes_ +=
-        move.traffic.received_runs * static_cast<double>(machine.exchange.run_code_bytes) *
-            (1 + move.traffic.receivers / static_cast<double>(grid_.cell_count(grid_.all()))) +
-        move.traffic.messages * static_cast<double>(machine.exchange.message_code_bytes);
+    code_bytes_ += code_of(move.traffic);
   }
 
   /// Only the matrix unit needs more than a vector in one place.
@@ -230,7 +270,9 @@ class Scales {
   const Form& form_;
   const Grid& grid_;
   const Objective& objective_;
+  std::span<const Source> sources_;
   Weighing result_;
+  Bytes results_ = 0, partials_ = 0;
   std::array<Move, kMostReads> moves_;
   size_t move_count_ = 0;
   Bytes buffer_bytes_ = 0;

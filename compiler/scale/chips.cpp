@@ -67,7 +67,9 @@ class Splitter {
           Graph{graph_.tensors,
                 std::move(chips_[stage].stored),
                 graph_.steps,
-                {scale_.micro_batches, scale_.replicas, trains ? scale_.stages - 1 - stage : 0}});
+                {scale_.micro_batches, scale_.replicas, trains ? scale_.stages - 1 - stage : 0},
+                {},
+                graph_.loops});
       for (size_t section = 0; section < kSections; ++section) {
         for (auto* ops : {&chips_[stage].inputs[section], &chips_[stage].ops[section]})
           std::ranges::move(*ops, std::back_inserter(graph.ops));
@@ -88,6 +90,7 @@ class Splitter {
   static Stamp moved(Stamp stamp, int32_t stage, Section section) {
     stamp.site.stage = stage;
     stamp.site.section = section;
+    stamp.site.loop = {};
     return stamp;
   }
 

@@ -6,8 +6,8 @@
 #include "compiler/graph/builder.h"
 #include "compiler/graph/editing.h"
 #include "compiler/passes/passes.h"
-#include "compiler/scale/options.h"
 #include "compiler/scale/phases.h"
+#include "compiler/scale/row_lookups.h"
 
 namespace quiltsim {
 namespace {
@@ -74,8 +74,11 @@ void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& s
     Shape shape = weight.shape;
     shape[seam.dim] = extent;
     const std::string name = fmt::format("{}[{}:{}]", stored.name, start, start + extent);
-    part.inputs[read] = builder.stored(
-        {name, piece_of(stored.source, weight.shape, seam.dim, start, extent)}, weight.type, shape);
+    part.inputs[read] =
+        builder.stored({.name = name,
+                        .source = piece_of(stored.source, weight.shape, seam.dim, start, extent),
+                        .place = stored.place},
+                       weight.type, shape);
     TensorInfo result = graph.tensors[op.outputs[0]];
     result.shape[seam.axis] = extent;
     results.push_back(part.outputs[0] = graph.tensors.add(result));
@@ -86,19 +89,21 @@ void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& s
 
 }  // namespace
 
-void split_large_weights(Graph& graph, int64_t phases, Bytes chip_bytes) {
+void split_large_weights(Graph& graph, const ScaleOptions& scale, Bytes chip_bytes) {
   // With views bound, an op's access says how it reads the weight itself.
   expand_composites(graph);
   remove_dead_code(graph);
   bind_views(graph);
   const Table<TensorId, bool> variables = variables_of(graph);
+  const Table<TensorId, bool> remote = remote_weights(graph, scale);
   Table<TensorId, std::optional<op::Stored>> constants(graph.tensors.size());
   Bytes total = 0;
   for (const Op& op : graph.ops) {
-    if (!op.as<op::Stored>()) continue;
+    if (!op.as<op::Stored>() || !remote[op.outputs[0]]) continue;
     total += graph.bytes(op.outputs[0]);
     if (!variables[op.outputs[0]]) constants[op.outputs[0]] = *op.as<op::Stored>();
   }
+  const int64_t phases = scale.phases.value_or(kAutoPhases);
   const Bytes limit =
       std::max<Bytes>({1, phase_bytes(chip_bytes), phases == kAutoPhases ? 0 : total / phases});
 
@@ -107,6 +112,13 @@ void split_large_weights(Graph& graph, int64_t phases, Bytes chip_bytes) {
     const auto* compute = op.as<op::Compute>();
     if (!compute || !(std::holds_alternative<op::Product>(compute->body) ||
                       std::holds_alternative<op::Gather>(compute->body)))
+      return false;
+    const auto is_large = [&](TensorId tensor) {
+      return !(constants.contains(tensor) && constants[tensor]) &&
+             graph.bytes(tensor) > largest_whole_tensor(chip_bytes);
+    };
+    if (op.site.loop.valid() || takes_few_rows(graph, op) ||
+        std::ranges::any_of(op.inputs, is_large) || is_large(op.outputs[0]))
       return false;
     for (size_t k = 0; k < op.inputs.size(); ++k) {
       if (!constants[op.inputs[k]] || graph.bytes(op.inputs[k]) <= limit) continue;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "target/machine.h"
+#include "target/program.h"
 
 namespace quiltsim {
 
@@ -15,6 +15,12 @@ enum class UpdateSchedule : std::uint8_t {
 inline constexpr int64_t kAutoPhases = 0;
 inline constexpr int64_t kMostMicroBatches = 1'000'000;
 
+/// Says where the inputs, outputs and weights whose names match a shell pattern live.
+struct PlaceRule {
+  std::string pattern;
+  Place place = Place::Host;
+};
+
 /// How a graph, which is one micro-batch, spreads over time and chips.
 struct ScaleOptions {
   int64_t stages = 1;
@@ -24,7 +30,8 @@ struct ScaleOptions {
   /// Unset: with phases, stages or micro-batches, wherever the estimate gains from it.
   std::optional<bool> overlap;
   UpdateSchedule update = UpdateSchedule::Overlap;
-  bool sums_gradients = false;  ///< Over the micro-batches. Otherwise they are averaged.
+  bool sums_gradients = false;    ///< Over the micro-batches. Otherwise they are averaged.
+  std::vector<PlaceRule> places;  ///< The last that matches a name decides.
 
   /// The micro-batches of one step, over all replicas.
   int64_t batches() const { return replicas * micro_batches; }

@@ -7,18 +7,16 @@
 #include <utility>
 
 #include "compiler/graph/editing.h"
-#include "compiler/scale/options.h"
+#include "compiler/graph/loops.h"
 
 namespace quiltsim {
 namespace {
 
-/// Smaller constants that the model does not name stay in SRAM.
-constexpr Bytes kSmallConstant = 4096;
 /// An activation leaves the chip if it waits for this many ops, and takes this share of the chip.
 constexpr size_t kLongWait = 16;
 constexpr Bytes kSpillShare = 8192;
 
-/// Ops that nothing may come between: one that can leave partial sums, and the next.
+/// Ops that nothing may come between: one that can leave partial sums and the next, or a loop.
 struct Cluster {
   size_t first = 0, end = 0;
   bool opens_phase = false;
@@ -27,27 +25,17 @@ struct Cluster {
 std::vector<Cluster> clusters_of(const Graph& graph) {
   std::vector<Cluster> clusters;
   bool open = false;
+  LoopId outermost;
   for (size_t position = 0; position < graph.ops.size(); ++position) {
     const Op& op = graph.ops[position];
-    const bool continues = open && expr_of(op) && op.site.runs_with(graph.ops[position - 1].site);
+    const LoopId loop = op.site.loop.valid() ? nest_of(graph.loops, op.site.loop)[0] : LoopId();
+    const bool continues = (std::exchange(outermost, loop) == loop && loop.valid()) ||
+                           (open && expr_of(op) && op.site.runs_with(graph.ops[position - 1].site));
     if (!continues) clusters.push_back({position});
     clusters.back().end = position + 1;
     open = op.as<op::Compute>() && can_share_reduction(*op.as<op::Compute>());
   }
   return clusters;
-}
-
-Table<TensorId, bool> streamed_tensors(const Graph& graph) {
-  Table<TensorId, bool> streamed = variables_of(graph);
-  for (const Op& op : graph.ops) {
-    const auto* stored = op.as<op::Stored>();
-    if (!stored) continue;
-    const TensorId tensor = op.outputs[0];
-    streamed[tensor] =
-        element_count(graph.shape(tensor)) > 1 &&
-        (streamed[tensor] || !stored->name.empty() || graph.bytes(tensor) >= kSmallConstant);
-  }
-  return streamed;
 }
 
 /// For items of these sizes, whether each begins a new phase.
@@ -155,17 +143,23 @@ class Cutter {
   std::map<NodeId, int64_t> phase_of_;
 };
 
+Stamp outside_loops(Stamp stamp) {
+  stamp.site.loop = {};
+  return stamp;
+}
+
 /// Rewrites the ops to read loaded copies.
 class Streamer {
  public:
-  Streamer(Graph& graph, Table<TensorId, bool> streamed, Bytes chip_bytes, Streamed what)
+  Streamer(Graph& graph, Table<TensorId, bool> streamed, Bytes chip_bytes, Streamed what,
+           RemoteHomes& homes)
       : graph_(graph),
+        homes_(homes),
         streamed_(std::move(streamed)),
-        variables_(variables_of(graph)),
         makers_(producers(graph)),
         least_spill_(chip_bytes / kSpillShare),
         what_(what),
-        remote_of_(graph.tensors.size()),
+        spilled_(graph.tensors.size()),
         last_use_(graph.tensors.size()),
         slots_(3 * graph.ops.size()) {}
 
@@ -188,7 +182,7 @@ class Streamer {
   void open_phase(const Cluster& cluster) {
     phase_start_ = cluster.first;
     std::erase_if(copies_, [&](const auto& entry) { return streamed_[entry.first]; });
-    const auto& [origin, site] = graph_.ops[cluster.first].stamp();
+    const auto [origin, site] = outside_loops(graph_.ops[cluster.first]);
     const bool computes = site.section == Section::Forward || site.section == Section::Backward ||
                           site.section == Section::Update;
     if (what_ == Streamed::Code && computes)
@@ -199,7 +193,7 @@ class Streamer {
     Op op = graph_.ops[position];
     if (op.as<op::Stored>() && streamed_[op.outputs[0]]) return;
     if (op.as<op::Assign>() && streamed_[op.inputs[0]]) {
-      const RemoteId remote = remote_of(op.inputs[0]);
+      const RemoteId remote = homes_.of(op.inputs[0]);
       if (is_looped(op.site.section)) assigned_[op.inputs[1]] = remote;
       op = {op::Store{remote}, {op.inputs[1]}, {}, op.stamp()};
     }
@@ -215,7 +209,7 @@ class Streamer {
       if (copy != copies_.end()) return copy->second;
       // The optimiser's state comes only when it is needed.
       const bool opens = reader.site.pass != Pass::Update;
-      return load(tensor, {remote_of(tensor), opens}, reader, opens ? phase_start_ : cluster.first);
+      return load(tensor, {homes_.of(tensor), opens}, reader, opens ? phase_start_ : cluster.first);
     }
     if (const auto sum = assigned_.find(tensor);
         sum != assigned_.end() && reader.site.section == Section::Update) {
@@ -230,43 +224,35 @@ class Streamer {
   /// Remote memory holds one value of a tensor, so a pipeline's stashes stay in SRAM.
   bool can_spill(TensorId tensor, const Stamp& reader) const {
     const Op& maker = graph_.ops[makers_[tensor]];
-    return what_ != Streamed::Weights && !maker.as<op::Stored>() &&
-           maker.site.section != Section::Update &&
+    return what_ != Streamed::Weights && !maker.as<op::Stored>() && !maker.as<op::Deferred>() &&
+           !maker.site.loop.valid() && maker.site.section != Section::Update &&
            graph_.bytes(tensor) >= std::max<Bytes>(least_spill_, kWordBytes + 1) &&
            (graph_.execution.lead == 0 || maker.site.section == reader.site.section);
   }
 
   RemoteId spill(TensorId tensor) {
-    if (!remote_of_[tensor].valid()) {
+    if (!spilled_[tensor]) {
+      spilled_[tensor] = true;
       const size_t position = makers_[tensor];
       after(position).push_back(
-          {op::Store{remote_of(tensor)}, {tensor}, {}, graph_.ops[position].stamp()});
+          {op::Store{homes_.of(tensor)}, {tensor}, {}, graph_.ops[position].stamp()});
     }
-    return remote_of_[tensor];
-  }
-
-  RemoteId remote_of(TensorId tensor) {
-    if (remote_of_[tensor].valid()) return remote_of_[tensor];
-    const auto* stored = graph_.ops[makers_[tensor]].as<op::Stored>();
-    const auto& [type, shape, name] = graph_.tensors[tensor];
-    return remote_of_[tensor] = graph_.execution.remotes.add(
-               {stored ? stored->name : name, type, shape, stored ? stored->source : TensorSource(),
-                variables_[tensor]});
+    return homes_.of(tensor);
   }
 
   TensorId load(TensorId tensor, op::Load load, const Stamp& reader, size_t position) {
     const TensorId copy = graph_.tensors.add(graph_.tensors[tensor]);
-    before(position).push_back({load, {}, {copy}, reader});
+    before(position).push_back({std::move(load), {}, {copy}, outside_loops(reader)});
     return copies_[tensor] = copy;
   }
 
   Graph& graph_;
+  RemoteHomes& homes_;
   const Table<TensorId, bool> streamed_;
-  const Table<TensorId, bool> variables_;
   const Table<TensorId, int32_t> makers_;
   const Bytes least_spill_;
   const Streamed what_;
-  Table<TensorId, RemoteId> remote_of_;
+  Table<TensorId, bool> spilled_;
   Table<TensorId, size_t> last_use_;
   std::map<TensorId, TensorId> copies_;
   std::map<TensorId, RemoteId> assigned_;  ///< Values that the loop leaves in remote memory.
@@ -276,18 +262,22 @@ class Streamer {
 
 }  // namespace
 
-void stream_in_phases(Graph& graph, int64_t phases, Bytes chip_bytes, Streamed what) {
+void stream_in_phases(Graph& graph, const ScaleOptions& scale, Bytes chip_bytes, Streamed what,
+                      RemoteHomes& homes) {
   // Stored ops take no time, so they belong to whichever section is first.
   const auto rest =
       std::ranges::stable_partition(graph.ops, [](const Op& op) { return op.as<op::Stored>(); });
   for (auto op = graph.ops.begin(); op != rest.begin(); ++op) {
     op->site.pass = Pass::Forward;
     op->site.section = Section::Start;
+    op->site.loop = {};
   }
-  Table<TensorId, bool> streamed = streamed_tensors(graph);
+  Table<TensorId, bool> streamed = remote_weights(graph, scale);
   std::vector<Cluster> clusters = clusters_of(graph);
-  graph.execution.phases = Cutter(graph, streamed).cut(clusters, phases, phase_bytes(chip_bytes));
-  Streamer(graph, std::move(streamed), chip_bytes, what).run(clusters);
+  graph.execution.phases =
+      Cutter(graph, streamed)
+          .cut(clusters, scale.phases.value_or(kAutoPhases), phase_bytes(chip_bytes));
+  Streamer(graph, std::move(streamed), chip_bytes, what, homes).run(clusters);
 }
 
 }  // namespace quiltsim

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/graph/graph.h"
+#include "compiler/scale/places.h"
 
 namespace quiltsim {
 
@@ -11,7 +11,9 @@ enum class Streamed : std::uint8_t { Weights, Activations, Code };
 constexpr Bytes phase_bytes(Bytes chip_bytes) { return chip_bytes / 24; }
 
 /// Cuts one chip's prepared graph into phases, each of which begins by loading its weights. The
-/// backward phases mirror the forward ones. `phases` counts the forward ones, or is kAutoPhases.
-void stream_in_phases(Graph& graph, int64_t phases, Bytes chip_bytes, Streamed what);
+/// backward phases mirror the forward ones. `scale.phases` counts the forward ones, if it is a
+/// number.
+void stream_in_phases(Graph& graph, const ScaleOptions& scale, Bytes chip_bytes, Streamed what,
+                      RemoteHomes& homes);
 
 }  // namespace quiltsim

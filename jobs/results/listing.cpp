@@ -127,9 +127,14 @@ class Listing {
 
   void add_step(const OffChipStep& step, const std::string& row) {
     add("  off chip {}", row);
+    for (const auto& [stream, remote] : step.hand_overs)
+      add("    {} is {}, at no cycles", describe(stream), describe(remote));
     for (const OffChipCopy& copy : step.copies) {
       add("    {} {} at {}: {}", verb(copy.direction), describe(copy.endpoint), copy.address,
           to_string(copy.layout));
+      if (copy.window) add("      only the window at {}", to_string(Access{copy.window->starts}));
+      if (copy.rows) add("      only the rows in {}", describe(*copy.rows));
+      if (!program_.takes_time(copy)) add("      in place, at no cycles");
       if (copy.round) add("      only the part of round {}", *copy.round);
       if (copy.background) {
         add("      in the background as ticket {}, folded on {} tiles",
@@ -156,7 +161,8 @@ class Listing {
   }
 
   void add_step(const CallStep& step, const std::string& /*row*/) {
-    add("  call function {}, {} times", step.function.value, grouped(step.count));
+    add("  call function {}, {} times{}", step.function.value, grouped(step.count),
+        step.trips ? fmt::format(" or {} if fewer", to_string(*step.trips)) : "");
   }
 
   const Program& program_;

@@ -187,6 +187,8 @@ Rows compiler_settings() {
           choice<DType>("partials", {"fp32", "fp16"}, {DType::F32, DType::F16}, "fp32",
                         "The type of fp16 products' sums", FIELD(compile.partials)),
           on_off("inplace", "on", "Let ops overwrite inputs", FIELD(compile.inplace)),
+          on_off("fuse", "on", "Let nodes, and a product and its bias, share steps",
+                 FIELD(compile.fuse)),
           on_off("merge-exchanges", "on", "Share syncs between transfers",
                  FIELD(compile.merge_exchanges)),
           on_off("whole-graph", "on", "Choose plans by their neighbours too",
@@ -203,7 +205,14 @@ Rows scaling_settings() {
   const auto set_phases = [](Job& job, Text text) {
     job.compile.scale.phases = text == "auto" ? kAutoPhases : parse_integer(text, 1, kMaxElements);
   };
-  return {{"phases", ValueType::Mixed, "N|auto", "",
+  const auto add_place = [](Job& job, Text text) {
+    const auto [pattern, word] = parse_assignment(text);
+    job.compile.scale.places.push_back(
+        {pattern, static_cast<Place>(parse_choice(word, {"host", "sram", "remote"}))});
+  };
+  return {{"place", ValueType::Text, "PATTERN=WHERE", "",
+           "Where inputs, outputs or weights live: host, sram or remote", add_place, Arity::Map},
+          {"phases", ValueType::Mixed, "N|auto", "",
            "Stream the weights from remote memory in N phases", set_phases},
           integer("micro-batches", 1, kMostMicroBatches, "1",
                   "Batches that each replica runs in a step", FIELD(compile.scale.micro_batches)),

@@ -28,12 +28,14 @@ class Run(TypedDict, total=False):
     precision: Literal["fp32", "fp16"] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
+    fuse: bool | Literal["on", "off"] | None
     merge_exchanges: bool | Literal["on", "off"] | None
     whole_graph: bool | Literal["on", "off"] | None
     pool_planner: Literal["graph", "baseline"] | None
     costs: PathLike | None
     plans: PathLike | None
     memory_budget: float | str | None
+    place: Mapping[str, str] | None
     phases: float | str | None
     micro_batches: int | None
     pipeline_stages: int | None
@@ -85,12 +87,14 @@ class Train(TypedDict, total=False):
     precision: Literal["fp32", "fp16"] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
+    fuse: bool | Literal["on", "off"] | None
     merge_exchanges: bool | Literal["on", "off"] | None
     whole_graph: bool | Literal["on", "off"] | None
     pool_planner: Literal["graph", "baseline"] | None
     costs: PathLike | None
     plans: PathLike | None
     memory_budget: float | str | None
+    place: Mapping[str, str] | None
     phases: float | str | None
     micro_batches: int | None
     pipeline_stages: int | None
@@ -112,12 +116,14 @@ class Compile(TypedDict, total=False):
     precision: Literal["fp32", "fp16"] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
+    fuse: bool | Literal["on", "off"] | None
     merge_exchanges: bool | Literal["on", "off"] | None
     whole_graph: bool | Literal["on", "off"] | None
     pool_planner: Literal["graph", "baseline"] | None
     costs: PathLike | None
     plans: PathLike | None
     memory_budget: float | str | None
+    place: Mapping[str, str] | None
     phases: float | str | None
     micro_batches: int | None
     pipeline_stages: int | None
@@ -154,6 +160,7 @@ class Validate(TypedDict, total=False):
     precision: Literal["fp32", "fp16"] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
+    fuse: bool | Literal["on", "off"] | None
     merge_exchanges: bool | Literal["on", "off"] | None
     whole_graph: bool | Literal["on", "off"] | None
     pool_planner: Literal["graph", "baseline"] | None

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "simulator/step_walk.h"
 
 namespace quiltsim {
@@ -109,11 +111,13 @@ void Chip::perform(const ExchangeStep& step, RowId row) {
 }
 
 void Chip::perform(const OffChipStep& step, RowId row) {
+  const auto takes_time = [&](const OffChipCopy& copy) { return run_.program.takes_time(copy); };
+  if (std::ranges::none_of(step.copies, takes_time)) return;
   barrier(row);
   std::vector<Started> awaited;
   const int64_t before = run_.timing.off_chip_transfers;
   for (const OffChipCopy& copy : step.copies) {
-    if (copy.background && !tickets_.admits(*copy.background)) continue;
+    if (!takes_time(copy) || (copy.background && !tickets_.admits(*copy.background))) continue;
     const Started started = {network_.start(copy, index_, landed_),
                              copy.row.valid() ? copy.row : row};
     copy.background ? tickets_.start(*copy.background, started) : awaited.push_back(started);

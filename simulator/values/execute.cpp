@@ -14,7 +14,7 @@
 namespace quiltsim {
 namespace {
 
-/// Gives a chip's steps in order, each with the addresses of this execution.
+/// Gives a chip's steps in order, each with the addresses and windows of this execution.
 class RotatingCursor {
  public:
   RotatingCursor(const Program& program, const ChipProgram& chip) : cursor_(program, chip.main) {}
@@ -22,14 +22,15 @@ class RotatingCursor {
   /// Valid until the next call.
   const Step* next() {
     const Step* step = cursor_.next();
-    if (!step || step->rotations.empty()) return step;
-    return &(rotated_ = rotated(*step, executions_[step]++));
+    if (!step || (step->rotations.empty() && !std::holds_alternative<OffChipStep>(step->action)))
+      return step;
+    return &(resolved_ = resolved(*step, executions_[step]++, cursor_.counters()));
   }
 
  private:
   StepCursor cursor_;
   std::map<const Step*, int64_t> executions_;
-  Step rotated_;
+  Step resolved_;
 };
 
 /// The bytes in one chip's SRAM, and what each kind of step does to them.
@@ -104,6 +105,10 @@ class ChipValues {
   }
 
   void perform(const OffChipStep& step, RowId /*row*/) {
+    for (const HandOver& hand_over : step.hand_overs) {
+      const Tensor& tensor = outside_.hand_over(hand_over, chip_);
+      if (trail_) trail_->handed_over(hand_over, tensor);
+    }
     for (const OffChipCopy& copy : step.copies) {
       if (copy.background && !tickets_.admits(*copy.background)) continue;
       if (copy.direction == Direction::Store) {

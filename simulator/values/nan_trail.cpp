@@ -77,4 +77,9 @@ void NanTrail::stored(const OffChipCopy& copy, int64_t chip, const Tensor& tenso
   if (stream && maker.valid() && !first) first = {*stream, maker};
 }
 
+void NanTrail::handed_over(const HandOver& hand_over, const Tensor& tensor) {
+  const RowId maker = outside_[hand_over.remote];
+  if (!first && maker.valid() && quiltsim::holds_nan(tensor)) first = {hand_over.stream, maker};
+}
+
 }  // namespace quiltsim

@@ -22,6 +22,7 @@ class NanTrail {
   void computed(const ComputeStep& step, RowId suspect, int64_t chip, Sram& sram);
   void moved(const Move& move, int64_t chip);
   void loaded(const OffChipCopy& copy, int64_t chip, const Tensor& tensor);
+  void handed_over(const HandOver& hand_over, const Tensor& tensor);
   void stored(const OffChipCopy& copy, int64_t chip, const Tensor& tensor);
 
   std::optional<NanOrigin> first;

@@ -1,8 +1,50 @@
 #include "simulator/values/outside.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace quiltsim {
+namespace {
+
+/// Visits each run that a window of shape `part` shares with its tensor, as (offset in the tensor,
+/// offset in the window, bytes).
+template <typename Visit>
+void for_each_shared_run(const Tensor& whole, const RemoteWindow& window, const Shape& part,
+                         Visit visit) {
+  const Shape whole_strides = row_major_strides(whole.shape), strides = row_major_strides(part);
+  Shape firsts, rows;
+  for (size_t dim = 0; dim < part.size(); ++dim) {
+    const int64_t start = window.starts[dim].offset;
+    firsts.push_back(std::max<int64_t>(0, -start));
+    rows.push_back(std::min(part[dim], whole.shape[dim] - start) - firsts[dim]);
+    if (rows[dim] <= 0) return;
+  }
+  const Bytes size = size_of(whole.type);
+  const Bytes run = std::exchange(rows.back(), 1) * size;
+  Shape row(part.size());
+  do {
+    int64_t outer = 0, inner = 0;
+    for (size_t dim = 0; dim < part.size(); ++dim) {
+      inner += (firsts[dim] + row[dim]) * strides[dim];
+      outer += (firsts[dim] + row[dim] + window.starts[dim].offset) * whole_strides[dim];
+    }
+    visit(outer * size, inner * size, run);
+  } while (advance(row, rows));
+}
+
+/// Negative numbers count from the end, as a lookup's do on a tile.
+void copy_rows(const Tensor& table, const std::string& name, const Tensor& numbers, Tensor& rows) {
+  const int64_t count = table.shape[0];
+  const Bytes bytes = std::ssize(table.bytes) / count;
+  for (int64_t k = 0; k < numbers.size(); ++k) {
+    const int64_t number = numbers.at(k).integer;
+    require(number >= -count && number < count, "'{}': index {} is out of range: expected {} to {}",
+            name, number, -count, count - 1);
+    std::copy_n(&table.bytes[floor_mod(number, count) * bytes], bytes, &rows.bytes[k * bytes]);
+  }
+}
+
+}  // namespace
 
 Outside::Outside(const Program& program, const StreamTensors& inputs, StreamTensors& stored)
     : program_(program), inputs_(inputs), stored_(stored) {
@@ -24,7 +66,8 @@ bool Outside::has(const OffChipCopy& copy, int64_t chip) const {
 Tensor Outside::take(const OffChipCopy& copy, int64_t chip, Tensor around) {
   if (const auto* stream = std::get_if<StreamId>(&copy.endpoint))
     return convert(take_input(*stream, chip), copy.layout.type);
-  if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint)) return read_remote(*remote, chip);
+  if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint))
+    return load_remote(*remote, copy, chip);
   Tensor tensor = copy.round ? std::move(around) : Tensor(copy.layout.type, copy.layout.shape);
   auto& queue = sent_[{std::get<LinkId>(copy.endpoint), chip}];
   const std::span part = part_of(tensor, copy, chip);
@@ -39,19 +82,31 @@ Tensor Outside::take(const OffChipCopy& copy, int64_t chip, Tensor around) {
 
 void Outside::give(const OffChipCopy& copy, int64_t chip, Tensor tensor) {
   if (const auto* id = std::get_if<StreamId>(&copy.endpoint)) {
-    const Stream& stream = program_.streams[*id];
-    const size_t index = next_index(*id, chip);
-    std::vector<Tensor>& tensors = stored_[*id];
-    tensors.resize(std::max(tensors.size(), index + 1));
-    tensor.shape = stream.shape;
-    tensors[index] = convert(std::move(tensor), stream.host_type);
-  } else if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint)) {
-    overwritten_[{*remote, chip}] = std::move(tensor);
+    give_output(*id, chip, std::move(tensor));
+  } else if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint); remote && copy.window) {
+    Tensor& whole = held(*remote, chip);
+    for_each_shared_run(whole, *copy.window, tensor.shape, [&](Bytes to, Bytes from, Bytes bytes) {
+      std::copy_n(&tensor.bytes[from], bytes, &whole.bytes[to]);
+    });
+  } else if (remote) {
+    tensor.shape = program_.remotes[*remote].shape;
+    held_[{*remote, chip}] = std::move(tensor);
   } else {
     const LinkId link = std::get<LinkId>(copy.endpoint);
     const std::span part = part_of(tensor, copy, chip);
     sent_[{link, program_.receiver_of(link, chip)}].emplace_back(part.begin(), part.end());
   }
+}
+
+const Tensor& Outside::hand_over(const HandOver& hand_over, int64_t chip) {
+  if (program_.streams[hand_over.stream].direction == Direction::Store) {
+    give_output(hand_over.stream, chip, held(hand_over.remote, chip));
+    return held(hand_over.remote, chip);
+  }
+  const RemoteTensor& remote = program_.remotes[hand_over.remote];
+  Tensor tensor = convert(take_input(hand_over.stream, chip), remote.type);
+  tensor.shape = remote.shape;
+  return held_[{hand_over.remote, chip}] = std::move(tensor);
 }
 
 void Outside::read_variables(std::map<std::string, Tensor>& variables) const {
@@ -79,9 +134,41 @@ Tensor Outside::take_input(StreamId id, int64_t chip) {
   return tensor;
 }
 
+void Outside::give_output(StreamId id, int64_t chip, Tensor tensor) {
+  const Stream& stream = program_.streams[id];
+  const size_t index = next_index(id, chip);
+  std::vector<Tensor>& tensors = stored_[id];
+  tensors.resize(std::max(tensors.size(), index + 1));
+  tensor.shape = stream.shape;
+  tensors[index] = convert(std::move(tensor), stream.host_type);
+}
+
+Tensor& Outside::held(RemoteId id, int64_t chip) {
+  if (const auto found = held_.find({id, chip}); found != held_.end()) return found->second;
+  Tensor tensor = read_remote(id, chip);
+  const RemoteTensor& remote = program_.remotes[id];
+  if (tensor.size() != element_count(remote.shape))
+    throw InvalidProgram(fmt::format("invalid program: '{}' has the wrong size", remote.name));
+  tensor.shape = remote.shape;
+  return held_[{id, chip}] = std::move(tensor);
+}
+
+Tensor Outside::load_remote(RemoteId id, const OffChipCopy& copy, int64_t chip) {
+  if (!copy.window && !copy.rows) return read_remote(id, chip);
+  const Tensor& whole = held(id, chip);
+  Tensor part(whole.type, copy.layout.shape);
+  if (copy.rows) {
+    copy_rows(whole, program_.remotes[id].name, held(*copy.rows, chip), part);
+    return part;
+  }
+  for_each_shared_run(whole, *copy.window, part.shape, [&](Bytes from, Bytes to, Bytes bytes) {
+    std::copy_n(&whole.bytes[from], bytes, &part.bytes[to]);
+  });
+  return part;
+}
+
 Tensor Outside::read_remote(RemoteId id, int64_t chip) const {
-  if (const auto found = overwritten_.find({id, chip}); found != overwritten_.end())
-    return found->second;
+  if (const auto found = held_.find({id, chip}); found != held_.end()) return found->second;
   const RemoteTensor& remote = program_.remotes[id];
   return remote.source ? convert(remote.source(), remote.type) : Tensor(remote.type, remote.shape);
 }

@@ -35,7 +35,7 @@ ProgramCode::ProgramCode(const Program& program) : code_(program.compute_pattern
   };
   for_each_step(program, [&](const Step& step) {
     bound(step);
-    if (!step.rotations.empty()) bound(rotated(step));
+    if (!step.rotations.empty()) bound(at_last_slots(step));
   });
 }
 

@@ -52,6 +52,9 @@ CompileOptions random_options(Dice& dice) {
   options.merge_exchanges = !dice.one_in(4);
   options.whole_graph = !dice.one_in(4);
   if (dice.one_in(6)) options.scale.phases = kAutoPhases;
+  if (dice.one_in(4))
+    options.scale.places = {{"*", dice.pick<Place>({Place::Sram, Place::Remote})}};
+  options.fuse = !dice.one_in(6);
   return options;
 }
 

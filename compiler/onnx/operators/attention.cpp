@@ -75,9 +75,11 @@ ValueList attention(Node& node) {
   const TensorId capped = cap == 0 ? scores : builder.map({scores}, [&](const Vals& v) {
     return call(Fn::Tanh, v[0] * (1 / cap)) * cap;
   });
-  const TensorId biased = masked(node, capped, node.has(4) ? node.shape(4)[2] : 0);
-  const TensorId weights =
-      builder.softmax({.axes = AxisSet::of(3), .zeroes_masked_rows = node.has(3)}, biased);
+  const int64_t past = node.has(4) ? node.shape(4)[2] : 0;
+  const TensorId biased = masked(node, capped, past);
+  op::Softmax softmax{.axes = AxisSet::of(3), .zeroes_masked_rows = node.has(3)};
+  if (node.flag("is_causal")) softmax.diagonal = past;
+  const TensorId weights = builder.softmax(softmax, biased);
   const std::array stages = {scores, capped, biased, weights};
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}", stage);

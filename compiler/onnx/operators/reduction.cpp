@@ -1,4 +1,5 @@
 #include "compiler/onnx/operators/common.h"
+#include "compiler/onnx/operators/sorting.h"
 
 namespace quiltsim {
 namespace {
@@ -72,28 +73,6 @@ Lowering arg_extreme(Fn fn) {
   };
 }
 
-/// For each element, how many others of its row come before it in sorted order. NaN sorts as the
-/// largest value, and ties keep their order.
-TensorId sorted_places(Builder& builder, TensorId x, int axis, bool descending) {
-  const int rank = builder.rank(x);
-  if (is_float(builder.type(x))) {
-    x = builder.map({x}, [](const Vals& v) {
-      return select(call(Fn::IsNan, v[0]), v[0].constant(kInfinity), v[0]);
-    });
-  }
-  const TensorId position = positions(builder, x, axis);
-  std::vector<TensorId> inputs;
-  for (const TensorId tensor : {x, position}) {
-    inputs.push_back(unsqueeze(builder, tensor, rank));
-    inputs.push_back(move_axis(builder, unsqueeze(builder, tensor, axis), axis + 1, rank));
-  }
-  const TensorId places = builder.reduce(inputs, AxisSet::of(rank), [&](const Vals& v) {
-    const Val beaten = descending ? v[0] < v[1] : v[1] < v[0];
-    return sum(select(equal(v[0], v[1]), v[3] < v[2], beaten).to(v[2].type()));
-  });
-  return builder.reshape(places, builder.shape(x));
-}
-
 ValueList top_k(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input(0);
@@ -102,15 +81,7 @@ ValueList top_k(Node& node) {
   require(k >= 0 && k <= node.shape(0)[axis], "k is {}, but the axis has {} elements", k,
           node.shape(0)[axis]);
   node.ignore("sorted");  // Sorted results suit both settings.
-  const TensorId places = sorted_places(builder, x, axis, node.flag("largest", true));
-  const TensorId wanted = builder.iota(builder.type(places), k, axis, node.rank(0) + 1);
-  const auto as_row = [&](TensorId tensor) { return unsqueeze(builder, tensor, axis); };
-  const AxisSet row = AxisSet::of(axis + 1);
-  TensorId indices = builder.reduce(
-      {wanted, as_row(places), as_row(positions(builder, x, axis))}, row, [](const Vals& v) {
-        return call(Fn::ReduceMax, select(equal(v[0], v[1]), v[2], v[2].constant(0)));
-      });
-  indices = squeeze(builder, indices, row);
+  const TensorId indices = first_in_order(builder, x, axis, k, node.flag("largest", true));
   return {gather_along(builder, x, indices, axis), builder.cast(indices, DType::I64)};
 }
 
@@ -176,7 +147,7 @@ Operators reduction_operators() {
       {"ReduceProd", reduction(Fn::ReduceProduct)},
       {"ReduceSum", reduction(Fn::ReduceSum)},
       {"ReduceSumSquare", formula([](Val x) { return sum(x * x); })},
-      {"TopK", top_k, "Compares every pair of a row, so its cycles grow with the row's square"},
+      {"TopK", top_k},
   };
 }
 

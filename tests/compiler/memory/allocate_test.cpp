@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <random>
 
 namespace quiltsim {
@@ -58,6 +59,30 @@ TEST(Allocator, NeverOverlapsLiveBlocksAndReportsWhatEachTileHolds) {
     }
     EXPECT_EQ(heights(blocks, addresses, kTiles), tops) << seed;
     EXPECT_EQ(live_peaks(blocks, kTiles), peaks) << seed;
+  }
+}
+
+TEST(Allocator, TakesTheLowestAddressThatIsFree) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const std::vector<Block> blocks = random_blocks(seed);
+    std::vector<Address> lowest;
+    for (const Block& block : blocks) {
+      Address address = 0;
+      for (size_t k = 0; k < lowest.size();) {
+        const Block& other = blocks[k];
+        const bool clash = is_live(other, std::max(block.first_tile, other.first_tile),
+                                   std::max(block.first_step, other.first_step)) &&
+                           other.first_tile < block.end_tile &&
+                           other.first_step <= block.last_step &&
+                           address < lowest[k] + other.bytes && lowest[k] < address + block.bytes;
+        address += clash ? 8 : 0;
+        k = clash ? 0 : k + 1;
+      }
+      lowest.push_back(address);
+    }
+    std::vector<size_t> order(blocks.size());
+    std::iota(order.begin(), order.end(), 0);
+    EXPECT_EQ(first_fit(blocks, order, 1), lowest) << seed;
   }
 }
 

@@ -1,0 +1,61 @@
+#include "compiler/scale/row_lookups.h"
+
+#include <utility>
+
+#include "compiler/graph/builder.h"
+#include "compiler/graph/editing.h"
+
+namespace quiltsim {
+namespace {
+
+/// The axes that run over the indices come first, then those of a row, then the table's own.
+int index_axes(const Graph& graph, const Op& op) {
+  return static_cast<int>(op.as<op::Compute>()->extents.size() - graph.shape(op.inputs[0]).size());
+}
+
+}  // namespace
+
+bool takes_few_rows(const Graph& graph, const Op& op) {
+  const auto* compute = op.as<op::Compute>();
+  const auto* gather = compute ? std::get_if<op::Gather>(&compute->body) : nullptr;
+  if (!gather || index_axes(graph, op) < 0 || gather->axis + 1 != std::ssize(compute->extents))
+    return false;
+  const Shape& table = graph.shape(op.inputs[0]);
+  const int leading = index_axes(graph, op);
+  Access rows{{Index::of(gather->axis)}};
+  Shape shape = {compute->extents[gather->axis]};
+  for (int axis = leading; axis < gather->axis; ++axis) {
+    rows.dims.push_back(Index::of(axis));
+    shape.push_back(compute->extents[axis]);
+  }
+  simplify(rows, compute->extents);
+  return compute->reads[0] == rows && shape == table &&
+         (compute->reads[1].axes() - AxisSet::first(leading)).empty() &&
+         volume(compute->extents, AxisSet::first(leading)) < table[0];
+}
+
+void fetch_rows(Graph& graph, const ScaleOptions& scale, RemoteHomes& homes) {
+  const Table<TensorId, bool> remote = remote_weights(graph, scale);
+  Builder builder(graph);
+  for (Op& op : std::exchange(graph.ops, {})) {
+    if (op.inputs.empty() || !remote[op.inputs[0]] || op.site.loop.valid() ||
+        !takes_few_rows(graph, op)) {
+      graph.ops.push_back(std::move(op));
+      continue;
+    }
+    builder.follow(op);
+    const op::Compute& compute = *op.as<op::Compute>();
+    Shape shape(compute.extents.begin(), compute.extents.begin() + index_axes(graph, op));
+    if (shape.empty()) shape = {1};
+    const TensorId indices = builder.compute(shape, {}, {compute.reads[1]}, {op.inputs[1]},
+                                             [](const auto& v) { return v[0]; });
+    graph.tensors[indices].name = "indices of " + op.origin.name;
+    builder.add(op::Store{homes.of(indices)}, {indices}, {});
+    graph.ops.push_back({op::Load{.from = homes.of(op.inputs[0]), .rows = homes.of(indices)},
+                         {},
+                         op.outputs,
+                         op.stamp()});
+  }
+}
+
+}  // namespace quiltsim

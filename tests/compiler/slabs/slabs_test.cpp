@@ -1,0 +1,240 @@
+#include <cmath>
+
+#include "compiler/driver/compile_training.h"
+#include "compiler/graph/loops.h"
+#include "end_to_end/running.h"
+#include "simulator/step_walk.h"
+#include "support/networks.h"
+#include "support/scratch.h"
+#include "target/program_file.h"
+
+namespace quiltsim {
+namespace {
+
+using testing::HasSubstr;
+
+/// Holds 96 KiB in all, so small tensors need slabs.
+Machine tiny_machine() {
+  return machine_with({"tiles=4", "tile.sram_bytes=24KiB", "tile.kernel_bytes=0"});
+}
+
+CompileOptions placed(Place place, std::optional<bool> overlap = {}) {
+  return {.scale = {.overlap = overlap, .places = {{"*", place}}}};
+}
+
+int64_t calls_in(const Program& program) {
+  int64_t calls = 0;
+  for_each_step(program,
+                [&](const Step& step) { calls += std::holds_alternative<CallStep>(step.action); });
+  return calls;
+}
+
+double flops_of(const Program& program) {
+  double flops = 0;
+  for (const Row& row : program.rows) flops += row.flops;
+  return flops;
+}
+
+/// The program must fit, have loops, keep them in its file, and take about its estimate.
+Simulation expect_in_slabs(const Network& network, const Program& program) {
+  EXPECT_LE(program.chips[0].memory.peak(), program.machine.tile.sram_bytes);
+  EXPECT_GT(calls_in(program), 0);
+  const Scratch scratch;
+  write_program(program, scratch.path("program"));
+  const Simulation simulation =
+      expect_reference(network.graph, read_program(scratch.path("program")), {network.feed});
+  EXPECT_NEAR(program.estimated_cycles, simulation.timing.cycles, 0.1 * simulation.timing.cycles);
+  return simulation;
+}
+
+/// Two heads of queries share one of keys.
+void attend(Network& network, TensorId queries, int64_t keys, bool causal) {
+  Builder& builder = network.builder;
+  const int64_t rows = builder.shape(queries)[1], depth = builder.shape(queries)[2];
+  const TensorId key = network.weight("k", {1, depth, keys});
+  const TensorId value = network.weight("v", {1, keys, depth});
+  builder.begin("attention", "Attention");
+  TensorId scores = builder.matmul(queries, key);
+  op::Softmax softmax{.axes = AxisSet::of(2)};
+  if (causal) {
+    softmax.diagonal = keys - rows;
+    scores = builder.map(
+        {scores, builder.iota(DType::I32, rows, 1, 3), builder.iota(DType::I32, keys, 2, 3)},
+        [&](const auto& v) {
+          return select(v[2] <= v[1] + static_cast<double>(keys - rows), v[0],
+                        v[0].constant(-INFINITY));
+        });
+  }
+  builder.output("y", builder.matmul(builder.softmax(softmax, scores), value));
+}
+
+/// One step gives the weights that it gives with room for everything.
+void expect_same_step(const Network& network, const CompileOptions& options) {
+  const TrainingGraph training = grow_training(network.graph, {.loss = LossKind::External});
+  NamedTensors feed = network.feed;
+  std::mt19937 random(2);
+  feed["y.grad"] =
+      random_tensor(random, DType::F32, network.graph.shape(network.graph.ops.back().inputs[0]));
+  for (double k = 0; const double value : feed["y.grad"].reals())
+    feed["y.grad"].set(std::llround(k++), {.real = 300 * value});
+  const Program tight = compile_training(training, tiny_machine(), options, {});
+  EXPECT_LE(tight.chips[0].memory.peak(), tight.machine.tile.sram_bytes);
+  EXPECT_GT(calls_in(tight), 0);
+  const auto got = run_checked(tight, {feed}).values.variables;
+  const auto wanted =
+      run_checked(compile_training(training, machine_with({}), {}, {}), {feed}).values.variables;
+  for (const Parameter& parameter : training.parameters)
+    EXPECT_TRUE(agrees(got.at(parameter.name), wanted.at(parameter.name), true)) << parameter.name;
+}
+
+TEST(Loops, CountTheirTripsAsAProgramRunsThem) {
+  std::mt19937 random(1);
+  for (int attempt = 0; attempt < 50; ++attempt) {
+    const auto number = [&](int64_t low, int64_t high) {
+      return std::uniform_int_distribution(low, high)(random);
+    };
+    const Loop outer{{}, number(1, 6)};
+    const Loop inner{LoopId(0), number(1, 6), Index::of(0) * number(-2, 2) + number(-2, 5)};
+    Program program;
+    const FunctionId body = program.functions.add({{AwaitStep{}}});
+    const FunctionId middle = program.functions.add({{CallStep{body, inner.count, inner.trips}}});
+    int64_t trips = 0;
+    for_each_executed_step(
+        program, program.functions.add({{CallStep{middle, outer.count}}}),
+        [&](const Step& step) { trips += std::holds_alternative<AwaitStep>(step.action); });
+    EXPECT_EQ(total_trips({outer, inner}, LoopId(1)), trips) << attempt;
+  }
+}
+
+TEST(TiledAttention, HasTheValuesOfTheWholeAndSkipsHiddenBlocks) {
+  for (const auto& [queries, keys] : {std::pair(128, 128), {75, 173}, {7, 700}}) {
+    std::array<double, 2> flops{};
+    for (const bool causal : {false, true}) {
+      SCOPED_TRACE(fmt::format("{} x {}, causal {}", queries, keys, causal));
+      Network network;
+      attend(network, network.input("q", {2, queries, 2}), keys, causal);
+      const Program program = compile(network.graph, tiny_machine(), {});
+      expect_in_slabs(network, program);
+      flops[causal ? 1 : 0] = flops_of(program);
+    }
+    EXPECT_NEAR(flops[0], 16.0 * queries * keys, 1e-3);
+    EXPECT_LE(flops[1], flops[0] * (queries == keys ? 0.7 : 1));
+  }
+}
+
+TEST(TiledAttention, TrainsByComputingItsScoresAgain) {
+  Network network;
+  attend(network, network.weight("q", {2, 96, 2}), 96, true);
+  expect_same_step(network, {});
+}
+
+TEST(Chains, KeepAWideTensorFromExisting) {
+  Network network;
+  const TensorId wide = network.linear("up", network.input("x", {101, 4}), 320);
+  network.builder.output("y", network.linear("down", network.relu("relu", wide), 4));
+  const Program program = compile(network.graph, tiny_machine(), {});
+  EXPECT_EQ(expect_in_slabs(network, program).timing.activity.remote_bytes, 0);
+  EXPECT_NEAR(flops_of(program), 4.0 * 101 * 4 * 320, 1e-3);
+}
+
+TEST(RemoteProducts, AreRightForSizesThatSlabsDoNotDivide) {
+  std::mt19937 random(1);
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const auto size = [&] { return std::uniform_int_distribution<int64_t>(30, 50)(random); };
+    // The weight is too large for the chip, and so is either the input or the result.
+    Shape sizes = {size(), 20 * size(), size()};
+    if (attempt % 2 == 1) std::swap(sizes[1], sizes[2]);
+    Network network;
+    network.builder.output(
+        "y", network.linear("fc", network.input("x", {sizes[0], sizes[1]}), sizes[2]));
+    const Program program =
+        compile(network.graph, tiny_machine(), placed(Place::Remote, attempt >= 2));
+    EXPECT_EQ(expect_in_slabs(network, program).timing.activity.host_bytes, 0);
+    EXPECT_NEAR(flops_of(program), 2.0 * element_count(sizes), 1e-3);
+  }
+}
+
+TEST(RemoteProducts, FetchTheNextSlabDuringThisOneAndNoneBeyondTheLast) {
+  Network network;
+  network.builder.output("y", network.linear("fc", network.input("x", {64, 1024}), 64));
+  const Machine machine =
+      machine_with({"tile.sram_bytes=24KiB", "tile.kernel_bytes=0", "remote.bytes_per_second=2e9"});
+  const auto time = [&](bool overlap) {
+    return expect_in_slabs(network, compile(network.graph, machine, placed(Place::Remote, overlap)))
+        .timing;
+  };
+  const Timing plain = time(false), overlapped = time(true);
+  EXPECT_EQ(overlapped.activity.remote_bytes, plain.activity.remote_bytes);
+  EXPECT_LT(overlapped.cycles, plain.cycles);
+}
+
+TEST(RemoteProducts, ConvolveWithHalosAndPadding) {
+  Network network;
+  const TensorId x = network.input("x", {2, 131, 101}), w = network.weight("w", {2, 2, 3, 3});
+  const Access image{
+      {Index::of(3), Index::of(1) + Index::of(4) + -1, Index::of(2) * 2 + Index::of(5) + -1}};
+  const Access taps{{Index::of(0), Index::of(3), Index::of(4), Index::of(5)}};
+  const op::Compute convolution{
+      {2, 131, 51, 2, 3, 3}, AxisSet::first(6) - AxisSet::first(3), {image, taps}, op::Product{}};
+  network.builder.output("y", network.builder.compute(convolution, {x, w})[0]);
+  expect_in_slabs(network, compile(network.graph, tiny_machine(), placed(Place::Remote)));
+}
+
+TEST(RemoteProducts, TrainAWeightThatIsLargerThanTheChip) {
+  Network network;
+  network.builder.output("y", network.linear("fc", network.input("x", {3, 170}), 160));
+  expect_same_step(network, {.scale = {.phases = kAutoPhases}});
+}
+
+TEST(RemoteLookups, FetchOnlyTheirRows) {
+  Network network;
+  const TensorId indices = network.builder.input("i", DType::I32, {2, 2});
+  network.builder.output("exact",
+                         network.builder.gather(network.weight("table", {5000, 8}), indices, 0));
+  const Program program =
+      compile(network.graph, tiny_machine(), {.scale = {.phases = kAutoPhases}});
+  const auto feed = [](int64_t last) {
+    return Feeds{{{"i", Tensor::of_integers(DType::I32, {2, 2}, {4999, 0, 4999, last})}}};
+  };
+  EXPECT_EQ(expect_reference(network.graph, program, feed(-2)).timing.activity.remote_bytes,
+            4 * (4 + 32));
+  EXPECT_THAT([&] { run_checked(program, feed(5000)); },
+              testing::ThrowsMessage<InputError>(HasSubstr("index 5000 is out of range")));
+}
+
+TEST(Places, DecideWhichPortEachTensorCrosses) {
+  Network network;
+  network.builder.output("y", network.linear("fc", network.input("x", {4, 8}), 16));
+  const auto time = [&](std::vector<PlaceRule> places) {
+    const Program program =
+        compile(network.graph, machine_with({}), {.scale = {.places = std::move(places)}});
+    return expect_reference(network.graph, program, {network.feed}).timing;
+  };
+  const Timing resident = time({{"*", Place::Sram}});
+  EXPECT_EQ(resident.off_chip_steps, 0);
+  const Timing mixed = time({{"*", Place::Remote}, {"fc.b", Place::Sram}, {"y", Place::Host}});
+  EXPECT_EQ(mixed.activity.remote_bytes, 4 * (4 * 8 + 8 * 16));
+  EXPECT_EQ(mixed.activity.host_bytes, 4 * 4 * 16);
+  EXPECT_THAT([&] { time({{"z", Place::Sram}}); },
+              testing::ThrowsMessage<InputError>(HasSubstr("'z' matches no")));
+  EXPECT_THAT([&] { time({{"fc.w", Place::Host}}); },
+              testing::ThrowsMessage<InputError>(HasSubstr("cannot live on the host")));
+}
+
+TEST(Fusion, OffLeavesAStepToEachNodeAndToABias) {
+  Network network(DType::F16);
+  network.builder.output(
+      "y", network.relu("relu", network.linear("fc", network.input("x", {32, 32}), 32)));
+  const auto steps = [&](bool fuse) {
+    const Program program = compile(network.graph, machine_with({}), {.fuse = fuse});
+    expect_reference(network.graph, program, {network.feed});
+    size_t count = 0;
+    for (const Row& row : program.rows) count += row.plans.size();
+    return count;
+  };
+  EXPECT_EQ(steps(true), 2);
+  EXPECT_EQ(steps(false), 3);
+}
+
+}  // namespace
+}  // namespace quiltsim
