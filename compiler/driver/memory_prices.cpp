@@ -107,10 +107,11 @@ std::function<Pressure(ProblemId, Bytes)> pressures_of(const MemoryPrices& price
     const double floor =
         std::min(1.5 * static_cast<double>(results) / static_cast<double>(machine.tiles),
                  kGeneralPrices[0].temporary_share * sram);
+    const bool is_dear = prices.round > MemoryPrices::kLeanRound;
     return Pressure{static_cast<Bytes>(std::max(limit, floor)),
                     kLeastBytePrice + general.time_share * size.cycles / sram,
                     std::max(general.least_cell_bytes, size.trains ? 0 : kConstantCellBytes),
-                    prices.round > MemoryPrices::kLeanRound};
+                    is_dear, is_dear && !size.trains};
   };
 }
 

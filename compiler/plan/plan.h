@@ -16,6 +16,8 @@ struct Pressure {
   /// For weights that are spread out. Large cells need few messages; small ones update quickly.
   Bytes least_cell_bytes = 0;
   bool saves_code = false;  ///< Messages are ordered for short code as well as for speed.
+  /// Weights are spread as evenly as can be, even if their cells then straddle the readers' blocks.
+  bool levels_weights = false;
 
   /// Cycles for each byte over the limit: plans that fit win, unless they need more in code.
   double excess_price() const { return 50 + 2 * byte_price; }

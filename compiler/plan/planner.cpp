@@ -207,6 +207,11 @@ Plan Planner::complete(const Request& request, Candidate candidate, const Weighi
               ? intern({place_in_cells(access, tensor, lanes, plan.grid(), machine_)})
               : spread_for(tensor, lanes, read_blocks(access, tensor.shape, lanes, plan.grid()),
                            request.pressure.least_cell_bytes);
+      if (request.pressure.levels_weights && !weighing.in_place.has(k)) {
+        const Placement* even =
+            spread_for(tensor, lanes, tensor.shape, request.pressure.least_cell_bytes);
+        if (even->layout.cell_bytes() < plan.reads[k]->layout.cell_bytes()) plan.reads[k] = even;
+      }
     }
     if (lies_ready(problem, plan.form(), k, plan.reads[k]->layout, plan.grid()))
       plan.weighing.in_place.add(k);
