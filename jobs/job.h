@@ -2,6 +2,7 @@
 
 #include "compiler/driver/compile.h"
 #include "compiler/onnx/import.h"
+#include "compiler/passes/narrow_types.h"
 #include "compiler/plan/cost_file.h"
 #include "compiler/recompute/modes.h"
 #include "jobs/input_files.h"
@@ -18,6 +19,7 @@ struct Reporting {
   std::filesystem::path trained_model;
   std::filesystem::path expect;
   std::optional<double> tolerance;
+  bool errors = false;   ///< Of each node, against an fp32 run.
   std::string baseline;  ///< What the report compares the run with.
   std::filesystem::path baseline_file;
 };
@@ -58,7 +60,7 @@ struct Job {
   Labels labels;
   std::map<std::string, int64_t> dims;
   BatchAxes batch_axes;
-  std::optional<DType> precision;
+  TypeChoice types;
   CompileOptions compile;
   std::set<std::string> dumped_passes;
   TrainingOptions training;

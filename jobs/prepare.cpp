@@ -15,7 +15,8 @@ namespace {
 
 bool asks_for_values(const Job& job) {
   const Reporting& reporting = job.reporting;
-  return job.simulate.values || !reporting.paths.outputs.empty() || !reporting.expect.empty();
+  return job.simulate.values || !reporting.paths.outputs.empty() || !reporting.expect.empty() ||
+         reporting.errors;
 }
 
 SimulateOptions simulate_options(const Job& job) {
@@ -36,13 +37,13 @@ PreparedJob prepare_model(const Job& job) {
   require(job.labels.empty(), "--labels is for a stored training program; train takes a model");
   const Machine machine = machine_of(job);
   const OnnxModel model = model_of(job);
-  ImportOptions options = import_options(job, read_inputs(job, model));
-  if (job.compile.scale.batches() > 1) options.row_batches = job.compile.scale.batches();
-  ImportedModel imported = model.import(options);
-  set_precision(imported.graph, job.precision);
+  NamedTensors given = read_inputs(job, model);
+  ImportedModel imported = import_for_run(job, model, given);
+  set_precision(imported.graph, float_type(job.types, imported.graph, machine));
+  narrow_products(imported.graph, job.types);
   Program program = compile(std::move(imported.graph), machine, compile_options(job));
   return {results_of(job, model, std::move(program), std::move(imported.fixed_inputs)),
-          std::move(options.given)};
+          std::move(given)};
 }
 
 PreparedJob prepare_stored(const Job& job) {
@@ -148,7 +149,13 @@ ImportOptions import_options(const Job& job, NamedTensors given) {
   return {.dims = job.dims,
           .given = std::move(given),
           .batch_axes = job.batch_axes,
-          .keeps_fp64 = !job.precision};
+          .keeps_fp64 = !job.types.precision};
+}
+
+ImportedModel import_for_run(const Job& job, const OnnxModel& model, const NamedTensors& given) {
+  ImportOptions options = import_options(job, given);
+  if (job.compile.scale.batches() > 1) options.row_batches = job.compile.scale.batches();
+  return model.import(options);
 }
 
 CompileOptions compile_options(const Job& job) {

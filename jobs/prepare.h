@@ -25,6 +25,7 @@ bool is_compiled(const Job& job);
 OnnxModel model_of(const Job& job);
 Machine machine_of(const Job& job);
 ImportOptions import_options(const Job& job, NamedTensors given);
+ImportedModel import_for_run(const Job& job, const OnnxModel& model, const NamedTensors& given);
 CompileOptions compile_options(const Job& job);
 /// Inputs that only decide a branch or a shape do not ask for values, unless there are no others.
 bool computes_values(const Job& job, const NamedTensors& given,

@@ -3,6 +3,7 @@
 #include "jobs/batches.h"
 #include "jobs/job_files.h"
 #include "jobs/labels.h"
+#include "jobs/node_errors.h"
 #include "jobs/prepare.h"
 #include "jobs/thread_limit.h"
 
@@ -43,6 +44,7 @@ void report(const Job& job, RunResult& result) {
 
 void run(const Job& job, RunResult& result) {
   check_reporting(job);
+  require(!job.reporting.errors || !is_compiled(job), "--errors needs the model, not a program");
   const ThreadLimit limit(job.threads);
   PreparedJob prepared = prepare(job);
   Results& results = result.results = std::move(prepared.results);
@@ -52,6 +54,7 @@ void run(const Job& job, RunResult& result) {
     inputs = bind_rows(program, prepared.given);
   }
   simulate_or_report_memory(job, inputs, results);
+  if (job.reporting.errors) results.errors = measure_errors(job, prepared.given);
   report(job, result);
 }
 

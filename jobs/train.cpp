@@ -61,10 +61,11 @@ PreparedTraining prepare_training(const Job& job, const OnnxModel& model) {
   options.refuses_open_questions = values;
   options.statistics = std::move(imported.statistics);
   for (const TensorInfo& tensor : imported.graph.tensors) options.declared_types.add(tensor.type);
-  set_precision(imported.graph, job.precision);
+  set_precision(imported.graph, float_type(job.types, imported.graph, machine));
 
   PreparedTraining prepared{.variable_shapes = variable_shapes(imported.graph)};
   TrainingGraph training = grow_training(std::move(imported.graph), options);
+  narrow_products(training.graph, job.types);
   for (const Parameter& parameter : training.parameters) {
     prepared.variable_shapes[parameter.name] = training.graph.shape(parameter.weight);
   }

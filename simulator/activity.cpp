@@ -1,5 +1,7 @@
 #include "simulator/activity.h"
 
+#include <algorithm>
+
 #include "target/checked.h"
 #include "target/program.h"
 
@@ -8,7 +10,7 @@ namespace {
 
 /// A position reads its inputs, and reads and writes its sums.
 Bytes position_bytes(ProductTypes types, int64_t inputs, int64_t outputs) {
-  return inputs * size_of(types.operands) + 2 * outputs * size_of(types.sums);
+  return bytes_of(types.operands, inputs) + 2 * bytes_of(types.sums, outputs);
 }
 
 Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
@@ -20,8 +22,8 @@ Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
                    .unit_positions = body.matrix || body.narrow ? 1 : 0};
   if (body.matrix) {
     const MatrixMode& mode = *machine.matrix_mode(*body.matrix);
-    const bool fp32 = body.matrix->operands == DType::F32;
-    (fp32 ? trip.fp32_products : trip.fp16_products) = mode.inputs * mode.outputs;
+    const auto kind = std::ranges::find(kProductTypes, mode.types.operands) - kProductTypes.begin();
+    trip.*kProductCounts[kind] = mode.inputs * mode.outputs * mode.passes;
     trip.unit_bytes = position_bytes(*body.matrix, mode.inputs, mode.outputs);
   }
   if (body.narrow) {
@@ -44,6 +46,11 @@ std::span<const ActivityCounter> activity_counters() {
       {"slow_instructions", &Activity::slow_instructions},
       {"fp16_products", &Activity::fp16_products},
       {"fp32_products", &Activity::fp32_products},
+      {"bf16_products", &Activity::bf16_products},
+      {"fp8_products", &Activity::fp8_products},
+      {"int8_products", &Activity::int8_products},
+      {"bfp8_products", &Activity::bfp8_products},
+      {"bfp4_products", &Activity::bfp4_products},
       {"unit_positions", &Activity::unit_positions},
       {"unit_bytes", &Activity::unit_bytes},
       {"weight_bytes", &Activity::weight_bytes},

@@ -15,6 +15,14 @@
 namespace quiltsim {
 namespace {
 
+void check_encoding(const Expr& formula) {
+  const auto load = std::ranges::find(formula.nodes, Fn::Load, &ExprNode::fn);
+  require(load != formula.nodes.end() && formula.results.size() == 1 &&
+              std::ranges::none_of(formula.nodes, is_reduction, &ExprNode::fn),
+          "an input's encoding is malformed");
+  check(formula, {load->type});
+}
+
 constexpr int kMaxCallDepth = 64;
 constexpr int kMaxLoops = 2 * kMaxRank;
 constexpr Bytes kMaxAddress = Bytes{1} << 31;
@@ -114,6 +122,7 @@ class Checker {
     for (const ComputePattern& pattern : program_.compute_patterns) check_tiles(pattern);
     for (const Stream& stream : program_.streams) {
       element_count(stream.shape);
+      if (!stream.encoding.nodes.empty()) check_encoding(stream.encoding);
       if (stream.batch_axis)
         require_within("a batch axis", *stream.batch_axis, 0, std::ssize(stream.shape) - 1);
     }

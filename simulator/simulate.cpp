@@ -1,8 +1,10 @@
 #include "simulator/simulate.h"
 
 #include "simulator/program_check.h"
+#include "simulator/step_walk.h"
 #include "simulator/system/system.h"
 #include "simulator/values/execute.h"
+#include "vertices/vertices.h"
 
 namespace quiltsim {
 namespace {
@@ -12,6 +14,18 @@ void require_room(std::string_view what, int64_t needed, int64_t present) {
   throw DoesNotFit(fmt::format(
       "the program needs {} {}, but the machine has {}; compile the model for this machine", needed,
       what, present));
+}
+
+void require_modes(const Program& program, const Machine& machine) {
+  for_each_step(program, [&](const Step& step) {
+    const auto* compute = std::get_if<ComputeStep>(&step.action);
+    try {
+      if (compute) require_mode(program.compute_patterns[compute->pattern].kernel, machine);
+    } catch (const InputError& error) {
+      refuse("node '{}': {}. Compile the model for this machine", program.rows[step.row].name,
+             error.what());
+    }
+  });
 }
 
 }  // namespace
@@ -41,6 +55,7 @@ Simulation simulate(const Program& program, const Machine& machine, const Simula
   }
   require_room("bytes of SRAM on a tile", needs.sram_bytes, machine.tile.sram_bytes);
   require_room("bytes of remote memory", needs.remote_bytes, machine.remote.capacity_bytes);
+  require_modes(program, machine);
 
   Simulation simulation;
   simulation.timing = run_system(program, machine, options);

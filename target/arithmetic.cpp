@@ -197,4 +197,13 @@ Scalar apply(Fn fn, DType type, DType from, Scalar first, Scalar second, Scalar 
   return cast({.integer = static_cast<int64_t>(bits)}, DType::I64, type);
 }
 
+Scalar evaluate(const Expr& expr, size_t node, const std::vector<Scalar>& values) {
+  const ExprNode& own = expr.nodes[node];
+  const int arity = info(own.fn).arity;
+  if (arity == 0) return own.constant;
+  const auto argument = [&](int n) { return n < arity ? values[own.args[n]] : Scalar{}; };
+  const DType from = expr.nodes[own.args[arity - 1]].type;
+  return apply(own.fn, own.type, from, argument(0), argument(1), argument(2));
+}
+
 }  // namespace quiltsim

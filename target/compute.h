@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "target/access.h"
+#include "target/coding.h"
 #include "target/expression.h"
 
 // The one op that computes. The graph holds it, and kernels are offered it.
@@ -10,9 +11,14 @@
 namespace quiltsim::op {
 
 /// The bodies of a Compute, beside Expr. Each has one output.
-/// Sums the products of two reads.
-struct Product {};
-/// Reads (table, indices). `axis` is the only reduced axis; the index picks one point of it.
+/// Sums the products of its first two reads, in the type of its output.
+struct Product {
+  Codings codings;
+  /// What both become to be multiplied. Without it, the type of the first.
+  std::optional<DType> operands;
+};
+/// Reads (table, indices). `axis` is the only reduced axis; the index picks one point of it. A
+/// narrow table is converted to the output's type.
 struct Gather {
   int axis = 0;
 };

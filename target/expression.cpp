@@ -87,7 +87,7 @@ bool well_typed(const ExprNode& node, const std::array<DType, 3>& args) {
     case Fn::Select:
       return args[0] == DType::Bool && args[1] == node.type && args[2] == node.type;
     case Fn::Mul:
-      if (node.type == DType::F32 && args[0] == DType::F16 && args[1] == DType::F16) return true;
+      if (node.type == DType::F32 && is_half(args[0]) && args[1] == args[0]) return true;
       break;
     case Fn::ReduceSum:
       return args[0] == node.type || (is_float(args[0]) && is_float(node.type));

@@ -43,7 +43,7 @@ enum class Fn : std::uint8_t {
   IsNan,  ///< Gives a boolean, as do the comparisons.
   Add,
   Sub,
-  Mul,  ///< May give the exact fp32 product of two fp16s.
+  Mul,  ///< May give the exact fp32 product of two 16-bit floats.
   Div,  ///< Integers truncate, and give 0 for a divisor of 0.
   Pow,
   Min,  ///< Min, Max and their reductions pass NaN on.
@@ -60,7 +60,7 @@ enum class Fn : std::uint8_t {
   LessEqual,
   Random,     ///< An fp32 in [0, 1), hashed from an integer counter and an integer seed.
   Select,     ///< A boolean, then the values for true and for false.
-  ReduceSum,  ///< Over all reduced axes. Sums may give fp32 from fp16.
+  ReduceSum,  ///< Over all reduced axes. Sums may give fp32 from 16 bits.
   ReduceProduct,
   ReduceMin,
   ReduceMax,
@@ -117,6 +117,9 @@ struct Expr {
   int32_t add(const ExprNode& node);
   bool operator==(const Expr&) const = default;
 };
+
+/// A node that is no load and no reduction, from the values of the earlier ones.
+Scalar evaluate(const Expr& expr, size_t node, const std::vector<Scalar>& values);
 
 /// For each node, whether it varies within a row, given which reads do.
 std::vector<bool> varying_nodes(const Expr& expr, const std::vector<bool>& varying_reads);

@@ -16,7 +16,7 @@ int64_t Layout::end_tile() const {
   return last + 1;
 }
 
-Bytes Layout::cell_bytes() const { return element_count(chunks) * size_of(type); }
+Bytes Layout::cell_bytes() const { return bytes_of(type, element_count(chunks)); }
 
 Shape Layout::local_strides() const {
   Shape strides(shape.size());
@@ -31,7 +31,15 @@ Shape Layout::local_strides() const {
 }
 
 Bytes Layout::padded_bytes() const {
-  return element_count(shape) / shape[lane] * round_up(shape[lane], group) * size_of(type);
+  return bytes_of(type, element_count(shape) / shape[lane] * round_up(shape[lane], group));
+}
+
+Layout Layout::as_bytes() const {
+  Layout bytes = *this;
+  bytes.type = DType::U8;
+  for (int64_t* count : {&bytes.shape[lane], &bytes.chunks[lane], &bytes.group})
+    *count = bytes_of(type, *count);
+  return bytes;
 }
 
 std::string to_string(const Layout& layout) {

@@ -28,6 +28,8 @@ struct Layout {
   Shape local_strides() const;
   /// The bytes that an off-chip transfer carries: the elements, with lanes padded to groups.
   Bytes padded_bytes() const;
+  /// For a packed type: the same memory as uint8, with the elements packed along the lanes.
+  Layout as_bytes() const;
   bool operator==(const Layout&) const = default;
 };
 

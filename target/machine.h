@@ -12,23 +12,44 @@ struct ProductTypes {
   bool operator==(const ProductTypes&) const = default;
 };
 
-/// One mode of the matrix unit. A pass holds `inputs` x `outputs` weights.
+/// One mode of the matrix unit. A pass holds `inputs` x `outputs` weights. A mode of 8 bits or
+/// fewer applies its operands' zero points and scales itself.
 struct MatrixMode {
   std::string_view name;
   ProductTypes types;
-  int64_t inputs = 0;
+  int64_t inputs = 0;  ///< Zero if the machine lacks the mode.
   int64_t outputs = 0;
-  Cycles cycles = 0;  ///< For each position that streams through a pass.
+  Cycles cycles = 0;
+  int64_t passes = 1;          ///< How often a position goes through, for all its bits.
+  double multiplier_size = 0;  ///< Its area, where an fp16 multiplier's is 1.
 
-  double products_per_cycle() const { return static_cast<double>(inputs * outputs) / cycles; }
+  bool present() const { return inputs > 0; }
+  Cycles position_cycles() const { return cycles * passes; }
+  double products_per_cycle() const {
+    return present() ? static_cast<double>(inputs * outputs) / position_cycles() : 0;
+  }
+  /// Integer sums may leave the unit as fp32.
+  bool serves(ProductTypes asked) const {
+    return present() && asked.operands == types.operands &&
+           (asked.sums == types.sums || (!is_float(types.sums) && asked.sums == DType::F32));
+  }
 };
 
-/// The modes that a machine file describes, under `tile.matrix`.
+/// The modes that a machine file may list, under `tile.matrix`.
 inline constexpr std::array kMatrixModes = {
     MatrixMode{"fp16", {DType::F16, DType::F32}},
     MatrixMode{"fp16_partials", {DType::F16, DType::F16}},
+    MatrixMode{"bf16", {DType::BF16, DType::F32}},
     MatrixMode{"fp32", {DType::F32, DType::F32}},
+    MatrixMode{"fp8", {DType::E4M3, DType::F32}},
+    MatrixMode{"int8", {DType::I8, DType::I32}},
+    MatrixMode{"bfp8", {DType::Bfp8, DType::F32}},
+    MatrixMode{"bfp4", {DType::Bfp4, DType::F32}},
 };
+
+/// The operand types of those modes. Products are counted, and their energy priced, by these.
+inline constexpr std::array kProductTypes = {DType::F16, DType::F32,  DType::BF16, DType::E4M3,
+                                             DType::I8,  DType::Bfp8, DType::Bfp4};
 
 struct Topology;
 extern const Topology kAllToAll;
@@ -49,7 +70,8 @@ struct Machine {
       int64_t divide = 0, exp = 0, root = 0, tanh = 0;
       int64_t divide_fp16 = 0, exp_fp16 = 0, root_fp16 = 0, tanh_fp16 = 0, sigmoid_fp16 = 0;
       int64_t integer_divide = 0, integer_remainder = 0;
-      int64_t fp64 = 0;  ///< What software takes for each slot of fp32 work on one element.
+      int64_t unpack = 0;  ///< For a vector, beyond its cast, to or from a type of up to 8 bits.
+      int64_t fp64 = 0;    ///< What software takes for each slot of fp32 work on one element.
     } slots;
     /// By Fn: the ordinary vector instructions of a function that is `in_library`.
     std::array<int64_t, kFunctions> library{};
@@ -119,7 +141,8 @@ struct Machine {
   } area;
   struct Energy {
     double instruction_pj = 0, vector_pj_per_byte = 0, slow_instruction_pj = 0;
-    double fp16_product_pj = 0, fp32_product_pj = 0, sram_pj_per_byte = 0;
+    std::array<double, kProductTypes.size()> product_pj{};
+    double sram_pj_per_byte = 0;
     double wire_pj_per_byte_mm = 0, router_pj_per_byte = 0, sync_pj = 0;
     double host_pj_per_byte = 0, remote_pj_per_byte = 0, link_pj_per_byte = 0;
     double clock_pj = 0, leakage_watts_per_mm2 = 0;
@@ -128,12 +151,18 @@ struct Machine {
   /// Null if the matrix unit cannot take these types.
   const MatrixMode* matrix_mode(ProductTypes types) const {
     for (const MatrixMode& mode : tile.matrix.modes) {
-      if (mode.types == types) return &mode;
+      if (mode.serves(types)) return &mode;
     }
     return nullptr;
   }
   /// The mode by which slabs are sized, and times are guessed before any planning.
-  const MatrixMode& main_mode() const { return tile.matrix.modes[0]; }
+  const MatrixMode& main_mode() const {
+    const MatrixMode* mode = tile.matrix.modes.data();
+    while (!mode->present()) ++mode;
+    return *mode;
+  }
+  /// The vector unit computes in bf16 if the matrix unit does. Otherwise it widens to fp32.
+  bool has_bf16() const { return matrix_mode({DType::BF16, DType::F32}) != nullptr; }
 };
 
 /// Exchanges move whole words of this size.

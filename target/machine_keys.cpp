@@ -22,7 +22,7 @@ struct Range {
 
 struct Key {
   std::string name;
-  std::variant<int64_t*, double*, bool*, const Topology**, std::string*> field;
+  std::variant<int64_t*, double*, bool*, DType*, const Topology**, std::string*> field;
   Range range;
   /// What a file with no base means by leaving the key out: a value, or the key that it equals.
   /// It keeps the machine of a file that was written before the key existed.
@@ -33,6 +33,37 @@ constexpr Range kUnits = {Dimension::Count, 1, 1024};
 constexpr Range kDelay = {Dimension::Count, 0, 1e6};
 constexpr Range kRoutine = {Dimension::Count, 1, 1e6};
 
+constexpr Range kCoefficient = {Dimension::Count, 0, 1e6};
+
+void add_mode_keys(std::vector<Key>& keys, MatrixMode& mode) {
+  constexpr Range kIfPresent = {Dimension::Count, 0, kUnits.most};
+  const auto key = [&](std::string_view name) {
+    return fmt::format("tile.matrix.{}.{}", mode.name, name);
+  };
+  // A multiplier's area grows with the square of its width.
+  const double size = std::pow(bits_of(mode.types.operands) / 16.0, 2);
+  keys.insert(keys.end(), {{key("inputs"), &mode.inputs, kIfPresent, "0"},
+                           {key("outputs"), &mode.outputs, kIfPresent, "0"},
+                           {key("cycles"), &mode.cycles, kIfPresent, "0"},
+                           {key("passes"), &mode.passes, kUnits, "1"},
+                           {key("multiplier_size"), &mode.multiplier_size, kCoefficient,
+                            fmt::format("{}", size)}});
+  if (is_narrow(mode.types.operands) && is_float(mode.types.sums))
+    keys.push_back({key("sums"), &mode.types.sums, {}, "fp32"});
+}
+
+void add_product_keys(std::vector<Key>& keys, Machine::Energy& energy) {
+  std::vector<Key> added;
+  for (size_t k = 0; k < kProductTypes.size(); ++k) {
+    const DType type = kProductTypes[k];
+    const bool is_needed = type == DType::F16 || type == DType::F32;
+    added.push_back({fmt::format("energy.{}_product_pj", name_of(type)), &energy.product_pj[k],
+                     kCoefficient, is_needed ? "" : "energy.fp16_product_pj"});
+  }
+  keys.insert(std::ranges::find(keys, "energy.sram_pj_per_byte", &Key::name), added.begin(),
+              added.end());
+}
+
 void add_table_keys(std::vector<Key>& keys, Machine::Tile& tile) {
   std::vector<Key> added;
   for (int fn = 0; fn < kFunctions; ++fn) {
@@ -41,13 +72,7 @@ void add_table_keys(std::vector<Key>& keys, Machine::Tile& tile) {
     added.push_back({fmt::format("tile.library.{}", function.name), &tile.library[fn], kRoutine,
                      std::to_string(function.plain)});
   }
-  for (MatrixMode& mode : tile.matrix.modes) {
-    for (const auto& [name, field] : {std::pair{"inputs", &mode.inputs},
-                                      {"outputs", &mode.outputs},
-                                      {"cycles", &mode.cycles}}) {
-      added.push_back({fmt::format("tile.matrix.{}.{}", mode.name, name), field, kUnits});
-    }
-  }
+  for (MatrixMode& mode : tile.matrix.modes) add_mode_keys(added, mode);
   keys.insert(std::ranges::find(keys, "tile.matrix.weight_bytes_per_cycle", &Key::name),
               added.begin(), added.end());
 }
@@ -59,7 +84,6 @@ std::vector<Key> keys_of(Machine& machine) {
   constexpr Range kMemory = {Dimension::Size, 1024, 0x1p30};
   constexpr Range kRate = {Dimension::Rate, 1e3, 1e18};
   constexpr Range kLatency = {Dimension::Time, 0, 1};
-  constexpr Range kCoefficient = {Dimension::Count, 0, 1e6};
   auto& area = machine.area;
   auto& energy = machine.energy;
   auto& tile = machine.tile;
@@ -90,6 +114,7 @@ std::vector<Key> keys_of(Machine& machine) {
       {"tile.slots.integer_divide", &tile.slots.integer_divide, kRoutine, "tile.slots.divide"},
       {"tile.slots.integer_remainder", &tile.slots.integer_remainder, kRoutine,
        "tile.slots.divide"},
+      {"tile.slots.unpack", &tile.slots.unpack, kDelay, "1"},
       {"tile.slots.fp64", &tile.slots.fp64, kUnits, "50"},
       {"tile.matrix.weight_bytes_per_cycle", &matrix.weight_bytes_per_cycle, kWidth},
       {"tile.narrow.groups", &tile.narrow.groups, kUnits},
@@ -133,8 +158,6 @@ std::vector<Key> keys_of(Machine& machine) {
       {"energy.instruction_pj", &energy.instruction_pj, kCoefficient},
       {"energy.vector_pj_per_byte", &energy.vector_pj_per_byte, kCoefficient},
       {"energy.slow_instruction_pj", &energy.slow_instruction_pj, kCoefficient},
-      {"energy.fp16_product_pj", &energy.fp16_product_pj, kCoefficient},
-      {"energy.fp32_product_pj", &energy.fp32_product_pj, kCoefficient},
       {"energy.sram_pj_per_byte", &energy.sram_pj_per_byte, kCoefficient},
       {"energy.wire_pj_per_byte_mm", &energy.wire_pj_per_byte_mm, kCoefficient},
       {"energy.router_pj_per_byte", &energy.router_pj_per_byte, kCoefficient},
@@ -146,6 +169,7 @@ std::vector<Key> keys_of(Machine& machine) {
       {"energy.leakage_watts_per_mm2", &energy.leakage_watts_per_mm2, kCoefficient},
   };
   add_table_keys(keys, tile);
+  add_product_keys(keys, energy);
   return keys;
 }
 
@@ -175,10 +199,26 @@ std::string lower_case(std::string_view text) {
   return word;
 }
 
+DType parse_sums(std::string_view text) {
+  const std::string word = lower_case(text);
+  require(word == "fp32" || word == "fp16", "'{}' is not fp32 or fp16", text);
+  return word == "fp32" ? DType::F32 : DType::F16;
+}
+
+MachineSetting setting_of(const Key& key) {
+  using Value = decltype(MachineSetting::value);
+  const Overloaded read = {
+      [](const Topology** field) -> Value { return std::string((*field)->name); },
+      [](DType* field) -> Value { return std::string(name_of(*field)); },
+      [](auto* field) -> Value { return *field; }};
+  return {key.name, std::visit(read, key.field)};
+}
+
 void assign(const Key& key, std::string_view text) {
   std::visit(Overloaded{[&](int64_t* field) { *field = parse_whole_number(text, key.range); },
                         [&](double* field) { *field = parse_number(text, key.range); },
                         [&](bool* field) { *field = parse_switch(text); },
+                        [&](DType* field) { *field = parse_sums(text); },
                         [&](const Topology** field) { *field = &topology_named(lower_case(text)); },
                         [&](std::string* field) { *field = text; }},
              key.field);
@@ -194,15 +234,9 @@ bool parse_switch(std::string_view text) {
 }
 
 std::vector<MachineSetting> settings_of(const Machine& machine) {
-  using Value = decltype(MachineSetting::value);
-  const Overloaded read = {
-      [](const Topology** field) -> Value { return std::string((*field)->name); },
-      [](auto* field) -> Value { return *field; }};
   Machine copy = machine;
   std::vector<MachineSetting> settings;
-  for (const Key& key : keys_of(copy)) {
-    settings.push_back({std::string(key.name), std::visit(read, key.field)});
-  }
+  for (const Key& key : keys_of(copy)) settings.push_back(setting_of(key));
   return settings;
 }
 
@@ -230,8 +264,7 @@ void complete_keys(Machine& machine, const std::set<std::string>& given) {
     require(!key.otherwise.empty(), "'{}' is missing; give every key, or start with 'base: mk2'",
             key.name);
     const auto equal = std::ranges::find(keys, key.otherwise, &Key::name);
-    assign(key,
-           equal == keys.end() ? key.otherwise : std::to_string(*std::get<int64_t*>(equal->field)));
+    assign(key, equal == keys.end() ? key.otherwise : value_text(setting_of(*equal)));
   }
 }
 
@@ -250,6 +283,12 @@ void check(const Machine& machine) {
   require(machine.exchange.min_latency_cycles <= machine.exchange.max_latency_cycles,
           "exchange.min_latency_cycles ({}) is above exchange.max_latency_cycles ({})",
           machine.exchange.min_latency_cycles, machine.exchange.max_latency_cycles);
+  for (const MatrixMode& mode : machine.tile.matrix.modes) {
+    require(!mode.present() || (mode.outputs > 0 && mode.cycles > 0),
+            "tile.matrix.{} has inputs, so it needs outputs and cycles too", mode.name);
+  }
+  require(std::ranges::any_of(machine.tile.matrix.modes, &MatrixMode::present),
+          "tile.matrix lists no mode; give one its inputs, outputs and cycles");
 }
 
 }  // namespace quiltsim

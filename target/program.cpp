@@ -125,6 +125,25 @@ bool Program::takes_time(const OffChipCopy& copy) const {
   return !stream || streams[*stream].place == Place::Host;
 }
 
+std::set<DType> Program::number_types() const {
+  std::set<DType> types;
+  for (const ComputePattern& pattern : compute_patterns) {
+    for (const Vertex& vertex : pattern.vertices) {
+      for (const auto* operands : {&vertex.reads, &vertex.writes}) {
+        for (const Operand& operand : *operands) types.insert(operand.type);
+      }
+    }
+  }
+  for (const Function& function : functions) {
+    for (const Step& step : function) {
+      const auto* off_chip = std::get_if<OffChipStep>(&step.action);
+      if (!off_chip) continue;
+      for (const OffChipCopy& copy : off_chip->copies) types.insert(copy.layout.type);
+    }
+  }
+  return types;
+}
+
 int64_t Program::receiver_of(LinkId link, int64_t chip) const {
   const int64_t distance = links[link].receiver - links[link].sender;
   return distance == 0 ? (chip + std::ssize(chips)) % chip_count() : chip + distance;

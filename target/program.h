@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <variant>
 
 #include "target/layout.h"
@@ -233,6 +234,8 @@ struct Stream {
   std::optional<int64_t> batch_axis;  ///< Along which its batches are joined, if it has one.
   Supply supply = Supply::User;
   Place place = Place::Host;
+  /// If it has nodes, how the host quantises each element: a formula of one read.
+  Expr encoding;
 };
 
 /// A tensor in a chip's remote memory. A store overwrites it.
@@ -244,7 +247,7 @@ struct RemoteTensor {
   bool variable = false;  ///< The host reads it back after the run.
   int64_t stage = 0;
 
-  Bytes bytes() const { return element_count(shape) * size_of(type); }
+  Bytes bytes() const { return bytes_of(type, element_count(shape)); }
 };
 
 /// A sequence of tensors from one stage's chip to another's in the same replica; or, if the stages
@@ -323,6 +326,7 @@ struct Row {
   std::vector<CostTerm> terms;
   std::vector<PlanRecord> plans;  ///< For each of its compute steps that a user can pin.
   std::vector<Split> splits;      ///< For each of its compute steps.
+  std::string unit;               ///< What multiplies, in words, if the row has FLOPs.
 };
 
 struct LiveTensor {
@@ -410,6 +414,8 @@ struct Program {
   int64_t batch_rows() const;
   /// Whether a copy crosses a port.
   bool takes_time(const OffChipCopy& copy) const;
+  /// The types of all that its vertices and off-chip copies read and write.
+  std::set<DType> number_types() const;
   /// The chip that takes what `chip` sends on a link.
   int64_t receiver_of(LinkId link, int64_t chip) const;
 };

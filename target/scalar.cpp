@@ -11,7 +11,11 @@ bool Scalar::operator==(const Scalar& other) const {
 }
 
 Scalar cast(Scalar value, DType from, DType to) {
-  if (is_float(from)) return scalar_of(to, value.real);
+  if (is_float(from)) {
+    if (is_float(to) || !is_packed(to)) return scalar_of(to, value.real);
+    // ONNX's own cases wrap a float that is out of a packed integer's range.
+    value = scalar_of(DType::I64, value.real);
+  }
   if (is_float(to)) {
     return scalar_of(to, from == DType::U64
                              ? static_cast<double>(static_cast<std::uint64_t>(value.integer))

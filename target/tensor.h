@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "target/error.h"
-#include "target/scalar.h"
+#include "target/expression.h"
 
 namespace quiltsim {
 
@@ -32,6 +32,14 @@ struct Tensor {
 
 /// Converts as the host does: finite floats saturate, so a mask of -3.4e38 stays finite in fp16.
 Tensor convert(Tensor tensor, DType type);
+
+/// Applies a formula of one read, with no reductions, to each element.
+Tensor encode(Tensor tensor, const Expr& formula);
+
+/// As uint8, with each run of elements along `dim` that fills a byte in one, from the low bits up.
+Tensor packed(const Tensor& tensor, int dim);
+/// The reverse, to this type and shape.
+Tensor unpacked(const Tensor& bytes, int dim, DType type, const Shape& shape);
 
 /// The file that should hold a weight does not exist. Timing-only work goes on without it.
 class AbsentWeights : public InputError {

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,7 +52,15 @@ template <typename... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
 /// Program files store these numbers, so a new type goes at the end.
-enum class DType : std::uint8_t { F16, F32, F64, BF16, Bool, I8, U8, I16, U16, I32, U32, I64, U64 };
+// clang-format off
+enum class DType : std::uint8_t {
+  F16, F32, F64, BF16, Bool, I8, U8, I16, U16, I32, U32, I64, U64,
+  E4M3, E4M3Fnuz, E5M2, E5M2Fnuz,  ///< The 8-bit floats, by their exponent and fraction bits.
+  E2M1, I4, U4, I2, U2,            ///< Packed on the chip.
+  E8M0,                            ///< A power of two, which scales others.
+  Bfp8, Bfp4,                      ///< A block float's mantissas. Its exponents lie apart, as E8M0.
+};
+// clang-format on
 
 /// One element of any type: floats use `real`, integers and booleans use `integer`.
 struct Scalar {
@@ -65,13 +74,20 @@ struct Scalar {
 /// All that is particular to a number type. `number_types.cpp` has the table.
 struct NumberType {
   std::string_view name;
-  int onnx_code = 0;
-  std::string_view numpy_code;  ///< Empty if NumPy has no such type.
-  DType held_as = DType::F32;   ///< On a tile.
+  int onnx_code = -1;
+  /// NumPy's own, such as "f2"; or else the name in ml_dtypes, if that has the type.
+  std::string_view numpy_code;
   DType summed_in = DType::F32;
+  /// How many elements share a scale when we choose the scales. Zero for a whole row.
+  int block = 0;
+  bool scaled_by_powers = false;  ///< Those scales are powers of two.
+  bool computes = true;           ///< Otherwise it is only stored, moved, cast and multiplied.
+  bool in_numpy = true;
   int bits = 0;
   bool is_float = false;
-  double largest = 0;                   ///< Finite.
+  int precision = 0;  ///< Significant bits. An integer's cover its difference from a zero point.
+  double least = 1;   ///< Above zero.
+  double lowest = 0, largest = 0;       ///< Finite.
   Scalar (*nearest)(double) = nullptr;  ///< Floats round to nearest even, and integers saturate.
   Scalar (*load)(const std::byte*) = nullptr;
   void (*store)(std::byte*, Scalar) = nullptr;  ///< Integers wrap.
@@ -79,10 +95,44 @@ struct NumberType {
 /// In the order of DType.
 extern const std::span<const NumberType> kNumberTypes;
 
+template <typename Key, typename Field>
+std::optional<DType> find_type(const Key& key, Field field) {
+  for (size_t k = 0; k < kNumberTypes.size(); ++k) {
+    if (kNumberTypes[k].*field == key) return static_cast<DType>(k);
+  }
+  return {};
+}
+
 inline const NumberType& traits(DType type) { return kNumberTypes[static_cast<size_t>(type)]; }
 inline bool is_float(DType type) { return traits(type).is_float; }
-inline Bytes size_of(DType type) { return traits(type).bits / 8; }
 inline std::string_view name_of(DType type) { return traits(type).name; }
+inline int bits_of(DType type) { return traits(type).bits; }
+inline bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
+/// Whether its elements are codes, which mean something only with a scale or after a cast.
+inline bool is_narrow(DType type) { return bits_of(type) <= 8 && type != DType::Bool; }
+inline bool is_packed(DType type) { return bits_of(type) < 8; }
+/// Whether every number of `narrow` is one of `wide`.
+inline bool holds(DType wide, DType narrow) {
+  const NumberType &outer = traits(wide), &inner = traits(narrow);
+  return outer.precision >= inner.precision && outer.least <= inner.least &&
+         outer.largest >= inner.largest;
+}
+
+/// The type itself, or else one of NumPy's own that holds it.
+inline DType numpy_type(DType type) {
+  return traits(type).in_numpy ? type : is_float(type) ? DType::F32 : DType::I8;
+}
+
+/// What `count` elements take on the chip, in messages and in remote memory.
+inline Bytes bytes_of(DType type, int64_t count) { return (count * bits_of(type) + 7) / 8; }
+/// The fewest elements that fill `bytes` there.
+inline int64_t elements_in(Bytes bytes, DType type) {
+  return (8 * bytes + bits_of(type) - 1) / bits_of(type);
+}
+/// For estimates. It is a fraction for a packed type.
+inline double element_bytes(DType type) { return bits_of(type) / 8.0; }
+/// An element of a host's tensor, which packs nothing.
+inline Bytes size_of(DType type) { return bytes_of(type, 1); }
 
 using Shape = std::vector<int64_t>;
 

@@ -29,7 +29,6 @@ void check_index(const Index& index, const Vertex& vertex, const Access& access,
 
 void check_operand(const Operand& operand, const Vertex& vertex) {
   const Access& access = operand.access;
-  require(traits(operand.type).held_as == operand.type, "tiles hold no {}", name_of(operand.type));
   require(access.dims.size() == 2 && access.digits.size() <= kMostDigits && operand.group > 0 &&
               operand.group_stride >= 0 && operand.group_stride < (1 << 30),
           "a vertex's operand is malformed");

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "target/access.h"
+#include "target/coding.h"
 #include "target/expression.h"
 #include "target/machine.h"
 
@@ -36,6 +37,7 @@ struct Kernel {
   int depth_axis = 0;
   int64_t table_size = 0;        ///< A lookup's whole axis. Negative indices count from its end.
   Fn reduction = Fn::ReduceSum;  ///< How a scatter combines its updates.
+  Codings codings;               ///< Of a contraction's operands.
 };
 
 /// One call of a kernel, on one tile's box of the iteration space.

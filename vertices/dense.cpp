@@ -36,6 +36,29 @@ void copy_run(void* to, const void* from, size_t bytes) {
 
 bool stored_as_working_type(DType type) { return type == DType::F32 || size_of(type) == 8; }
 
+/// The value of each byte, for a type of up to 8 bits.
+const std::array<float, 256>& values_of_codes(DType type) {
+  static const auto tables = [] {
+    std::vector<std::array<float, 256>> all(kNumberTypes.size());
+    for (size_t k = 0; k < all.size(); ++k) {
+      const auto each = static_cast<DType>(k);
+      for (int code = 0; size_of(each) == 1 && code < 256; ++code) {
+        const auto byte = static_cast<std::byte>(code);
+        all[k][code] = static_cast<float>(cast(load_scalar(&byte, each), each, DType::F64).real);
+      }
+    }
+    return all;
+  }();
+  return tables[static_cast<size_t>(type)];
+}
+
+template <typename Number>
+void decode(DType type, const void* raw, Number* values, size_t count) {
+  const std::array<float, 256>& table = values_of_codes(type);
+  const auto* const codes = static_cast<const std::uint8_t*>(raw);
+  for (size_t i = 0; i < count; ++i) values[i] = static_cast<Number>(table[codes[i]]);
+}
+
 bool holds(const Access& access, const Shape& point) {
   return std::ranges::all_of(access.guards, [&](const Guard& guard) {
     const int64_t value = guard.index.at(point);
@@ -52,6 +75,22 @@ bool is_regular(const Access& access, int axis) {
          (lane_step == 0 || (lane_step == 1 && !uses(access.dims[0])));
 }
 
+/// How many steps along an irregular axis stay on one element, as they do in a block of a scale.
+int64_t steps_in_place(const Access& access, const Shape& point, int axis) {
+  const auto uses = [&](const Index& index) { return index.coefficient(axis) != 0; };
+  if (std::ranges::any_of(access.dims, uses) ||
+      std::ranges::any_of(access.guards, uses, &Guard::index)) {
+    return 1;
+  }
+  int64_t steps = kMaxElements;
+  for (const auto& [base, divisor, modulus] : access.digits) {
+    if (!uses(base)) continue;
+    steps = std::min(
+        steps, base.coefficient(axis) == 1 ? divisor - floor_mod(base.at(point), divisor) : 1);
+  }
+  return steps;
+}
+
 }  // namespace
 
 void Elements::fill(Scalar value) const {
@@ -64,7 +103,7 @@ void Elements::fill(Scalar value) const {
 }
 
 void Elements::round() const {
-  if (type == DType::F16) return simd::round_to_halves(reals(), count);
+  if (is_half(type)) return simd::round_to_halves(type, reals(), count);
   if (stored_as_working_type(type) || !is_float(type)) return;
   for (size_t i = 0; i < count; ++i) set(i, scalar_of(type, reals()[i]));
 }
@@ -145,7 +184,12 @@ DenseView::DenseView(const Operand& operand, const Shape& extents, const AxisOrd
     low = std::min<int64_t>({low, run.offset, last});
     high = std::max<int64_t>({high, run.offset, last});
   }
-  if (low <= high) bounds_ = {low * size_of(type_), (high - low + 1) * size_of(type_)};
+  if (low <= high) bounds_ = bytes_at(low, high - low + 1);
+}
+
+ByteRun DenseView::bytes_at(int64_t first, int64_t count) const {
+  const Bytes offset = floor_div(first * bits_of(type_), 8);
+  return {offset, ceil_div((first + count) * bits_of(type_), 8) - offset};
 }
 
 void DenseView::append_line(const Operand& operand, Shape& point, int axis, int64_t extent,
@@ -158,7 +202,8 @@ void DenseView::append_line(const Operand& operand, Shape& point, int axis, int6
     const int64_t within = floor_mod(lane, operand.group);
     const int64_t offset =
         access.dims[0].at(point) + floor_div(lane, operand.group) * operand.group_stride + within;
-    int64_t length = regular ? extent - point[axis] : 1;
+    int64_t length = extent - point[axis];
+    if (!regular) length = std::min(length, steps_in_place(access, point, axis));
     if (along_lanes) length = std::min(length, operand.group - within);
     append(offset, along_lanes ? 1 : access.dims[0].coefficient(axis), length,
            holds(access, point));
@@ -195,6 +240,9 @@ void DenseView::gather(const std::byte* operand, Word* dense) const {
       std::fill_n(dense, length, fill);
     } else if (stride == 1) {
       copy_run(dense, operand + offset * kSize, length * kSize);
+    } else if (stride == 0) {
+      std::memcpy(dense, operand + offset * kSize, kSize);
+      std::fill_n(dense, length, *dense);
     } else {
       for (int64_t i = 0; i < length; ++i) {
         std::memcpy(dense + i, operand + (offset + i * stride) * kSize, kSize);
@@ -219,18 +267,69 @@ void DenseView::scatter(const Word* dense, std::byte* operand) const {
   }
 }
 
+void DenseView::gather_packed(const std::byte* operand, std::uint8_t* dense) const {
+  const int bits = bits_of(type_);
+  std::byte fill;
+  store_scalar(&fill, type_, fill_);
+  for (const auto& [offset, stride, length, present] : runs_) {
+    for (int64_t i = 0; i < length; ++i) {
+      // A load ignores the bits above its own.
+      const int64_t bit = (offset + i * stride) * bits;
+      *dense++ = std::to_integer<std::uint8_t>(present ? operand[bit >> 3] >> (bit & 7) : fill);
+    }
+  }
+}
+
+void DenseView::scatter_packed(const std::uint8_t* dense, std::byte* operand) const {
+  const int bits = bits_of(type_);
+  const auto mask = static_cast<std::byte>((1 << bits) - 1);
+  for (const auto& [offset, stride, length, present] : runs_) {
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t bit = (offset + i * stride) * bits;
+      std::byte& byte = operand[bit >> 3];
+      byte = (byte & ~(mask << (bit & 7))) | std::byte{*dense++} << (bit & 7);
+    }
+  }
+}
+
+void DenseView::gather_raw(const std::byte* operand, void* raw, Workspace& workspace,
+                           bool staged) const {
+  const Bytes size = size_of(type_);
+  if (is_packed(type_)) {
+    gather_packed(operand, static_cast<std::uint8_t*>(raw));
+  } else {
+    with_word(size, [&]<typename Word>(Word) { gather(operand, static_cast<Word*>(raw)); });
+  }
+  if (staged) workspace.pass_through_scratch(raw, count_ * size);
+}
+
 Elements DenseView::load(const std::byte* operand, Workspace& workspace, bool staged) const {
   const Elements values = workspace.values(type_, count_);
   const Bytes size = size_of(type_);
   void* raw = stored_as_working_type(type_) ? values.data : workspace.bytes(count_ * size);
-  with_word(size, [&]<typename Word>(Word) { gather(operand, static_cast<Word*>(raw)); });
-  if (staged) workspace.pass_through_scratch(raw, count_ * size);
-  if (type_ == DType::F16) {
-    simd::widen_halves(static_cast<std::uint16_t*>(raw), values.reals(), count_);
+  gather_raw(operand, raw, workspace, staged);
+  if (is_half(type_)) {
+    simd::widen_halves(type_, static_cast<std::uint16_t*>(raw), values.reals(), count_);
+  } else if (size == 1) {
+    is_float(type_) ? decode(type_, raw, values.reals(), count_)
+                    : decode(type_, raw, values.integers(), count_);
   } else if (raw != values.data) {
     for (size_t i = 0; i < count_; ++i) {
       values.set(i, load_scalar(static_cast<std::byte*>(raw) + i * size, type_));
     }
+  }
+  return values;
+}
+
+float* DenseView::load_floats(const std::byte* operand, Workspace& workspace, bool staged) const {
+  if (is_float(type_)) return load(operand, workspace, staged).reals();
+  float* const values = workspace.values(DType::F32, count_).reals();
+  if (size_of(type_) > 1) {
+    std::copy_n(load(operand, workspace, staged).integers(), count_, values);
+  } else {
+    void* const raw = workspace.bytes(count_);
+    gather_raw(operand, raw, workspace, staged);
+    decode(type_, raw, values, count_);
   }
   return values;
 }
@@ -246,24 +345,24 @@ void DenseView::overlay(const Elements& loaded, const Elements& values) const {
 void DenseView::store(const Elements& values, std::byte* operand, Workspace& workspace) const {
   const Bytes size = size_of(type_);
   void* raw = stored_as_working_type(type_) ? values.data : workspace.bytes(count_ * size);
-  if (type_ == DType::F16) {
-    simd::narrow_to_halves(values.reals(), static_cast<std::uint16_t*>(raw), count_);
+  if (is_half(type_)) {
+    simd::narrow_to_halves(type_, values.reals(), static_cast<std::uint16_t*>(raw), count_);
   } else if (raw != values.data) {
     for (size_t i = 0; i < count_; ++i) {
       store_scalar(static_cast<std::byte*>(raw) + i * size, type_, values.at(i));
     }
   }
+  if (is_packed(type_)) return scatter_packed(static_cast<std::uint8_t*>(raw), operand);
   with_word(size, [&]<typename Word>(Word) { scatter(static_cast<Word*>(raw), operand); });
 }
 
 std::vector<ByteRun> DenseView::footprint() const {
-  const Bytes size = size_of(type_);
   std::vector<ByteRun> pieces;
   for (const auto& [offset, stride, length, present] : runs_) {
     if (!present) continue;
     const int64_t each = stride == 1 ? length : 1;
     for (int64_t i = 0; i < (stride == 0 ? 1 : length); i += each) {
-      pieces.push_back({(offset + i * stride) * size, each * size});
+      pieces.push_back(bytes_at(offset + i * stride, each));
     }
   }
   std::ranges::sort(pieces, {}, &ByteRun::offset);

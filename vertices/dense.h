@@ -67,6 +67,8 @@ class DenseView {
 
   size_t count() const { return count_; }
   Elements load(const std::byte* operand, Workspace& workspace, bool staged = false) const;
+  /// The same as floats, whatever its type of up to 32 bits.
+  float* load_floats(const std::byte* operand, Workspace& workspace, bool staged) const;
   /// Overwrites `values` with what was loaded, only where the guards hold.
   void overlay(const Elements& loaded, const Elements& values) const;
   void store(const Elements& values, std::byte* operand, Workspace& workspace) const;
@@ -85,6 +87,12 @@ class DenseView {
 
   void append(int64_t offset, int64_t stride, int64_t length, bool present);
   void append_line(const Operand& operand, Shape& point, int axis, int64_t extent, bool regular);
+  /// The bytes that hold `count` elements from `first` on.
+  ByteRun bytes_at(int64_t first, int64_t count) const;
+  /// Into `raw`, as a host's tensor holds them.
+  void gather_raw(const std::byte* operand, void* raw, Workspace& workspace, bool staged) const;
+  void gather_packed(const std::byte* operand, std::uint8_t* dense) const;
+  void scatter_packed(const std::uint8_t* dense, std::byte* operand) const;
   template <typename Word>
   void gather(const std::byte* operand, Word* dense) const;
   template <typename Word>

@@ -20,7 +20,7 @@ const Family& family_of(const Kernel& kernel) {
 
 void require_vectors(const Kernel& kernel, const Vertex& vertex, size_t read, int axis) {
   const Access& access = vertex.reads[read].access;
-  require(kernel.staged[read] || vertex.extents[axis] == 1 || !access.address_axes().has(axis) ||
+  require(kernel.staged[read] || vertex.extents[axis] == 1 || is_broadcast(access, axis) ||
               steps_along_lanes(access, axis),
           "a {} vertex cannot stream read {}: it is not staged, and its lanes are not along i{}",
           kernel.family, read, axis);

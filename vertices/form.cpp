@@ -66,7 +66,7 @@ Form form_of(Kernel kernel, const Offer& offer, int vector_axis) {
     form.reads.push_back(lanes);
     form.read_axes.push_back(access.axes());
     form.kernel.staged.push_back(
-        access.address_axes().has(vector_axis) &&
+        !is_broadcast(access, vector_axis) &&
         !is_native(access, lanes, vector_axis, vector_lanes(type, offer.machine), compute.extents));
   }
   return form;

@@ -28,16 +28,16 @@ bool keeps_vectors_whole(const Access& access, const Index& index, int axis, int
 }  // namespace
 
 int64_t vector_lanes(DType type, const Machine& machine) {
-  return ceil_div(round_up(machine.tile.vector_bytes, kWordBytes), size_of(type));
+  return elements_in(round_up(machine.tile.vector_bytes, kWordBytes), type);
 }
 
 int64_t full_group(DType type, const Machine& machine) {
   Bytes pass = 0;
   for (const MatrixMode& mode : machine.tile.matrix.modes) {
-    pass = std::max(pass, mode.inputs * size_of(mode.types.operands));
+    pass = std::max(pass, bytes_of(mode.types.operands, mode.inputs));
   }
   int64_t group = vector_lanes(type, machine);
-  while (group * size_of(type) < pass) group *= 2;
+  while (bytes_of(type, group) < pass) group *= 2;
   return group;
 }
 
@@ -45,7 +45,7 @@ int64_t group_for(DType type, int64_t chunk, int64_t extent, const Machine& mach
   int64_t group = full_group(type, machine);
   if (chunk >= extent) return std::min(group, round_up(extent, vector_lanes(type, machine)));
   while (chunk % group != 0 && group % 2 == 0) group /= 2;
-  return chunk % group == 0 && group * size_of(type) % kWordBytes == 0 ? group : 0;
+  return chunk % group == 0 && group % elements_in(kWordBytes, type) == 0 ? group : 0;
 }
 
 int axis_along(const Access& access, int dim, const Shape& extents) {
@@ -77,6 +77,17 @@ bool is_native(const Access& access, Lanes lanes, int axis, int64_t vector, cons
 bool steps_along_lanes(const Access& access, int axis) {
   return access.dims[0].coefficient(axis) == 0 &&
          innermost(access, access.dims[1]).coefficient(axis) == 1;
+}
+
+int64_t block_along(const Access& access, int axis) {
+  const auto uses = [&](const Index& index) { return index.coefficient(axis) != 0; };
+  if (std::ranges::any_of(access.dims, uses)) return 1;
+  int64_t block = kMaxElements;
+  for (const auto& [base, divisor, modulus] : access.digits) {
+    if (access.axes_of(base).has(axis))
+      block = std::min(block, base.terms == Index::of(axis).terms ? divisor : 1);
+  }
+  return block;
 }
 
 int longest(AxisSet axes, const Shape& extents) {

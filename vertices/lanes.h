@@ -33,6 +33,16 @@ bool is_native(const Access& access, Lanes lanes, int axis, int64_t vector, cons
 /// The same question for a vertex's operand, whose access gives a position and a lane.
 bool steps_along_lanes(const Access& access, int axis);
 
+/// How many points in a row along `axis` read one element, as a block does its scale. It is 1 if
+/// the address moves at each step, and kMaxElements if it never does.
+int64_t block_along(const Access& access, int axis);
+
+/// Whether one element serves a whole vector along `axis`, or enough of one to need no staging.
+inline bool is_broadcast(const Access& access, int axis) {
+  constexpr int64_t kLeastBlock = 16;
+  return block_along(access, axis) >= kLeastBlock;
+}
+
 /// The last of the longest of `axes`, or -1.
 int longest(AxisSet axes, const Shape& extents);
 

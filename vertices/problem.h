@@ -31,7 +31,10 @@ struct Problem {
   int axes() const { return static_cast<int>(compute.extents.size()); }
   const Expr* expr() const { return std::get_if<Expr>(&compute.body); }
   bool is_product() const { return std::holds_alternative<op::Product>(compute.body); }
-  ProductTypes product_types() const { return {inputs[0].type, wide_sums.value_or(outputs[0])}; }
+  const op::Product& product() const { return std::get<op::Product>(compute.body); }
+  ProductTypes product_types() const {
+    return {product().operands.value_or(inputs[0].type), wide_sums.value_or(outputs[0])};
+  }
   bool per_row(size_t output) const { return !expr() || expr()->results[output].per_row; }
   /// What combines the partial results of an output.
   Fn reduction(size_t output) const;

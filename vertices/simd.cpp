@@ -48,6 +48,32 @@ void narrow(const float* values, std::uint16_t* halves, size_t count) {
 }
 #endif
 
+// A bf16 is the top half of an fp32.
+void widen_bf16(const std::uint16_t* halves, float* values, size_t count) {
+  const hn::ScalableTag<float> d;
+  const hn::RebindToSigned<decltype(d)> words;
+  const hn::Rebind<std::uint16_t, decltype(d)> half;
+  for (size_t i = 0; i < count; i += Lanes(d)) {
+    StoreU(BitCast(d, hn::ShiftLeft<16>(PromoteTo(words, LoadU(half, halves + i)))), d, values + i);
+  }
+}
+
+/// Highway's own conversion truncates.
+void narrow_bf16(const float* values, std::uint16_t* halves, size_t count) {
+  const hn::ScalableTag<float> d;
+  const hn::RebindToUnsigned<decltype(d)> words;
+  const hn::RebindToSigned<decltype(d)> signed_words;
+  const hn::Rebind<std::uint16_t, decltype(d)> half;
+  const auto nan = Set(d, std::numeric_limits<float>::quiet_NaN());
+  for (size_t i = 0; i < count; i += Lanes(d)) {
+    const auto value = LoadU(d, values + i);
+    const auto bits = BitCast(words, IfThenElse(IsNaN(value), nan, value));
+    const auto odd = And(hn::ShiftRight<16>(bits), Set(words, 1));
+    const auto rounded = hn::ShiftRight<16>(Add(bits, Add(odd, Set(words, 0x7fff))));
+    StoreU(DemoteTo(half, BitCast(signed_words, rounded)), half, halves + i);
+  }
+}
+
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 
 /// Highway's Exp covers only finite arguments whose result is a normal number.
@@ -74,6 +100,8 @@ bool sweep(const float* first, const float* second, float* result, size_t count)
     if constexpr (kFn == Fn::Min) z = IfThenElse(Or(IsNaN(x), Lt(x, y)), x, y);
     if constexpr (kFn == Fn::Max) z = IfThenElse(Or(IsNaN(x), Gt(x, y)), x, y);
     if constexpr (kFn == Fn::Neg) z = Neg(x);
+    if constexpr (kFn == Fn::Abs) z = Abs(x);
+    if constexpr (kFn == Fn::Round) z = Round(x);
     if constexpr (kFn == Fn::Sqrt) z = Sqrt(x);
     if constexpr (kFn == Fn::Rsqrt) z = Div(one, Sqrt(x));
     if constexpr (kFn == Fn::Exp) z = exp_anywhere(x);
@@ -99,6 +127,10 @@ bool map(Fn fn, const float* x, const float* y, float* result, size_t count) {
       return sweep<Fn::Max>(x, y, result, count);
     case Fn::Neg:
       return sweep<Fn::Neg>(x, x, result, count);
+    case Fn::Abs:
+      return sweep<Fn::Abs>(x, x, result, count);
+    case Fn::Round:
+      return sweep<Fn::Round>(x, x, result, count);
     case Fn::Sqrt:
       return sweep<Fn::Sqrt>(x, x, result, count);
     case Fn::Rsqrt:
@@ -126,22 +158,26 @@ namespace quiltsim::simd {
 
 HWY_EXPORT(widen);
 HWY_EXPORT(narrow);
+HWY_EXPORT(widen_bf16);
+HWY_EXPORT(narrow_bf16);
 HWY_EXPORT(map);
 
-void widen_halves(const std::uint16_t* halves, float* values, size_t count) {
+void widen_halves(DType type, const std::uint16_t* halves, float* values, size_t count) {
+  if (type == DType::BF16) return HWY_DYNAMIC_DISPATCH(widen_bf16)(halves, values, count);
   HWY_DYNAMIC_DISPATCH(widen)(halves, values, count);
 }
 
-void narrow_to_halves(const float* values, std::uint16_t* halves, size_t count) {
+void narrow_to_halves(DType type, const float* values, std::uint16_t* halves, size_t count) {
+  if (type == DType::BF16) return HWY_DYNAMIC_DISPATCH(narrow_bf16)(values, halves, count);
   HWY_DYNAMIC_DISPATCH(narrow)(values, halves, count);
 }
 
-void round_to_halves(float* values, size_t count) {
+void round_to_halves(DType type, float* values, size_t count) {
   std::uint16_t halves[16 * kPadding];
   for (size_t done = 0; done < count; done += std::size(halves)) {
     const size_t part = std::min(count - done, std::size(halves));
-    narrow_to_halves(values + done, halves, part);
-    widen_halves(halves, values + done, part);
+    narrow_to_halves(type, values + done, halves, part);
+    widen_halves(type, halves, values + done, part);
   }
 }
 

@@ -21,6 +21,18 @@ void check(const ComputePattern& pattern, const Machine& machine) {
           "a kernel's inner loop runs over elements that are not at one stride");
 }
 
+bool uses_matrix_unit(const Kernel& kernel) { return family_of(kernel).routine == "matrix"; }
+
+void require_mode(const Kernel& kernel, const Machine& machine) {
+  if (!uses_matrix_unit(kernel) || machine.matrix_mode(*kernel.types)) return;
+  std::string modes;
+  for (const MatrixMode& mode : machine.tile.matrix.modes) {
+    if (mode.present()) modes += fmt::format("{}{}", modes.empty() ? "" : ", ", mode.name);
+  }
+  refuse("the matrix unit cannot sum {} in {}; its modes are {}", name_of(kernel.types->operands),
+         name_of(kernel.types->sums), modes);
+}
+
 Work describe_work(const Kernel& kernel, const Vertex& vertex, const Machine& machine,
                    Bytes scratch_limit) {
   Call call{kernel, vertex.extents, {}, {}, vertex.writes[0].group, machine};
@@ -52,7 +64,7 @@ std::string routine_name(const Kernel& kernel, DType result) {
   // Constants are arguments, not code.
   Expr expr = kernel.expr;
   for (ExprNode& node : expr.nodes) node.constant = {};
-  return fmt::format("{} {} {}", routine, size_of(result), to_string(expr));
+  return fmt::format("{} {} {}", routine, bits_of(result), to_string(expr));
 }
 
 std::unique_ptr<VertexCode> VertexCode::prepare(const Kernel& kernel, const Vertex& vertex) {

@@ -12,6 +12,11 @@ namespace quiltsim {
 /// machine. The other functions here assume that.
 void check(const ComputePattern& pattern, const Machine& machine);
 
+/// Throws InputError, with the modes that there are, if the kernel needs one that the machine
+/// lacks.
+void require_mode(const Kernel& kernel, const Machine& machine);
+bool uses_matrix_unit(const Kernel& kernel);
+
 /// What a vertex executes on a tile with these workers, vectors and matrix shapes.
 Work describe_work(const Kernel& kernel, const Vertex& vertex, const Machine& machine,
                    Bytes scratch_limit = kMaxElements);

@@ -11,6 +11,16 @@ void LoopBody::add(const LoopBody& other, int64_t times) {
   }
 }
 
+int64_t cast_instructions(DType from, DType to, const Machine& machine) {
+  int64_t count = 1;
+  for (const DType type : {from, to}) {
+    const bool is_foreign = is_narrow(type) || (type == DType::BF16 && !machine.has_bf16());
+    // A packed element is masked out of its byte too.
+    count += (is_foreign ? machine.tile.slots.unpack : 0) + (is_packed(type) ? 1 : 0);
+  }
+  return count;
+}
+
 std::vector<Share> deal(const LoopNest& nest, int64_t workers) {
   const int64_t most = ceil_div(nest.trips, workers);
   std::vector<Share> shares;

@@ -74,6 +74,13 @@ struct Work {
   Bytes scratch_bytes = 0;
 };
 
+/// The vector instructions that convert one vector of the wider type.
+int64_t cast_instructions(DType from, DType to, const Machine& machine);
+
+/// Once its bits are in place, a narrow code is a float but for an offset or a factor. A zero point
+/// or a scale that follows takes care of that, and saves this many of the cast's instructions.
+inline constexpr int64_t kFoldedIntoDecoding = 1;
+
 /// What `workers` workers each do in one nest.
 struct Share {
   int64_t workers = 0;

@@ -75,6 +75,9 @@ class WorkModel {
 
   explicit WorkModel(const Call& call);
 
+  /// Has an operand of a contraction converted into scratch memory, as it is staged if it must be.
+  void convert(const Call& call, int operand);
+
   virtual void add_nests(const Box& box, Work& work) const = 0;
   virtual void add_floor(WorkFloor& /*floor*/) const {}
 
@@ -91,12 +94,19 @@ class WorkModel {
     int number = 0;
     AxisSet axes;
     int64_t lanes = 1;
+    bool rearranged = true;  ///< Otherwise it is converted as it lies, within the kernel's call.
+    LoopBody body = {.loads = 1, .stores = 1};
+    int64_t block = kMaxElements;  ///< The elements that share a zero point and a scale.
+    int64_t block_setup = 0;       ///< Loads those.
+    std::vector<Index> spans;      ///< If windows overlap: its dimensions, with the lanes last.
   };
 
+  int64_t vectors_of(const StagedRead& read, const Box& box) const;
   void stage(const StagedRead& read, const Box& box, Bytes slab_bytes, Work& work) const;
 
   std::vector<StagedRead> staged_;
   int64_t writes_;
+  int64_t launches_ = 1;
 };
 
 }  // namespace quiltsim

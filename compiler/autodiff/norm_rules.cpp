@@ -37,7 +37,7 @@ class NormRule {
     const Val sum_h = call(Fn::ReduceSum, h);
     const Val sum_hz = call(Fn::ReduceSum, h * z);
 
-    const bool narrows_mean = norm_.centred && type_ == DType::F16;
+    const bool narrows_mean = norm_.centred && is_half(type_);
     std::vector<Val> row_values;
     const auto add_row_value = [&](Val value, DType type) { row_values.push_back(value.to(type)); };
     if (backward_.wanted[kX]) {

@@ -127,7 +127,7 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
   for (int32_t position = 0; position < std::ssize(graph.ops); ++position)
     graph.ops[position].origin.position = position;
   for (const auto& [type, shape, name] : graph.tensors) {
-    costs.tile_bytes.push_back(ceil_div(element_count(shape) * size_of(type), machine.tiles));
+    costs.tile_bytes.push_back(ceil_div(bytes_of(type, element_count(shape)), machine.tiles));
   }
   const auto cache = options.cache ? options.cache : make_plan_cache();
   for (Op& op : graph.ops) op.site.stage = -1;
@@ -158,7 +158,7 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
 
 std::vector<std::string_view> pass_names() {
   std::vector<std::string_view> names = {"input", "sections", "tile-attention", "split-weights"};
-  for (const GraphPass& pass : preparing_passes({}, DType::F32)) names.push_back(pass.name);
+  for (const GraphPass& pass : preparing_passes({}, {})) names.push_back(pass.name);
   names.insert(names.end(), {"chips", "plan"});
   return names;
 }

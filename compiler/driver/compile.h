@@ -15,8 +15,8 @@ struct PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache();
 
 struct CompileOptions {
-  DType partials = DType::F32;  ///< For the sums of fp16 contractions.
-  Bytes memory_budget = 0;      ///< For each tile; 0 means all of SRAM.
+  std::optional<DType> partials;  ///< For the sums of products with a 16-bit result.
+  Bytes memory_budget = 0;        ///< For each tile; 0 means all of SRAM.
   bool inplace = true;
   bool merge_exchanges = true;
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.

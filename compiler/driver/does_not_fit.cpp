@@ -9,18 +9,9 @@
 namespace quiltsim {
 namespace {
 
-/// Whether the program computes in floats, none of them fp16.
 bool could_narrow(const Program& program) {
-  bool wide = false;
-  for (const ComputePattern& pattern : program.compute_patterns) {
-    for (const Vertex& vertex : pattern.vertices) {
-      for (const Operand& write : vertex.writes) {
-        if (write.type == DType::F16) return false;
-        wide = wide || is_float(write.type);
-      }
-    }
-  }
-  return wide;
+  const std::set<DType> types = program.number_types();
+  return std::ranges::any_of(types, is_float) && std::ranges::none_of(types, is_half);
 }
 
 /// Twice the stages, with the chips for them if the machine lacks those.

@@ -32,8 +32,7 @@ double coarsened(double value) { return std::exp2(std::ceil(std::log2(value + 1)
 double even_share(const Graph& graph, const std::vector<TensorId>& tensors,
                   const Machine& machine) {
   double bytes = 0;
-  for (const TensorId tensor : tensors)
-    bytes += static_cast<double>(element_count(graph.shape(tensor)) * size_of(graph.type(tensor)));
+  for (const TensorId tensor : tensors) bytes += static_cast<double>(graph.bytes(tensor));
   return bytes / static_cast<double>(machine.tiles);
 }
 
@@ -42,7 +41,7 @@ struct Magnitudes {
   Magnitudes(const Graph& graph, const Machine& machine) {
     const MatrixMode& mode = machine.main_mode();
     const double products = static_cast<double>(mode.inputs * mode.outputs * machine.tiles) /
-                            static_cast<double>(mode.cycles);
+                            static_cast<double>(mode.position_cycles());
     for (const Op& op : graph.ops) {
       trains = trains || op.as<op::Assign>();
       if (op.site.pass == Pass::Recompute) continue;

@@ -35,10 +35,23 @@ std::optional<int64_t> first_axis(const Shape& shape) {
   return shape.empty() ? std::nullopt : std::optional<int64_t>(0);
 }
 
+void require_arithmetic(DType type) {
+  require(
+      traits(type).computes,
+      "it cannot compute in {}, only in fp16, bf16, fp32, fp64 and integers of whole bytes; put "
+      "a Cast or a DequantizeLinear before it",
+      name_of(type));
+}
+
 void check_types(const op::Compute& compute, const std::vector<DType>& types) {
   if (const auto* expr = std::get_if<Expr>(&compute.body)) {
+    for (const auto& [fn, type, args, constant] : expr->nodes) {
+      if (info(fn).arity > 0 && fn != Fn::Cast && fn != Fn::Select)
+        require_arithmetic(expr->nodes[args[0]].type);
+    }
     check(*expr, types);
   } else if (std::holds_alternative<op::Product>(compute.body)) {
+    require_arithmetic(types[0]);
     require(types[0] == types[1], "cannot multiply {} by {}", name_of(types[0]), name_of(types[1]));
   } else if (!std::holds_alternative<op::Assemble>(compute.body)) {
     require(!is_float(types[1]), "indices must be integers, not {}", name_of(types[1]));
@@ -368,6 +381,7 @@ TensorId Builder::gather(TensorId table, TensorId indices, int axis) {
 }
 
 std::vector<TensorId> Builder::norm(op::Norm norm, TensorId x, TensorId scale, TensorId bias) {
+  require_arithmetic(type(x));
   const Shape full = shape(x);
   require(is_float(type(x)), "cannot normalise {}", name_of(type(x)));
   for (const TensorId operand : {scale, bias}) {
@@ -382,6 +396,7 @@ std::vector<TensorId> Builder::norm(op::Norm norm, TensorId x, TensorId scale, T
 }
 
 TensorId Builder::softmax(op::Softmax softmax, TensorId x) {
+  require_arithmetic(type(x));
   require(is_float(type(x)), "cannot take the softmax of {}", name_of(type(x)));
   return single(softmax, {x}, shape(x));
 }

@@ -179,7 +179,9 @@ bool can_share_reduction(const op::Compute& compute) {
 double useful_points(const op::Compute& compute) {
   double points = 1;
   for (const int64_t extent : compute.extents) points *= static_cast<double>(extent);
-  for (const Access& read : compute.reads) {
+  // A product's scales and zero points repeat its operands' guards.
+  const size_t reads = std::holds_alternative<op::Product>(compute.body) ? 2 : compute.reads.size();
+  for (const Access& read : std::span(compute.reads).first(reads)) {
     for (const Guard& guard : read.guards) points *= share_holding(guard, compute.extents);
   }
   return points;

@@ -47,6 +47,8 @@ class Walker {
     });
   }
 
+  DType type(size_t k) const { return inputs_[k].type; }
+
   Scalar read(size_t k) {
     const Access& access = compute_.reads[k];
     if (!present(k)) return access.fill;
@@ -100,17 +102,13 @@ void evaluate_row(const Expr& expr, const std::vector<int>& depths, Walker& walk
     walker.sweep([&] {
       for (size_t k = 0; k < values.size(); ++k) {
         const auto& [fn, type, args, constant] = expr.nodes[k];
-        const auto argument = [&](int n) {
-          return n < info(fn).arity ? values[args[n]] : Scalar{};
-        };
         if (is_reduction(fn)) {
-          if (depths[k] == depth + 1) values[k] = combine(fn, type, values[k], argument(0));
+          if (depths[k] == depth + 1) values[k] = combine(fn, type, values[k], values[args[0]]);
           if (depths[k] == depth) values[k] = cast(values[k], type, type);
         } else if (fn == Fn::Load) {
           values[k] = walker.read(args[0]);
-        } else if (fn != Fn::Constant && depths[k] <= depth) {
-          const DType from = expr.nodes[args[info(fn).arity - 1]].type;
-          values[k] = apply(fn, type, from, argument(0), argument(1), argument(2));
+        } else if (depths[k] <= depth) {
+          values[k] = evaluate(expr, k, values);
         }
       }
       for (size_t k = 0; depth == deepest && k < outputs.size(); ++k) {
@@ -121,12 +119,21 @@ void evaluate_row(const Expr& expr, const std::vector<int>& depths, Walker& walk
   }
 }
 
+Scalar decoded(const op::Product& product, int operand, DType sums, Walker& walker) {
+  const DType wide = is_float(sums) ? DType::F64 : sums;
+  const auto read = [&](int k) { return cast(walker.read(k), walker.type(k), wide); };
+  const auto [zero_point, scale] = coding_of(product.codings, operand);
+  Scalar value = read(operand);
+  if (zero_point) value = apply(Fn::Sub, wide, wide, value, read(*zero_point));
+  return scale ? apply(Fn::Mul, wide, wide, value, read(*scale)) : value;
+}
+
 Scalar evaluate_row(const op::Compute& compute, DType type, Walker& walker) {
   Scalar total;
   if (const auto* gather = std::get_if<op::Gather>(&compute.body)) {
     walker.go_to(Shape(compute.extents.size()));
     walker.point[gather->axis] = walker.read_index(gather->axis);
-    return walker.read(0);
+    return cast(walker.read(0), walker.type(0), type);
   }
   if (const auto* scatter = std::get_if<op::Scatter>(&compute.body)) {
     total = identity_of(scatter->reduction, type);
@@ -134,10 +141,12 @@ Scalar evaluate_row(const op::Compute& compute, DType type, Walker& walker) {
       if (walker.read_index(scatter->axis) != walker.point[scatter->axis]) return;
       total = combine(scatter->reduction, type, total, walker.read(0));
     });
-  } else if (std::holds_alternative<op::Product>(compute.body)) {
+  } else if (const auto* product = std::get_if<op::Product>(&compute.body)) {
     walker.sweep([&] {
-      const Scalar product = combine(Fn::ReduceProduct, type, walker.read(0), walker.read(1));
-      total = combine(Fn::ReduceSum, type, total, product);
+      const Scalar left = decoded(*product, 0, type, walker);
+      const Scalar term =
+          combine(Fn::ReduceProduct, type, left, decoded(*product, 1, type, walker));
+      total = combine(Fn::ReduceSum, type, total, term);
     });
   } else {
     walker.go_to(Shape(compute.extents.size()));

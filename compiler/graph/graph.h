@@ -30,6 +30,7 @@ struct Input {
   Supply supply = Supply::User;
   Place place = Place::Host;
   RemoteId remote;
+  Expr encoding;  ///< As a stream's.
 };
 
 /// Gives the host its input; or with no input, its `remote` tensor.
@@ -172,9 +173,11 @@ enum class Idiom : std::uint8_t {
   MaxPool,  ///< Unlike ReduceMax's, its gradient may go to the first winner alone.
   AveragePool,
   LpPool,
-  Cast,       ///< The model's own, unlike the casts inside other operators.
-  Positions,  ///< A range of numbers, which a narrow type would run together.
-  Fill,       ///< One value all over a shape, which may stand for a weight.
+  Cast,            ///< The model's own, unlike the casts inside other operators.
+  Positions,       ///< A range of numbers, which a narrow type would run together.
+  Quantisation,    ///< Its floats are scales and exact sums, which 16 bits would spoil.
+  Dequantisation,  ///< Only its scales are.
+  Fill,            ///< One value all over a shape, which may stand for a weight.
 };
 
 /// Where an op came from. It labels results and messages, and decides nothing.
@@ -277,7 +280,7 @@ struct Graph {
     return nodes.contains(op.site.node) ? nodes[op.site.node] : Idiom::Other;
   }
   Bytes bytes(TensorId tensor) const {
-    return element_count(shape(tensor)) * size_of(type(tensor));
+    return bytes_of(type(tensor), element_count(shape(tensor)));
   }
   const Shape& shape(TensorId tensor) const { return tensors[tensor].shape; }
   DType type(TensorId tensor) const { return tensors[tensor].type; }

@@ -51,6 +51,17 @@ std::string describe(const OpBody& body) {
       body);
 }
 
+std::string to_string(const op::Product& product) {
+  std::string text = "product";
+  if (product.operands) text += fmt::format(" in {}", name_of(*product.operands));
+  for (size_t k = 0; k < product.codings.size(); ++k) {
+    const auto [zero_point, scale] = product.codings[k];
+    if (zero_point) text += fmt::format(" read{}-read{}", k, *zero_point);
+    if (scale) text += fmt::format(" read{}*read{}", k, *scale);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string to_string(const op::Compute& compute) {
@@ -64,7 +75,7 @@ std::string to_string(const op::Compute& compute) {
          std::visit(
              Overloaded{
                  [](const Expr& expr) { return to_string(expr); },
-                 [](const op::Product&) { return std::string("product"); },
+                 [](const op::Product& product) { return to_string(product); },
                  [](const op::Assemble&) { return std::string("assemble"); },
                  [](const op::Gather& gather) { return fmt::format("gather i{}", gather.axis); },
                  [](const op::Scatter& scatter) {

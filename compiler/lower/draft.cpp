@@ -13,7 +13,7 @@ constexpr Bytes kAlignment = 8;
 /// For each dimension that matters, the axis that indexes it and the cell's extent along it.
 /// Equal results mean that two operands put each point at the same offset.
 std::optional<Shape> arrangement(const std::vector<Index>& dims, const Layout& layout) {
-  Shape result = {size_of(layout.type), layout.group};
+  Shape result = {bits_of(layout.type), layout.group};
   for (int dim = 0; dim < std::ssize(dims); ++dim) {
     const bool plain =
         dims[dim].terms.size() == 1 && dims[dim] == Index::of(dims[dim].terms[0].variable);
@@ -140,7 +140,7 @@ class Drafter {
           -plan->problem->compute.reads[k].dims[layout.lane].offset / layout.group;
       homes_[op.inputs[k]] = {
           outer.join.valid() ? outer.join : op.outputs[0],
-          outer.offset + groups * layout.local_strides()[layout.lane] * size_of(layout.type)};
+          outer.offset + groups * bytes_of(layout.type, layout.local_strides()[layout.lane])};
     }
   }
 

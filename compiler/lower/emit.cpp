@@ -178,8 +178,9 @@ class Emitter {
                          executions(op.site.section) *
                          static_cast<double>(total_trips(graph_.loops, op.site.loop));
     row.flops += flops;
-    if (flops > 0)
-      row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program_.machine);
+    if (flops == 0) return;
+    row.ideal_cycles += flops / peak_flops_per_cycle(*plan.problem, program_.machine);
+    row.unit = unit_of(*plan.problem, plan.form().kernel, program_.machine);
   }
 
   ComputeStep convert(const draft::Compute& compute) {
@@ -230,7 +231,7 @@ class Emitter {
     const auto* output = op.as<op::Output>();
     return id = program_.streams.add(
                input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true,
-                              input->batch_axis, input->supply, input->place}
+                              input->batch_axis, input->supply, input->place, input->encoding}
                      : Stream{output->name, Direction::Store, output->host_type, *output->shape,
                               is_looped(op.site.section), output->batch_axis, Supply::User,
                               output->place});

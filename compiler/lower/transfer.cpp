@@ -50,14 +50,14 @@ struct Dimension {
 class TransferBuilder {
  public:
   TransferBuilder(const std::vector<Demand>& demands, const Layout& source)
-      : group_bytes_(source.group * size_of(source.type)) {
+      : group_bytes_(bytes_of(source.type, source.group)) {
     const Shape from = source.local_strides();
     const Shape to =
         buffer_layout(demands, source.type, {source.lane, source.group}).local_strides();
     int64_t key_weight = 1;
     const auto add = [&](int dim, int64_t chunk) {
       Dimension& dimension = dimensions_.emplace_back();
-      dimension = {&demands[dim], from[dim] * size_of(source.type), to[dim] * size_of(source.type)};
+      dimension = {&demands[dim], bytes_of(source.type, from[dim]), bytes_of(source.type, to[dim])};
       dimension.key_weight = key_weight;
       dimension.intersect(chunk, source.tile_strides[dim]);
       key_weight *= std::max<int64_t>(1, std::ssize(dimension.counts));

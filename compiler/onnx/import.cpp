@@ -105,8 +105,6 @@ class Importer {
       scope.values[input.name] = builder.input(input.name, input.type, shapes.at(input.name));
     }
     add_initializers(model_.graph, scope);
-    state_.holds_bf16 =
-        std::ranges::count(state_.graph.tensors, DType::BF16, &TensorInfo::type) > 0;
     const ValueList results = import_graph(model_.graph, scope);
     std::unordered_set<std::string_view> sent;
     for (size_t k = 0; k < results.size(); ++k) {

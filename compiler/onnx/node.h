@@ -42,8 +42,7 @@ class ImportState {
   /// For each variable, its value after the step and the node that gives it.
   std::map<TensorId, std::pair<TensorId, Stamp>> updates;
   std::vector<std::string> statistics;
-  TensorId batch_number;    ///< The input that random ops seed from, once one has asked for it.
-  bool holds_bf16 = false;  ///< In an input or initializer.
+  TensorId batch_number;  ///< The input that random ops seed from, once one has asked for it.
 
  private:
   int64_t steps_ = 0;

@@ -60,14 +60,13 @@ Header parse_header(std::string_view dictionary) {
   type = type.substr(0, type.find_first_of("'\""));
   const bool big_endian = type.starts_with('>');
   skip(type, "<>|=");
-  const auto found = std::ranges::find(kNumberTypes, type, &NumberType::numpy_code);
-  require(!type.empty() && found != kNumberTypes.end(),
+  const std::optional<DType> found = find_type(type, &NumberType::numpy_code);
+  require(found && traits(*found).in_numpy,
           "the array holds '{}', not floats, integers or booleans", type);
   const std::string_view order = after(dictionary, "fortran_order");
   require(order.starts_with("True") || order.starts_with("False"),
           "the .npy header has a malformed order");
-  return {static_cast<DType>(found - kNumberTypes.begin()), parse_shape(after(dictionary, "shape")),
-          big_endian, order.starts_with("True")};
+  return {*found, parse_shape(after(dictionary, "shape")), big_endian, order.starts_with("True")};
 }
 
 std::string_view take(std::string_view& bytes, Bytes count) {
@@ -181,7 +180,7 @@ std::map<std::string, Tensor> read_npz(const std::filesystem::path& path) {
 
 std::string to_npy(const Tensor& tensor) {
   const NumberType& type = traits(tensor.type);
-  if (type.numpy_code.empty()) return to_npy(convert(tensor, DType::F32));
+  if (!type.in_numpy) return to_npy(convert(tensor, numpy_type(tensor.type)));
   const std::string dictionary =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   size_of(tensor.type) == 1 ? '|' : '<', type.numpy_code,

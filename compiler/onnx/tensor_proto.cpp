@@ -11,16 +11,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// ONNX's names for the types that may have no entry in the table of number types.
+/// ONNX's names for the types that have no entry in the table of number types.
 const std::map<int64_t, std::string_view> kOtherTypes = {
-    {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
-    {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
-    {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}};
+    {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}};
 
 std::optional<DType> find_type(int64_t code) {
-  const auto found = std::ranges::find(kNumberTypes, code, &NumberType::onnx_code);
-  if (found == kNumberTypes.end()) return {};
-  return static_cast<DType>(found - kNumberTypes.begin());
+  return code < 0 ? std::nullopt : quiltsim::find_type(code, &NumberType::onnx_code);
+}
+
+/// ONNX packs elements across the whole tensor, and not row by row.
+Tensor from_packed(const Tensor& bytes, DType type, const Shape& shape) {
+  Tensor tensor = unpacked(bytes, 0, type, {element_count(shape)});
+  tensor.shape = shape;
+  return tensor;
 }
 
 Tensor from_bytes(DType type, const Shape& shape, std::string_view bytes) {
@@ -29,6 +32,7 @@ Tensor from_bytes(DType type, const Shape& shape, std::string_view bytes) {
   tensor.shape = shape;
   const auto* const first = reinterpret_cast<const std::byte*>(bytes.data());
   tensor.bytes.assign(first, first + bytes.size());
+  if (is_packed(type)) return from_packed(tensor, type, shape);
   return tensor;
 }
 
@@ -46,6 +50,10 @@ Tensor from_list(DType type, const Shape& shape,
 }
 
 Tensor from_lists(DType type, const Shape& shape, const onnx::TensorProto& proto) {
+  if (is_packed(type)) {
+    const Bytes count = bytes_of(type, element_count(shape));
+    return from_packed(from_list(DType::U8, {count}, proto.int32_data()), type, shape);
+  }
   switch (type) {
     case DType::F32:
       return from_list(type, shape, proto.float_data());
@@ -62,7 +70,7 @@ Tensor from_lists(DType type, const Shape& shape, const onnx::TensorProto& proto
 }
 
 void require_size(Bytes size, DType type, const Shape& shape) {
-  const Bytes needed = element_count(shape) * size_of(type);
+  const Bytes needed = bytes_of(type, element_count(shape));
   require(size == needed, "it holds {} bytes, but {}{} needs {}", size, name_of(type),
           to_string(shape), needed);
 }
@@ -112,7 +120,7 @@ TensorSource external_source(const onnx::TensorProto& proto, DType type, const S
       if (std::error_code error; !fs::exists(path, error)) throw AbsentWeights("no such file");
       require_beside(path, model);
       const MappedFile file(path);
-      const Bytes size = element_count(shape) * size_of(type);
+      const Bytes size = bytes_of(type, element_count(shape));
       require(offset <= std::ssize(file.bytes()) - size,
               "the file has {} bytes, too few for {} at offset {}", file.bytes().size(), size,
               offset);

@@ -113,20 +113,13 @@ class Binder {
     simplify(access, extents);
     while (views_.contains(tensor) && views_[tensor].op) {
       const View& view = views_[tensor];
-      Access bound =
-          view.op->as<op::Reshape>()
-              ? through_reshape(access, graph_.shape(tensor), graph_.shape(view.source), extents)
-              : compose(access, view_access(graph_, *view.op));
-      simplify(bound, extents);
-      // Padding would wrap a digit around, and so make a tile fetch the whole dimension.
-      const bool more_digits = bound.digits.size() > access.digits.size();
-      if (more_digits && (!access.guards.empty() ||
-                          (bound.digits.size() > kMostDigits && !access.digits.empty()))) {
+      std::optional<Access> bound = through_view(graph_, *view.op, view.source, access, extents);
+      if (!bound) {
         tensor = copy_of(tensor, user);
         return;
       }
       tensor = view.source;
-      access = std::move(bound);
+      access = std::move(*bound);
     }
   }
 
@@ -161,6 +154,21 @@ void raise_scalars(Graph& graph) {
 }
 
 }  // namespace
+
+std::optional<Access> through_view(const Graph& graph, const Op& view, TensorId source,
+                                   const Access& access, const Shape& extents) {
+  Access bound = view.as<op::Reshape>() ? through_reshape(access, graph.shape(view.outputs[0]),
+                                                          graph.shape(source), extents)
+                                        : compose(access, view_access(graph, view));
+  simplify(bound, extents);
+  // Padding would wrap a digit around, and so make a tile fetch the whole dimension.
+  const bool more_digits = bound.digits.size() > access.digits.size();
+  if (more_digits &&
+      (!access.guards.empty() || (bound.digits.size() > kMostDigits && !access.digits.empty()))) {
+    return {};
+  }
+  return bound;
+}
 
 void bind_views(Graph& graph) {
   std::vector<Op> ops = std::exchange(graph.ops, {});

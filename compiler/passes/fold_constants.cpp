@@ -5,6 +5,7 @@
 
 #include "compiler/graph/editing.h"
 #include "compiler/graph/evaluate.h"
+#include "compiler/passes/host_vertex.h"
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {
@@ -34,7 +35,9 @@ class Deferred {
       for (size_t n = 0; n < inputs_.size(); ++n) {
         values.push_back(std::move(evaluate(own_, {inputs_[n], {}, {op.inputs[n]}}, {})[0]));
       }
-      results_ = evaluate(own_, op, values);
+      results_ = evaluation_points(own_, op) > kMostPoints
+                     ? std::vector{evaluate_as_vertex(own_, op, values)}
+                     : evaluate(own_, op, values);
     }
     return results_[k];
   }
@@ -79,6 +82,10 @@ Expr reduce_strength(const Expr& expr) {
             Fn::Mul, node.type, {base, result.add({.type = node.type, .constant = inverse}), -1}};
       }
     }
+    if (node.fn == Fn::Cast && result.nodes[node.args[0]].fn == Fn::Constant) {
+      const ExprNode& from = result.nodes[node.args[0]];
+      node = {.type = node.type, .constant = cast(from.constant, from.type, node.type)};
+    }
     const int32_t repeated = repeated_argument(result, node);
     places.push_back(repeated >= 0 ? repeated : result.add(node));
   }
@@ -114,7 +121,10 @@ class Folder {
       if (!constants_[input] || constants_[input]->chain == kLongestChain) return false;
       room = std::max(room, size(input));
     }
-    return evaluation_points(graph_, op) <= kMostPoints &&
+    // A model may leave its weights to be quantised, and no tile should do that in every run.
+    const bool quantises = expr_of(op) && op.as<op::Compute>()->reduced.empty() &&
+                           op.outputs.size() == 1 && is_narrow(graph_.type(op.outputs[0]));
+    return (quantises || evaluation_points(graph_, op) <= kMostPoints) &&
            std::ranges::all_of(op.outputs, [&](TensorId output) { return size(output) <= room; });
   }
 

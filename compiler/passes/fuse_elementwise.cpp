@@ -39,7 +39,8 @@ class Fuser {
       for (const TensorId input : op.inputs) {
         users_[input].insert(position);
         const int32_t maker = makers_[input];
-        if (sums_before_[maker] + 1 >= sums &&
+        // Narrow codes are better decoded by their reader than kept wide.
+        if (sums_before_[maker] + 1 >= sums && !is_narrow(graph.type(input)) &&
             (epilogue_[maker] || shares_reduction(graph.ops[maker]))) {
           epilogue_[position] =
               is_elementwise(op) && points(op) <= element_count(graph.shape(input));

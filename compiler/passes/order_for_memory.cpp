@@ -16,7 +16,7 @@ constexpr double kLeastSaving = 0.05;
 
 /// Stored tensors take their room whatever the order.
 Bytes bytes_of(const Graph& graph, const Op& op, TensorId output) {
-  return op.as<op::Stored>() ? 0 : element_count(graph.shape(output)) * size_of(graph.type(output));
+  return op.as<op::Stored>() ? 0 : graph.bytes(output);
 }
 
 Bytes peak_of(const Graph& graph, const Order& order) {

@@ -4,6 +4,10 @@
 
 namespace quiltsim {
 
+/// The type that products with a 16-bit result are summed in. Without one it is fp32, except in a
+/// mode of up to 8 bits that has no such sums.
+using Partials = std::optional<DType>;
+
 /// What fusion knows of the machine.
 struct FusionLimits {
   int64_t tiles = 1;
@@ -24,14 +28,15 @@ struct FusionLimits {
 
 /// Runs the passes below, in the order that `prepare.cpp` explains. Afterwards no views remain, no
 /// tensor has rank 0, and Compute is the only op that computes. Tensor ids keep their meaning.
-void prepare(Graph& graph, const Machine& machine, DType partials, const AfterPass& after_pass = {},
-             bool fuse = true);
+void prepare(Graph& graph, const Machine& machine, Partials partials,
+             const AfterPass& after_pass = {}, bool fuse = true);
 
 struct GraphPass {
   std::string_view name;
   std::function<void(Graph&)> run;
 };
-std::vector<GraphPass> preparing_passes(FusionLimits limits, DType partials);
+std::vector<GraphPass> preparing_passes(const Machine& machine, Partials partials,
+                                        bool fuse = true);
 
 /// Verifies the graph that a pass has left, and shows it to the observer, if there is one.
 void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_pass);
@@ -50,16 +55,29 @@ void expand_composites(Graph& graph);
 /// only where the host or a variable needs it whole, or where padding meets a merged dimension.
 void bind_views(Graph& graph);
 
+/// A read of a view as a read of `source`: its input, or one that it is a chain of reshapes from.
+/// Nothing where the view had better be copied.
+std::optional<Access> through_view(const Graph& graph, const Op& view, TensorId source,
+                                   const Access& access, const Shape& extents);
+
+/// Gives each product the narrowest of the machine's matrix modes that holds its operands, and the
+/// type of its sums. Scales that do not change along a sum, and rounding, go to an op after it.
+void choose_modes(Graph& graph, const Machine& machine, Partials partials);
+
 /// Leaves small functions of constants to the host, and makes scalar constants immediate. What is
 /// folded depends on shapes alone, and it is evaluated only when values are wanted.
 void fold_constants(Graph& graph);
+
+/// Leaves it to the host to quantise a product's input with a fixed scale, as it converts any
+/// other.
+void encode_inputs(Graph& graph);
 
 /// Merges neighbouring ops over one iteration space: sibling reductions always, and the users of a
 /// reduction if its rows are short enough to stay on one tile each.
 void fuse_rows(Graph& graph, FusionLimits limits);
 
 /// Separates the sums that tiles may share from the work that needs them whole, such as rounding.
-void separate_sums(Graph& graph, int64_t tiles, DType partials);
+void separate_sums(Graph& graph, int64_t tiles);
 
 /// Moves each element-wise op that has one user into that user.
 void fuse_elementwise(Graph& graph, FusionLimits limits);

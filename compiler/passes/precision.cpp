@@ -17,16 +17,19 @@ Scalar saturate(Scalar value, DType from, DType to) {
   return convert(std::move(holder), to).at(0);
 }
 
+/// The floats of 8 bits and fewer are codes, and stay as the model has them.
+bool is_real(DType type) { return is_float(type) && !is_narrow(type); }
+
 DType chip_type(DType type, std::optional<DType> floats) {
-  if (!is_float(type)) return type;
-  return floats.value_or(traits(type).held_as);
+  return is_real(type) ? floats.value_or(type) : type;
 }
 
 class ExprRetyper {
  public:
-  /// `widest` is the type for a cast to fp64, and `least` the one that float reads are raised to.
-  ExprRetyper(const Expr& old, std::optional<DType> floats, DType widest, DType least)
-      : old_(old), floats_(floats), widest_(widest), least_(least) {}
+  /// `widest` is the type for a cast to fp64, and with `widens`, reads of 16 bits are raised to
+  /// fp32.
+  ExprRetyper(const Expr& old, std::optional<DType> floats, DType widest, bool widens)
+      : old_(old), floats_(floats), widest_(widest), widens_(widens) {}
 
   Expr run(const std::vector<DType>& read_types, const std::vector<DType>& result_types) {
     for (const ExprNode& node : old_.nodes) {
@@ -42,7 +45,7 @@ class ExprRetyper {
 
  private:
   int32_t load(int32_t read, DType type) {
-    return Val::load(expr_, read, type).to(type == DType::F16 ? least_ : type).node();
+    return Val::load(expr_, read, type).to(widens_ && is_half(type) ? DType::F32 : type).node();
   }
 
   DType own_type(DType old) const { return old == DType::F64 ? widest_ : chip_type(old, floats_); }
@@ -66,16 +69,17 @@ class ExprRetyper {
       return Val(expr_, as(node.args[0], natural_type(node.args[0]))).to(type).node();
     }
     const std::span args(node.args.data(), info(node.fn).arity);
-    DType common = DType::F16;
+    std::optional<DType> widest;
     for (const int32_t arg : args) {
       const DType type = natural_type(arg);
-      if (is_float(type) && size_of(type) > size_of(common)) common = type;
+      if (is_real(type) && (!widest || bits_of(type) > bits_of(*widest))) widest = type;
     }
+    const DType common = widest.value_or(DType::F32);
     for (int32_t& arg : args) {
       const DType type = old_.nodes[arg].type;
-      arg = as(arg, is_float(type) ? common : type);
+      arg = as(arg, is_real(type) ? common : type);
     }
-    if (is_float(node.type)) {
+    if (is_real(node.type)) {
       node.type = node.fn == Fn::ReduceSum || node.fn == Fn::Random ? wide_type(common) : common;
     }
     return expr_.add(node);
@@ -83,25 +87,26 @@ class ExprRetyper {
 
   const Expr& old_;
   std::optional<DType> floats_;
-  DType widest_, least_;
+  DType widest_;
+  bool widens_;
   Expr expr_;
   std::vector<int32_t> moved_;  ///< For each old node, its new one, or -1 for a constant.
 };
 
-Val saturated_half(Val x) {
-  const double largest = largest_finite(DType::F16);
+Val saturated(Val x, DType half) {
+  const double largest = largest_finite(half);
   const Val size = call(Fn::Abs, x);
   const Val overflows = call(Fn::And, size > largest, size <= largest_finite(x.type()));
-  return select(overflows, call(Fn::Sign, x) * largest, x).to(DType::F16);
+  return select(overflows, call(Fn::Sign, x) * largest, x).to(half);
 }
 
 class GraphRetyper {
  public:
   GraphRetyper(Graph& graph, std::optional<DType> floats)
       : graph_(graph), builder_(graph), floats_(floats) {
-    wide_ = floats == DType::F16 ? find_wide_values(graph)
-                                 : WideValues{Table<TensorId, Width>(graph.tensors.size()),
-                                              std::vector<bool>(graph.ops.size())};
+    wide_ = floats && is_half(*floats) ? find_wide_values(graph)
+                                       : WideValues{Table<TensorId, Width>(graph.tensors.size()),
+                                                    std::vector<bool>(graph.ops.size())};
     for (TensorId id(0); graph.tensors.contains(id); ++id.value) {
       DType& type = graph.tensors[id].type;
       old_types_.push_back(type);
@@ -129,13 +134,14 @@ class GraphRetyper {
     TensorId& half = halves_[tensor];
     if (half.valid()) return half;
     return half = wide_.tensors[tensor] == Width::Exact
-                      ? builder_.map({tensor}, [](const auto& v) { return saturated_half(v[0]); })
-                      : builder_.cast(tensor, DType::F16);
+                      ? builder_.map({tensor},
+                                     [&](const auto& v) { return saturated(v[0], *floats_); })
+                      : builder_.cast(tensor, *floats_);
   }
 
   TensorId operand(const Op& op, size_t k, bool wide) {
     const TensorId tensor = op.inputs[k];
-    if (op.as<op::Output>() || !is_float(old_types_[tensor])) return tensor;
+    if (op.as<op::Output>() || !is_real(old_types_[tensor])) return tensor;
     if (op.as<op::Assign>()) return builder_.cast(tensor, graph_.type(op.inputs[0]));
     if (!wide && wide_.tensors[tensor] != Width::Narrow) return narrowed(tensor);
     // A Norm's statistics, and views of them, can also be wider than their users expect.
@@ -156,7 +162,7 @@ class GraphRetyper {
       const bool has_double =
           std::ranges::count(reads, DType::F64) + std::ranges::count(results, DType::F64) > 0;
       *expr = ExprRetyper(*expr, wide ? DType::F32 : floats_, has_double ? DType::F64 : DType::F32,
-                          wide ? DType::F32 : DType::F16)
+                          wide)
                   .run(reads, results);
     } else if (auto* stored = op.as<op::Stored>(); stored && stored->known) {
       stored->known =

@@ -22,18 +22,23 @@ void expand_composites(Graph& graph) {
   }
 }
 
-std::vector<GraphPass> preparing_passes(FusionLimits limits, DType partials) {
+std::vector<GraphPass> preparing_passes(const Machine& machine, Partials partials, bool fuse) {
+  const FusionLimits limits{machine.tiles, machine.tile.vector_registers, fuse};
   return {
       {"dead-code", remove_dead_code},
       {"extend-concatenations", extend_concatenations},
       {"expand-composites", expand_composites},
       // The rest compare access maps, which is only meaningful on whole tensors.
       {"bind-views", bind_views},
+      // Before folding, which makes the scales that it moves immediate.
+      {"choose-modes",
+       [&machine, partials](Graph& graph) { choose_modes(graph, machine, partials); }},
       // Before fusion, so that a constant's arithmetic is not repeated at every point of its user.
       {"fold-constants", fold_constants},
+      {"encode-inputs", encode_inputs},
       {"fuse-rows", [=](Graph& graph) { fuse_rows(graph, limits); }},
       // Before element-wise fusion, which then attaches bias, activation and update to the sums.
-      {"separate-sums", [=](Graph& graph) { separate_sums(graph, limits.tiles, partials); }},
+      {"separate-sums", [=](Graph& graph) { separate_sums(graph, limits.tiles); }},
       {"fuse-elementwise", [=](Graph& graph) { fuse_elementwise(graph, limits); }},
       // After fusion, which settles the tensors that exist.
       {"order-for-memory", order_for_memory},
@@ -52,10 +57,9 @@ void end_pass(std::string_view name, const Graph& graph, const AfterPass& after_
   }
 }
 
-void prepare(Graph& graph, const Machine& machine, DType partials, const AfterPass& after_pass,
+void prepare(Graph& graph, const Machine& machine, Partials partials, const AfterPass& after_pass,
              bool fuse) {
-  for (const auto& [name, run] :
-       preparing_passes({machine.tiles, machine.tile.vector_registers, fuse}, partials)) {
+  for (const auto& [name, run] : preparing_passes(machine, partials, fuse)) {
     run(graph);
     remove_dead_code(graph);
     end_pass(name, graph, after_pass);

@@ -108,21 +108,6 @@ void separate_expression(Graph& graph, Op op) {
   graph.ops.push_back(std::move(rest));
 }
 
-/// Tiles have no matrix instructions for integers or fp64, and a product with no sum needs none.
-void make_expression(const Graph& graph, Op& op) {
-  Expr expr;
-  const DType type = graph.type(op.inputs[0]);
-  auto& compute = *op.as<op::Compute>();
-  Val value = Val::load(expr, 0, type) * Val::load(expr, 1, type);
-  if (volume(compute.extents, compute.reduced) > 1) {
-    value = call(Fn::ReduceSum, value);
-  } else {
-    compute.reduced = {};
-  }
-  expr.results = {{value.node(), !compute.reduced.empty()}};
-  compute.body = expr;
-}
-
 bool needs_separating(const op::Compute& compute, int64_t tiles) {
   const auto* expr = std::get_if<Expr>(&compute.body);
   return expr && !compute.reduced.empty() && !has_short_rows(compute, tiles) &&
@@ -153,21 +138,10 @@ void fuse_rows(Graph& graph, FusionLimits limits) {
   if (open) graph.ops.push_back(std::move(*open));
 }
 
-void separate_sums(Graph& graph, int64_t tiles, DType partials) {
+void separate_sums(Graph& graph, int64_t tiles) {
   for (Op& op : std::exchange(graph.ops, {})) {
     const auto* compute = op.as<op::Compute>();
-    if (compute && std::holds_alternative<op::Product>(compute->body)) {
-      const TensorId result = op.outputs[0];
-      if (!is_float(graph.type(result)) || graph.type(result) == DType::F64 ||
-          volume(compute->extents, compute->reduced) == 1) {
-        make_expression(graph, op);
-      } else if (graph.type(result) == DType::F16 && partials != DType::F16) {
-        const TensorId sums = graph.tensors.add({partials, graph.shape(result), op.origin.name});
-        op.outputs = {sums};
-        graph.ops.push_back(op);
-        op = copy_op(graph, {sums}, {result}, op.stamp());
-      }
-    } else if (compute && needs_separating(*compute, tiles)) {
+    if (compute && needs_separating(*compute, tiles)) {
       separate_expression(graph, std::move(op));
       continue;
     }

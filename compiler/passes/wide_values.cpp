@@ -100,7 +100,7 @@ class Finder {
   bool follows_upcast(const Op& op) const {
     if (is_cast(op)) {
       const DType from = graph_.type(op.inputs[0]);
-      if (from == DType::F16 || from == DType::BF16) return varies_[op.inputs[0]];
+      if (is_half(from)) return varies_[op.inputs[0]];
     }
     const bool reads_weight =
         is_contraction(op) && any_float_input(op, [&](TensorId input) { return !varies_[input]; });
@@ -119,6 +119,7 @@ class Finder {
 
   bool computes_statistics(const Op& op) const {
     const TensorId result = op.outputs[0];
+    if (graph_.idiom(op) == Idiom::Quantisation) return true;
     if (squares(op) && (sums_rows(op) || only_summed_[result])) return true;
     if (op.is_view()) return reads(op, Width::Statistic);
     return expr_of(op) && any_float_input(op, [&](TensorId input) {
@@ -144,9 +145,10 @@ class Finder {
     const bool keeps = width != Width::Narrow && (width != Width::Exact || !takes_angles(op));
     if (keeps) mark(op.outputs[0], width);
     // A statistic or a count that scales data is used whole, and only the result is rounded.
-    const bool scales = expr_of(op) && (reads(op, Width::Statistic) || divides_by_count(op));
-    const bool is_half = graph_.type(op.outputs[0]) == DType::F16 && !is_cast(op);
-    wide_.ops[k] = (width != Width::Narrow || scales) && !is_half;
+    const bool scales = expr_of(op) && (reads(op, Width::Statistic) || divides_by_count(op) ||
+                                        graph_.idiom(op) == Idiom::Dequantisation);
+    const bool is_own_half = is_half(graph_.type(op.outputs[0])) && !is_cast(op);
+    wide_.ops[k] = (width != Width::Narrow || scales) && !is_own_half;
   }
 
   void spread_backward(size_t k) {

@@ -4,7 +4,7 @@
 
 namespace quiltsim {
 
-/// Why a tensor stays fp32 in an fp16 graph.
+/// Why a tensor stays fp32 in a graph of 16 bits.
 enum class Width : std::uint8_t {
   Narrow,
   Upcast,     ///< The model casts it, or what it comes from, up from a narrower float.
@@ -17,7 +17,7 @@ struct WideValues {
   std::vector<bool> ops;  ///< Whether each computes in fp32. The others narrow what they read.
 };
 
-/// Finds what fp16 would ruin, in a graph that still has the model's own types.
+/// Finds what 16 bits would ruin, in a graph that still has the model's own types.
 WideValues find_wide_values(const Graph& graph);
 
 }  // namespace quiltsim

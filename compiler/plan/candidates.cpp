@@ -79,7 +79,7 @@ class Relaxation {
     for (size_t k = 0; k < sources.size(); ++k) {
       const Access& access = problem.compute.reads[k];
       const TensorType& tensor = problem.inputs[k];
-      const auto size = static_cast<double>(size_of(tensor.type));
+      const double size = element_bytes(tensor.type);
       Read read{.all = form.read_axes[k], .movable = sources[k].kind == Source::Kind::Unplaced};
       for (const Index& index : access.dims) {
         const Term* longest = nullptr;
@@ -97,9 +97,9 @@ class Relaxation {
       reads_.push_back(read);
     }
     for (const DType type : problem.outputs) {
-      result_size_ += static_cast<double>(size_of(type));
-      combining_ += static_cast<double>(size_of(type)) *
-                    (1 / rate + 1 / static_cast<double>(machine.tile.vector_bytes));
+      result_size_ += element_bytes(type);
+      combining_ +=
+          element_bytes(type) * (1 / rate + 1 / static_cast<double>(machine.tile.vector_bytes));
     }
   }
 

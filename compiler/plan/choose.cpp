@@ -92,7 +92,7 @@ class Chooser {
       const AxisSet axes =
           AxisSet::first(plain.rank) - (plain.per_row(k) ? plain.compute.reduced : AxisSet{});
       results +=
-          volume(plain.compute.extents, axes) * size_of(plain.wide_sums.value_or(plain.outputs[k]));
+          bytes_of(plain.wide_sums.value_or(plain.outputs[k]), volume(plain.compute.extents, axes));
     }
     return {&path,
             {position_, edge, nullptr, problem, layer_},

@@ -35,9 +35,8 @@ bool only_rounds(const Graph& graph, const Op& product, const Op& next,
                  const Table<TensorId, int32_t>& read_counts) {
   const TensorId sums = product.outputs[0];
   if (!std::holds_alternative<op::Product>(product.as<op::Compute>()->body) ||
-      graph.type(product.inputs[0]) == graph.type(sums) || !expr_of(next) ||
-      next.inputs != product.outputs || read_counts[sums] != 1 ||
-      graph.type(next.outputs[0]) != graph.type(product.inputs[0]) ||
+      graph.type(sums) != DType::F32 || !expr_of(next) || next.inputs != product.outputs ||
+      read_counts[sums] != 1 || !is_half(graph.type(next.outputs[0])) ||
       graph.shape(next.outputs[0]) != graph.shape(sums)) {
     return false;
   }
@@ -82,7 +81,7 @@ class EdgeFinder {
     if (!compute) return edges;
     const bool is_product = std::holds_alternative<op::Product>(compute->body);
     for (size_t k = 0; k < op.inputs.size(); ++k) {
-      edges.preferred_lanes.push_back(is_product ? summed_dimension(*compute, k) : -1);
+      edges.preferred_lanes.push_back(is_product && k < 2 ? summed_dimension(*compute, k) : -1);
     }
     const int parts_rank = std::popcount(compute->reduced.bits);
     edges.may_share =

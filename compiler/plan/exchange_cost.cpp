@@ -109,7 +109,7 @@ Flow exact_flow(const Demand& demand, int64_t units, int64_t chunk) {
 
 /// A run continues through the dimensions that are whole at both ends, and one more.
 Traffic combine(const Flows& flows, int rank, Lanes lanes, DType type) {
-  const Bytes group_bytes = lanes.group * size_of(type);
+  const Bytes group_bytes = bytes_of(type, lanes.group);
   Traffic traffic{static_cast<double>(group_bytes), 1, 1, static_cast<double>(group_bytes), 1};
   traffic.double_words = group_bytes % (2 * kWordBytes) == 0;
   bool contiguous = true;
@@ -239,7 +239,7 @@ Traffic rough_traffic(const Access& access, const TensorType& tensor, Lanes lane
   traffic.tiles = static_cast<double>(grid.cell_count(grid.all()));
   traffic.reach = 1;
   if (!source) {
-    const auto size = static_cast<double>(size_of(tensor.type));
+    const double size = element_bytes(tensor.type);
     const double cell_bytes =
         std::max({elements * size / static_cast<double>(machine.tiles),
                   static_cast<double>(lanes.group) * size, static_cast<double>(least_cell_bytes)});

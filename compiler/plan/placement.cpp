@@ -100,7 +100,7 @@ Layout spread(const TensorType& tensor, Lanes lanes, const Shape& blocks, Bytes 
     block_units.push_back(std::min(units, ceil_div(blocks[dim], grain)));
     problem.variables.push_back({units, chunks_within(block_units.back(), units, machine.tiles)});
   }
-  const auto group_bytes = static_cast<double>(lanes.group * size_of(tensor.type));
+  const auto group_bytes = static_cast<double>(bytes_of(tensor.type, lanes.group));
   // A run takes time at a port, or at least an instruction at each end.
   const Machine::Exchange& exchange = machine.exchange;
   const auto run_bytes = static_cast<double>(
@@ -202,7 +202,7 @@ Placement place_output(const Problem& problem, size_t output, const Form& form, 
   int64_t& chunk = layout.chunks[layout.lane];
   // With the lanes reduced away, each result is padded to a word of its own.
   layout.group = dropped.has(form.kernel.lane_axis)
-                     ? ceil_div(kWordBytes, size_of(layout.type))
+                     ? elements_in(kWordBytes, layout.type)
                      : group_for(layout.type, chunk, layout.shape[layout.lane], machine);
   chunk = round_up(chunk, layout.group);
   return placement;

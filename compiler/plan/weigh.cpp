@@ -49,7 +49,7 @@ Bytes result_bytes_of(const Problem& problem, const Form& form, const Grid& grid
     const int64_t chunk = grid.chunks[lane];
     const int64_t group = chunk < grid.extents[lane] ? 1 : group_for(type, chunk, chunk, machine);
     bytes += grid.chunk_points(axes - AxisSet::of(lane)) *
-             (axes.has(lane) ? round_up(chunk, group) * size_of(type)
+             (axes.has(lane) ? bytes_of(type, round_up(chunk, group))
                              : round_up(size_of(type), kWordBytes));
   }
   return bytes;
@@ -221,7 +221,7 @@ class Scales {
         can_place_in_cells(access, tensor, least_lanes(k), grid_, machine)) {
       result_.in_place.add(k);
       lasting_bytes_ +=
-          static_cast<double>(grid_.chunk_points(form_.read_axes[k]) * size_of(tensor.type));
+          static_cast<double>(bytes_of(tensor.type, grid_.chunk_points(form_.read_axes[k])));
       return;
     }
     if (source.layout && candidate_.numbered &&

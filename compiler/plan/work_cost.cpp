@@ -7,7 +7,7 @@ namespace quiltsim {
 namespace {
 
 int64_t trip_slots(const LoopBody& body, const Machine& machine) {
-  if (body.matrix) return machine.matrix_mode(*body.matrix)->cycles;
+  if (body.matrix) return machine.matrix_mode(*body.matrix)->position_cycles();
   if (body.narrow) return machine.tile.narrow.cycles_for(*body.narrow);
   return std::max(body.loads + body.stores + body.scalar, body.vector + body.slow_slots);
 }

@@ -48,7 +48,7 @@ std::vector<Span> forward_spans(const Graph& graph, const Repeats& repeatable) {
     }
     for (const TensorId output : graph.ops[position].outputs) {
       span_of[output] = number;
-      span.bytes += element_count(graph.shape(output)) * size_of(graph.type(output));
+      span.bytes += graph.bytes(output);
     }
     spans.push_back(span);
   }

@@ -123,7 +123,7 @@ Bytes stashed_bytes(const Graph& graph) {
     }
     for (const TensorId input : op.inputs) {
       const TensorId root = roots[input];
-      if (waiting[root]) total += element_count(graph.shape(root)) * size_of(graph.type(root));
+      if (waiting[root]) total += graph.bytes(root);
       waiting[root] = false;
     }
   }

@@ -37,27 +37,32 @@ struct Seam {
   int axis = -1;
 };
 
-Seam longest_seam(const op::Compute& compute, const Access& read, const Shape& shape) {
+int dim_following(const op::Compute& compute, size_t k, const Shape& shape, int axis) {
+  const Access& read = compute.reads[k];
+  const auto dim = std::ranges::find(read.dims, Index::of(axis)) - read.dims.begin();
+  const auto uses = std::ranges::count_if(
+      read.dims, [&](const Index& index) { return read.axes_of(index).has(axis); });
+  const bool follows = read.guards.empty() && !compute.reduced.has(axis) && uses == 1 &&
+                       dim < std::ssize(shape) && shape[dim] == compute.extents[axis];
+  return follows ? static_cast<int>(dim) : -1;
+}
+
+Seam longest_seam(const op::Compute& compute, size_t k, const Shape& shape) {
   Seam best;
-  if (!read.guards.empty() || !read.digits.empty()) return best;
   for (int axis = 0; axis < std::ssize(compute.extents); ++axis) {
-    const auto dim =
-        static_cast<int>(std::ranges::find(read.dims, Index::of(axis)) - read.dims.begin());
-    const auto uses = std::ranges::count_if(
-        read.dims, [&](const Index& index) { return index.coefficient(axis) != 0; });
-    if (compute.reduced.has(axis) || dim == std::ssize(shape) || uses != 1 ||
-        shape[dim] != compute.extents[axis])
-      continue;
-    if (best.dim < 0 || shape[dim] > shape[best.dim]) best = {dim, axis};
+    const int dim = dim_following(compute, k, shape, axis);
+    if (dim >= 0 && (best.dim < 0 || shape[dim] > shape[best.dim])) best = {dim, axis};
   }
   return best;
 }
 
-void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& stored, Seam seam,
+using Constants = Table<TensorId, std::optional<op::Stored>>;
+
+/// The weight's scales are cut with it.
+void add_pieces(Builder& builder, const Op& op, size_t read, const Constants& constants, Seam seam,
                 Bytes limit) {
   Graph& graph = builder.graph();
-  const TensorInfo weight = graph.tensors[op.inputs[read]];
-  const int64_t whole = weight.shape[seam.dim];
+  const int64_t whole = graph.shape(op.inputs[read])[seam.dim];
   int64_t each = ceil_div(whole, ceil_div(graph.bytes(op.inputs[read]), limit));
   if (each > kGrain) each = each / kGrain * kGrain;
   builder.follow(op);
@@ -69,16 +74,22 @@ void add_pieces(Builder& builder, const Op& op, size_t read, const op::Stored& s
     std::vector<Index> shifted = Access::identity(compute.extents.size()).dims;
     shifted[seam.axis].offset = start;
     for (size_t k = 0; k < compute.reads.size(); ++k) {
-      if (k != read) compute.reads[k] = substitute(compute.reads[k], shifted);
+      const auto& stored = constants[op.inputs[k]];
+      const TensorInfo weight = graph.tensors[op.inputs[k]];
+      const int dim = dim_following(*op.as<op::Compute>(), k, weight.shape, seam.axis);
+      if (!stored || dim < 0) {
+        compute.reads[k] = substitute(compute.reads[k], shifted);
+        continue;
+      }
+      Shape shape = weight.shape;
+      shape[dim] = extent;
+      const std::string name = fmt::format("{}[{}:{}]", stored->name, start, start + extent);
+      part.inputs[k] =
+          builder.stored({.name = name,
+                          .source = piece_of(stored->source, weight.shape, dim, start, extent),
+                          .place = stored->place},
+                         weight.type, shape);
     }
-    Shape shape = weight.shape;
-    shape[seam.dim] = extent;
-    const std::string name = fmt::format("{}[{}:{}]", stored.name, start, start + extent);
-    part.inputs[read] =
-        builder.stored({.name = name,
-                        .source = piece_of(stored.source, weight.shape, seam.dim, start, extent),
-                        .place = stored.place},
-                       weight.type, shape);
     TensorInfo result = graph.tensors[op.outputs[0]];
     result.shape[seam.axis] = extent;
     results.push_back(part.outputs[0] = graph.tensors.add(result));
@@ -96,7 +107,7 @@ void split_large_weights(Graph& graph, const ScaleOptions& scale, Bytes chip_byt
   bind_views(graph);
   const Table<TensorId, bool> variables = variables_of(graph);
   const Table<TensorId, bool> remote = remote_weights(graph, scale);
-  Table<TensorId, std::optional<op::Stored>> constants(graph.tensors.size());
+  Constants constants(graph.tensors.size());
   Bytes total = 0;
   for (const Op& op : graph.ops) {
     if (!op.as<op::Stored>() || !remote[op.outputs[0]]) continue;
@@ -122,9 +133,9 @@ void split_large_weights(Graph& graph, const ScaleOptions& scale, Bytes chip_byt
       return false;
     for (size_t k = 0; k < op.inputs.size(); ++k) {
       if (!constants[op.inputs[k]] || graph.bytes(op.inputs[k]) <= limit) continue;
-      const Seam seam = longest_seam(*compute, compute->reads[k], graph.shape(op.inputs[k]));
+      const Seam seam = longest_seam(*compute, k, graph.shape(op.inputs[k]));
       if (seam.dim < 0 || compute->extents[seam.axis] == 1) continue;
-      add_pieces(builder, op, k, *constants[op.inputs[k]], seam, limit);
+      add_pieces(builder, op, k, constants, seam, limit);
       return true;
     }
     return false;

@@ -51,10 +51,16 @@ void fetch_rows(Graph& graph, const ScaleOptions& scale, RemoteHomes& homes) {
                                              [](const auto& v) { return v[0]; });
     graph.tensors[indices].name = "indices of " + op.origin.name;
     builder.add(op::Store{homes.of(indices)}, {indices}, {});
+    // Narrow rows are converted once they have arrived.
+    TensorInfo rows = graph.tensors[op.outputs[0]];
+    rows.type = graph.type(op.inputs[0]);
+    const bool converts = rows.type != graph.type(op.outputs[0]);
+    const std::vector<TensorId> loaded = {converts ? graph.tensors.add(rows) : op.outputs[0]};
     graph.ops.push_back({op::Load{.from = homes.of(op.inputs[0]), .rows = homes.of(indices)},
                          {},
-                         op.outputs,
+                         loaded,
                          op.stamp()});
+    if (converts) graph.ops.push_back(copy_op(graph, loaded, op.outputs, op.stamp()));
   }
 }
 

@@ -35,6 +35,16 @@ AxisSet whole_axes(const op::Compute& compute) {
   return rows;
 }
 
+/// A slab is padded with zeros, which stand for something else if there is a zero point.
+std::vector<const Access*> zero_points(const op::Compute& compute) {
+  std::vector<const Access*> reads;
+  const auto* product = std::get_if<op::Product>(&compute.body);
+  for (const Coding& coding : product ? product->codings : Codings()) {
+    if (coding.zero_point) reads.push_back(&compute.reads[*coding.zero_point]);
+  }
+  return reads;
+}
+
 /// Joins each axis with those that read what it makes.
 class AxisClasses {
  public:
@@ -43,6 +53,9 @@ class AxisClasses {
     std::iota(parents_.begin(), parents_.end(), 0);
     for (size_t k = 0; k < ops.size(); ++k) {
       forbid(k, whole_axes(compute(k)));
+      for (const Access* zero_point : zero_points(compute(k))) {
+        for (const Guard& guard : zero_point->guards) forbid(k, zero_point->axes_of(guard.index));
+      }
       for (size_t input = 0; input < ops[k]->inputs.size(); ++input) add_read(k, input);
       for (const TensorId output : ops[k]->outputs) makers_[output] = k;
     }
@@ -113,7 +126,8 @@ class AxisClasses {
         shared.exact = true;
       }
       // Only a product turns padding with zeros into nothing.
-      const bool multiplies = std::holds_alternative<op::Product>(compute(k).body);
+      const bool multiplies =
+          std::holds_alternative<op::Product>(compute(k).body) && zero_points(compute(k)).empty();
       shared.exact = shared.exact || (shared.reduced[k] && !multiplies);
     }
     return true;

@@ -56,7 +56,7 @@ class Update {
         raw_gradient_(sketch_.read(parameter.gradient)) {}
 
   void grow(const op::Stored& initial, const Corrections& corrections) {
-    const bool has_master = type_ == DType::F16 && optimizer_.master_weights;
+    const bool has_master = is_half(type_) && optimizer_.master_weights;
     const TensorId exact =
         has_master
             ? builder_.stored({master_name(parameter_.name), initial.source}, DType::F32, shape_)

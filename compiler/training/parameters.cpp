@@ -7,6 +7,7 @@
 #include <regex>
 #include <set>
 
+#include "compiler/graph/patterns.h"
 #include "compiler/graph/shell_word.h"
 
 namespace quiltsim {
@@ -82,35 +83,6 @@ std::string_view default_reason(const op::Stored& stored, const Shape& shape, bo
   return is_mask(stored, feeds_layer) ? "mask" : "";
 }
 
-/// Remembers which patterns have matched, so that a misspelt one is noticed.
-class Patterns {
- public:
-  Patterns(std::string_view option, const std::vector<std::string>& patterns)
-      : option_(option), patterns_(patterns), used_(patterns.size()) {}
-
-  bool match(const std::string& name) {
-    bool any = false;
-    for (size_t k = 0; k < patterns_.size(); ++k) {
-      if (patterns_[k] == name || fnmatch(patterns_[k].c_str(), name.c_str(), 0) == 0) {
-        used_[k] = any = true;
-      }
-    }
-    return any;
-  }
-
-  void require_all_used() const {
-    for (size_t k = 0; k < patterns_.size(); ++k) {
-      require(used_[k], "{} '{}' matches none of the model's float initializers", option_,
-              patterns_[k]);
-    }
-  }
-
- private:
-  std::string_view option_;
-  const std::vector<std::string>& patterns_;
-  std::vector<bool> used_;
-};
-
 bool is_plainly_a_weight(const std::string& name, const Shape& shape, bool feeds_layer) {
   return !shape.empty() && (feeds_layer || name.ends_with("weight") || name.ends_with("bias"));
 }
@@ -141,8 +113,8 @@ class Chooser {
       }
     }
     const std::vector<TensorNote> open = note_doubts();
-    train_.require_all_used();
-    freeze_.require_all_used();
+    train_.require_all_used("float initializers");
+    freeze_.require_all_used("float initializers");
     if (options_.refuses_open_questions && !open.empty()) refuse_open(open);
     return std::move(choice_);
   }

@@ -3,6 +3,12 @@ base: mk2
 name: c600
 clock_hz: 1.5 GHz               # derived: 280 TFLOP/s (V) over 1,472 tiles at 128 FLOP a clock
 
+tile:
+  slots:
+    unpack: 0                   # assumed: a chip with fp8 converts in one instruction
+  matrix:
+    fp8: {inputs: 32, outputs: 16, cycles: 4, sums: fp16}  # published (PL at 7eac0f26)
+
 host:
   bytes_per_second: 31.5 GB/s   # derived: two PCIe 4 x8 ports (BM) at their line rate
 
@@ -11,3 +17,6 @@ remote:
 
 link:
   chips_per_card: 1             # published (V)
+
+energy:
+  clock_pj: 11.2                # assumed: keeps the card's 185 W, with the fp8 mode's leakage

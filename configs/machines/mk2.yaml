@@ -32,6 +32,7 @@ tile:
     sigmoid_fp16: 3             # derived: 1.5 clocks an element (PL)
     integer_divide: 271         # derived: 277 clocks an element, less the other 6 of an add (PL)
     integer_remainder: 286      # derived: 292 clocks, likewise (PL)
+    unpack: 1                   # assumed: one shuffle spreads bytes over a vector's lanes
     fp64: 50                    # assumed: tiles have no fp64 instructions
   library:
     sin: 4600                   # derived: 2,300 clocks for each of a vector's two fp32s (PL)
@@ -118,6 +119,11 @@ energy:
   slow_instruction_pj: 10
   fp16_product_pj: 0.5
   fp32_product_pj: 2
+  bf16_product_pj: 0.4          # These five are for modes that a machine based on Mk2 adds.
+  fp8_product_pj: 0.2
+  int8_product_pj: 0.15
+  bfp8_product_pj: 0.2
+  bfp4_product_pj: 0.08
   sram_pj_per_byte: 1
   wire_pj_per_byte_mm: 0.4
   router_pj_per_byte: 0.3

@@ -9,16 +9,14 @@ namespace {
 
 constexpr double kPico = 1e-12;
 
-/// A multiplier's area grows with the square of its width. An fp16 one is the unit.
-double multiplier_size(DType type) { return std::pow(traits(type).bits / 16.0, 2); }
-
 /// Every mode counts as hardware of its own, so that widening any of them has a price.
 double products_per_cycle(const Machine::Tile& tile) {
   const auto& narrow = tile.narrow;
   double products = static_cast<double>(narrow.window * narrow.groups) /
                     static_cast<double>(std::min(narrow.cycles, narrow.fp16_partials_cycles));
   for (const MatrixMode& mode : tile.matrix.modes) {
-    products += multiplier_size(mode.types.operands) * mode.products_per_cycle();
+    // More passes reuse the same multipliers.
+    products += mode.multiplier_size * mode.products_per_cycle() * static_cast<double>(mode.passes);
   }
   return products;
 }
@@ -87,8 +85,9 @@ Breakdown area_mm2(const Machine& machine) {
 Breakdown energy_joules(const Machine& machine, const Timing& timing) {
   const Machine::Energy& energy = machine.energy;
   const Activity& did = timing.activity;
-  const double products =
-      energy.fp16_product_pj * did.fp16_products + energy.fp32_product_pj * did.fp32_products;
+  double products = 0;
+  for (size_t k = 0; k < kProductTypes.size(); ++k)
+    products += energy.product_pj[k] * static_cast<double>(did.*kProductCounts[k]);
   const double off_chip = energy.host_pj_per_byte * did.host_bytes +
                           energy.remote_pj_per_byte * did.remote_bytes +
                           energy.link_pj_per_byte * did.link_bytes;

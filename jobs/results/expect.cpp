@@ -5,27 +5,15 @@
 
 #include "compiler/onnx/tensor_file.h"
 #include "jobs/input_files.h"
-#include "simulator/step_walk.h"
 #include "target/spelling.h"
 
 namespace quiltsim {
 namespace {
 
-bool computes_in_fp16(const Program& program) {
-  for (const ComputePattern& pattern : program.compute_patterns) {
-    for (const Vertex& vertex : pattern.vertices) {
-      for (const auto* operands : {&vertex.reads, &vertex.writes}) {
-        if (std::ranges::count(*operands, DType::F16, &Operand::type) > 0) return true;
-      }
-    }
-  }
-  bool found = false;
-  for_each_step(program, [&](const Step& step) {
-    if (const auto* off_chip = std::get_if<OffChipStep>(&step.action)) {
-      for (const OffChipCopy& copy : off_chip->copies) found |= copy.layout.type == DType::F16;
-    }
-  });
-  return found;
+/// Narrower types are the model's own codes, or a choice whose error the user must bound.
+double default_tolerance(const Program& program) {
+  const std::set<DType> types = program.number_types();
+  return types.contains(DType::BF16) ? 1e-1 : types.contains(DType::F16) ? 2e-2 : 1e-4;
 }
 
 double difference(double got, double wanted) {
@@ -36,7 +24,6 @@ double difference(double got, double wanted) {
 /// Rounding errors follow the size of the terms of a sum, so a result near zero may err as much as
 /// its neighbours. Masks must not count among those.
 double typical_magnitude(const std::vector<double>& values) {
-  constexpr double kSmallestMask = 1e4;
   double sum = 0, count = 0;
   for (const double value : values) {
     if (!(std::abs(value) < kSmallestMask)) continue;
@@ -83,7 +70,7 @@ Comparison compare(const NamedTensor& result, const Tensor& expected, double tol
 
 Comparison compare(const Results& results, const std::filesystem::path& folder,
                    std::optional<double> tolerance) {
-  const double share = tolerance.value_or(computes_in_fp16(results.program) ? 2e-2 : 1e-4);
+  const double share = tolerance.value_or(default_tolerance(results.program));
   const TensorFolder files(folder);
   Comparison all;
   bool any = false;

@@ -6,6 +6,9 @@
 
 namespace quiltsim {
 
+/// A number of this magnitude or more may only stand for "left out".
+inline constexpr double kSmallestMask = 1e4;
+
 struct Comparison {
   bool matches = true;
   std::string text;  ///< A line for each result.

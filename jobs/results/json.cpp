@@ -165,6 +165,9 @@ std::string to_json(const Results& results, bool with_files) {
   json["recompute"] = recompute_json(results);
   if (results.program.training.steps > 0) json["training"] = training_json(results);
   json["ops"] = ops_json(results);
+  for (const auto& [name, kind, error, growth] : results.errors)
+    json["errors"].push_back(
+        {{"name", name}, {"kind", kind}, {"error", error}, {"growth", growth}});
   json["losses"] = results.losses;
   json["first_nan"] = first_nan_json(results);
   json["files"] = Json::object();

@@ -28,6 +28,7 @@ OpTable op_table(const Results& results) {
   }
   add("flops", rows, &Row::flops);
   add("ideal_cycles", ideal_cycles(results), std::identity());
+  add("unit", rows, &Row::unit);
   add("fused", rows, &Row::fused);
   add("plan", rows, &Row::plan);
   return table;

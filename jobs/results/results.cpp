@@ -15,10 +15,11 @@ Table<RowId, double> ideal_cycles(const Results& results) {
     const auto* compute = std::get_if<ComputeStep>(&step.action);
     if (compute == nullptr) return;
     const Kernel& kernel = program.compute_patterns[compute->pattern].kernel;
-    if (kernel.types && program.machine.matrix_mode(*kernel.types)) {
-      ideal[step.row] = program.machine.matrix_mode(*kernel.types)->products_per_cycle() /
-                        results.machine.matrix_mode(*kernel.types)->products_per_cycle();
-    }
+    if (!kernel.types) return;
+    const MatrixMode* planned = program.machine.matrix_mode(*kernel.types);
+    const MatrixMode* simulated = results.machine.matrix_mode(*kernel.types);
+    if (planned && simulated)
+      ideal[step.row] = planned->products_per_cycle() / simulated->products_per_cycle();
   });
   const double tile_ratio = static_cast<double>(program.machine.tiles) / results.machine.tiles;
   for (RowId row(0); program.rows.contains(row); ++row.value) {

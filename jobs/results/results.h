@@ -9,6 +9,14 @@ struct NamedTensor {
   Tensor value;
 };
 
+/// How far a node's results are from those of an fp32 run.
+struct NodeError {
+  std::string name;
+  std::string kind;
+  double error = 0;   ///< The RMS of the differences, over the RMS of the fp32 results.
+  double growth = 0;  ///< That, less the largest error of its inputs.
+};
+
 /// Everything that the summary, the JSON and the other writers report about one run.
 struct Results {
   std::string model;  ///< The file's name.
@@ -22,6 +30,7 @@ struct Results {
   Values values;
   std::vector<NamedTensor> tensors;  ///< The model's outputs in order, then any others.
   std::vector<double> losses;
+  std::vector<NodeError> errors;
 };
 
 /// Each row's useful FLOPs at the peak of one chip of the simulated machine, in cycles.

@@ -68,6 +68,23 @@ std::string timing_lines(const Results& results) {
                                           share(split.sync), share(split.off_chip)));
 }
 
+std::string product_lines(const Program& program) {
+  std::map<std::string, double> flops;
+  double total = 0;
+  for (const Row& row : program.rows) {
+    if (!row.unit.empty()) flops[row.unit] += row.flops;
+    total += row.flops;
+  }
+  std::vector<std::pair<std::string, double>> units(flops.begin(), flops.end());
+  std::ranges::stable_sort(units, std::greater(), [](const auto& unit) { return unit.second; });
+  std::string text;
+  for (const auto& [unit, amount] : units) {
+    text += line(text.empty() ? "Products" : "",
+                 fmt::format("{}: {} of the FLOPs", printable(unit), percent(amount, total)));
+  }
+  return text;
+}
+
 std::string memory_lines(const Results& results) {
   const MemoryUse& memory = fullest_memory(results.program);
   const Machine::Tile& tile = results.machine.tile;
@@ -176,17 +193,35 @@ std::string slowest_ops(const Results& results) {
   return text;
 }
 
+std::string largest_errors(const Results& results) {
+  if (results.errors.empty()) return "";
+  constexpr std::string_view kFormat = "{:<32} {:<14} {:>12} {:>12}\n";
+  const auto row = [&](const NodeError& node) {
+    return fmt::format(kFormat, shortened(node.name, 32), shortened(node.kind, 14),
+                       fmt::format("{:.2e}", node.error), fmt::format("{:+.2e}", node.growth));
+  };
+  std::vector<NodeError> errors = results.errors;
+  std::ranges::stable_sort(errors, std::greater(), &NodeError::growth);
+  errors.resize(std::min(errors.size(), kSlowestOps));
+  std::string text =
+      '\n' + fmt::format(kFormat, "Where error grows most", "Kind", "Error", "Growth");
+  for (const NodeError& node : errors) text += row(node);
+  return text + "The last node:\n" + row(results.errors.back());
+}
+
 }  // namespace
 
 std::string summary(const Results& results) {
   if (results.timing) {
-    return heading(results) + timing_lines(results) + scaling_lines(results) +
-           idle_chips_line(results) + memory_lines(results) + training_lines(results) +
-           nan_line(results) + slowest_ops(results);
+    return heading(results) + timing_lines(results) + product_lines(results.program) +
+           scaling_lines(results) + idle_chips_line(results) + memory_lines(results) +
+           training_lines(results) + nan_line(results) + slowest_ops(results) +
+           largest_errors(results);
   }
   return heading(results) +
          line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +
-         idle_chips_line(results) + memory_lines(results) + guess_lines(results.program.training);
+         product_lines(results.program) + idle_chips_line(results) + memory_lines(results) +
+         guess_lines(results.program.training);
 }
 
 }  // namespace quiltsim

@@ -59,6 +59,14 @@ Setting choice(Text name, const std::vector<std::string>& words, const std::vect
 }
 
 template <typename Field>
+Setting type_choice(Text name, const std::vector<DType>& types, Text fallback, Text help,
+                    Field field) {
+  std::vector<std::string> words;
+  for (const DType type : types) words.emplace_back(name_of(type));
+  return choice(name, words, types, fallback, help, field);
+}
+
+template <typename Field>
 Setting list(Text name, Text placeholder, Text help, Field field) {
   return {name,        ValueType::Text,
           placeholder, "",

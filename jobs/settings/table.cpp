@@ -97,7 +97,7 @@ Rows result_settings() {
       folder("outputs", "Write each result as .npy", FIELD(reporting.paths.outputs)),
       read_path("expect", "DIR", "Compare results with output_K.pb or .npy files",
                 FIELD(reporting.expect)),
-      {"tolerance", ValueType::Number, "SHARE", "1e-4; 2e-2 in fp16",
+      {"tolerance", ValueType::Number, "SHARE", "1e-4; 0.02 in fp16, 0.1 in bf16",
        "For --expect: of each expected value, plus their RMS", set_tolerance},
       output("save-plans", "FILE", "Write every step's plan as YAML", FIELD(reporting.paths.plans)),
       output("csv", "FILE", "Write the per-op table", FIELD(reporting.paths.csv)),
@@ -155,6 +155,7 @@ Rows machine_settings() {
 }
 
 Rows compiler_settings() {
+  using enum DType;
   const auto add_dim = [](Job& job, Text text) {
     const auto [name, size] = parse_assignment(text);
     bind_once(job.dims, name, parse_integer(size, 0, kMaxElements));
@@ -182,10 +183,15 @@ Rows compiler_settings() {
            Arity::Map, 0, "dims"},
           {"batch-axis", ValueType::Mixed, "NAME=AXIS", "",
            "An input's or output's batch axis, or none", add_batch_axis, Arity::Map},
-          choice<DType>("precision", {"fp32", "fp16"}, {DType::F32, DType::F16}, "the model's own",
-                        "The chip's float type", FIELD(precision)),
-          choice<DType>("partials", {"fp32", "fp16"}, {DType::F32, DType::F16}, "fp32",
-                        "The type of fp16 products' sums", FIELD(compile.partials)),
+          type_choice("precision", {F32, F16, BF16, E4M3, E5M2, I8, Bfp8, Bfp4}, "the model's own",
+                      "The chip's float type; below 16 bits, that of products' operands",
+                      FIELD(types.precision)),
+          type_choice("weights", {F32, F16, BF16, E4M3, E5M2, I8, Bfp8, Bfp4, I4, E2M1},
+                      "as --precision", "How the weights of products and lookups are stored",
+                      FIELD(types.weights)),
+          list("keep", "PATTERN", "Nodes that stay in 16 bits or more", FIELD(types.keep)),
+          type_choice("partials", {F32, F16}, "fp32, or a narrow mode's own",
+                      "The type of the sums of products that give fp16", FIELD(compile.partials)),
           on_off("inplace", "on", "Let ops overwrite inputs", FIELD(compile.inplace)),
           on_off("fuse", "on", "Let nodes, and a product and its bias, share steps",
                  FIELD(compile.fuse)),
@@ -278,6 +284,8 @@ Rows all_settings() {
   add(Topic::Results, {Run, Train, Estimates, Regret, Stepped, Silicon},
       {output("json", "FILE", "Write all figures", FIELD(reporting.paths.json))});
   add(Topic::Results, {Run, Train}, result_settings());
+  add(Topic::Results, {Run},
+      {flag("errors", "Give each node's error against an fp32 run", FIELD(reporting.errors))});
   add(Topic::Results, {Train},
       {output("save-model", "FILE.onnx", "Write the model with its trained weights",
               FIELD(reporting.trained_model))});

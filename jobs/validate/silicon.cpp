@@ -76,7 +76,7 @@ SiliconFigure resnet50_figure(const std::filesystem::path& model) {
   const Job job{.model = model,
                 .machine = "c600",
                 .dims = {{"batch", kBatch}},
-                .precision = DType::F16,
+                .types = {DType::F16},
                 .compile = {.partials = DType::F16}};
   Results results = prepare(job).results;
   simulate(job, {}, results);

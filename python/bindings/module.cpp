@@ -27,29 +27,26 @@ py::str text_of(std::string_view text) {
       PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
-/// NumPy's, such as f4, or our name for a type that it lacks.
-std::string_view code_of(const NumberType& type) {
-  return type.numpy_code.empty() ? type.name : type.numpy_code;
-}
-
 Tensor tensor_of(Text code, const Shape& shape, const py::buffer& bytes) {
-  const auto type = std::ranges::find(kNumberTypes, code, code_of);
-  require(type != kNumberTypes.end(), "arrays of NumPy's type '{}' are not supported", code);
-  Tensor tensor(static_cast<DType>(type - kNumberTypes.begin()), shape);
+  const std::optional<DType> type = find_type(code, &NumberType::numpy_code);
+  require(type.has_value(), "arrays of NumPy's type '{}' are not supported", code);
+  Tensor tensor(*type, shape);
   const py::buffer_info view = bytes.request();
   ensure(view.size * view.itemsize == std::ssize(tensor.bytes), "an array has the wrong size");
   std::copy_n(static_cast<const std::byte*>(view.ptr), tensor.bytes.size(), tensor.bytes.begin());
   return tensor;
 }
 
+py::tuple array_of(const Tensor& tensor) {
+  return py::make_tuple(
+      traits(tensor.type).numpy_code, tensor.shape,
+      py::bytearray(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()));
+}
+
 template <typename Tensors>
 py::dict arrays_of(const Tensors& tensors) {
   py::dict arrays;
-  for (const auto& [name, tensor] : tensors) {
-    arrays[text_of(name)] = py::make_tuple(
-        code_of(traits(tensor.type)), tensor.shape,
-        py::bytearray(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()));
-  }
+  for (const auto& [name, tensor] : tensors) arrays[text_of(name)] = array_of(tensor);
   return arrays;
 }
 
@@ -134,7 +131,10 @@ void bind_settings(py::module_& module) {
 }
 
 void bind_request(py::module_& module) {
-  py::class_<Tensor>(module, "Tensor").def(py::init(&tensor_of));
+  py::class_<Tensor>(module, "Tensor")
+      .def(py::init(&tensor_of))
+      .def("widened",
+           [](const Tensor& tensor) { return array_of(convert(tensor, numpy_type(tensor.type))); });
   py::class_<Request>(module, "Request")
       .def(py::init([](Text command) { return Request{command_named(command)}; }))
       .def_static("for_link", [](Text link) { return Request{link_named(link)}; })

@@ -1,7 +1,7 @@
 """Arrays to and from the job layer's tensors, in their own types."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,29 +20,33 @@ def is_instance(value: object, package: str, *path: str) -> bool:
     return isinstance(found, type) and isinstance(value, found)
 
 
-def _from_bfloat16_bits(bits: Array) -> Array:
-    """NumPy itself has no bfloat16, so without ml_dtypes the values are widened."""
+def _from_bytes(code: str, shape: Sequence[int], data: Any) -> Array:
+    """A type that NumPy lacks comes from ml_dtypes. Without that, its values are widened."""
+    if len(code) == len("f4"):
+        return np.frombuffer(data, "<" + code).reshape(shape)
     try:
         import ml_dtypes
     except ImportError:
-        return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
-    return bits.view(ml_dtypes.bfloat16)
+        return _from_bytes(*core.Tensor(code, shape, data).widened())
+    return np.frombuffer(data, getattr(ml_dtypes, code)).reshape(shape)
 
 
 def as_array(value: Any) -> Array:
     if not is_instance(value, "torch", "Tensor"):
         return np.asarray(value)
     torch = sys.modules["torch"]
-    if value.dtype == torch.bfloat16:
-        return _from_bfloat16_bits(value.detach().view(torch.uint16).numpy(force=True))
+    code = str(value.dtype).removeprefix("torch.")
+    if code.startswith(("bfloat", "float8")):
+        data = value.detach().contiguous().reshape(-1).view(torch.uint8).numpy(force=True)
+        return _from_bytes(code, value.shape, data)
     return value.numpy(force=True)
 
 
 def to_tensor(value: object, subject: str) -> core.Tensor:
     try:
         array = as_array(value)
-        if array.dtype.name == "bfloat16":
-            code = "bf16"
+        if array.dtype.type.__module__ == "ml_dtypes":
+            code = array.dtype.name
         elif array.dtype.kind in "biuf":
             array = array.astype(array.dtype.newbyteorder("<"), copy=False)
             code = array.dtype.str[1:]
@@ -54,8 +58,4 @@ def to_tensor(value: object, subject: str) -> core.Tensor:
 
 
 def from_tensors(tensors: Mapping[str, tuple[str, list[int], bytearray]]) -> dict[str, Array]:
-    arrays = {}
-    for name, (code, shape, data) in tensors.items():
-        array = np.frombuffer(data, "<u2" if code == "bf16" else "<" + code).reshape(shape)
-        arrays[name] = _from_bfloat16_bits(array) if code == "bf16" else array
-    return arrays
+    return {name: _from_bytes(*tensor) for name, tensor in tensors.items()}

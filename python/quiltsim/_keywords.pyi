@@ -20,12 +20,15 @@ class Run(TypedDict, total=False):
     compare: PathLike | None
     trace: PathLike | None
     trace_tiles: float | str | None
+    errors: bool | None
     machine: Machine | PathLike | None
     set: Mapping[str, float | str | None] | None
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
-    precision: Literal["fp32", "fp16"] | None
+    precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
+    weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
+    keep: str | Sequence[str] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
     fuse: bool | Literal["on", "off"] | None
@@ -84,7 +87,9 @@ class Train(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
-    precision: Literal["fp32", "fp16"] | None
+    precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
+    weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
+    keep: str | Sequence[str] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
     fuse: bool | Literal["on", "off"] | None
@@ -113,7 +118,9 @@ class Compile(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
-    precision: Literal["fp32", "fp16"] | None
+    precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
+    weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
+    keep: str | Sequence[str] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
     fuse: bool | Literal["on", "off"] | None
@@ -157,7 +164,9 @@ class Validate(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
-    precision: Literal["fp32", "fp16"] | None
+    precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
+    weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
+    keep: str | Sequence[str] | None
     partials: Literal["fp32", "fp16"] | None
     inplace: bool | Literal["on", "off"] | None
     fuse: bool | Literal["on", "off"] | None

@@ -8,7 +8,7 @@ namespace {
 
 int64_t slots_of(const LoopBody& body, const Machine& machine) {
   int64_t arithmetic = body.vector + body.slow_slots;
-  if (body.matrix) arithmetic += machine.matrix_mode(*body.matrix)->cycles;
+  if (body.matrix) arithmetic += machine.matrix_mode(*body.matrix)->position_cycles();
   if (body.narrow) arithmetic += machine.tile.narrow.cycles_for(*body.narrow);
   return std::max(body.loads + body.stores + body.scalar, arithmetic);
 }

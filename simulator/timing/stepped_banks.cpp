@@ -51,7 +51,7 @@ std::optional<int64_t> OperandBanks::bank_of(size_t operand, Point point) const 
   }
   const int64_t lane = access.dims[1].at(point);
   const int64_t element = access.dims[0].at(point) + lane / group * group_stride + lane % group;
-  return (operands_[operand] + element * size_of(type)) / bank_bytes_;
+  return (operands_[operand] + element * bits_of(type) / 8) / bank_bytes_;
 }
 
 }  // namespace quiltsim

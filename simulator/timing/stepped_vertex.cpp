@@ -26,7 +26,7 @@ std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
   };
   issue(body.vector, 1, 0);
   issue(1, body.slow_slots, 0);
-  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix)->cycles, kUnitStreams);
+  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix)->position_cycles(), kUnitStreams);
   if (body.narrow) issue(1, machine.tile.narrow.cycles_for(*body.narrow), kUnitStreams);
   for (int64_t k = 0; k < body.loads + body.stores + body.scalar; ++k) {
     if (k == std::ssize(bundles)) bundles.emplace_back();

@@ -6,7 +6,8 @@ namespace quiltsim {
 namespace {
 
 bool has_nan(const std::byte* first, Bytes bytes, DType type) {
-  for (Bytes offset = 0; is_float(type) && offset < bytes; offset += size_of(type)) {
+  for (Bytes offset = 0; is_float(type) && !is_packed(type) && offset < bytes;
+       offset += size_of(type)) {
     if (std::isnan(load_scalar(first + offset, type).real)) return true;
   }
   return false;

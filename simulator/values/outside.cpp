@@ -131,7 +131,7 @@ Tensor Outside::take_input(StreamId id, int64_t chip) {
   const Tensor& tensor = found->second[next_index(id, chip) % found->second.size()];
   require(tensor.shape == stream.shape, "input '{}' has shape {}, but {} is expected", stream.name,
           to_string(tensor.shape), to_string(stream.shape));
-  return tensor;
+  return encode(tensor, stream.encoding);
 }
 
 void Outside::give_output(StreamId id, int64_t chip, Tensor tensor) {

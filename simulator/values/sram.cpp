@@ -18,6 +18,11 @@ namespace {
 /// A gap of an odd number of cache lines keeps equal addresses of tiles in different cache sets.
 Bytes stride_for(Bytes bytes) { return round_up(bytes, 128) + 192; }
 
+OffChipCopy in_bytes(OffChipCopy copy) {
+  copy.layout = copy.layout.as_bytes();
+  return copy;
+}
+
 /// One move's messages, grouped by receiver set. A set's data is put together on its first tile
 /// and copied from there in long ranges, because the messages' own runs are short.
 class Delivery {
@@ -136,6 +141,11 @@ void Sram::write(const OffChipCopy& copy, const Tensor& tensor) {
                                      name_of(tensor.type), to_string(tensor.shape),
                                      to_string(layout)));
   }
+  if (is_packed(layout.type)) {
+    Tensor shaped = tensor;
+    shaped.shape = layout.shape;
+    return write(in_bytes(copy), packed(shaped, layout.lane));
+  }
   tbb::parallel_for_each(pieces_of(copy), [&](const CellPiece& piece) {
     copy_strided(piece.shape, &tensor.bytes[piece.tensor_offset],
                  tile(piece.tile) + copy.address + piece.cell_offset);
@@ -143,7 +153,10 @@ void Sram::write(const OffChipCopy& copy, const Tensor& tensor) {
 }
 
 Tensor Sram::read(const OffChipCopy& copy) {
-  Tensor tensor(copy.layout.type, copy.layout.shape);
+  const Layout& layout = copy.layout;
+  if (is_packed(layout.type))
+    return unpacked(read(in_bytes(copy)), layout.lane, layout.type, layout.shape);
+  Tensor tensor(layout.type, layout.shape);
   tbb::parallel_for_each(pieces_of(copy), [&](const CellPiece& piece) {
     copy_strided(reversed(piece.shape), tile(piece.tile) + copy.address + piece.cell_offset,
                  &tensor.bytes[piece.tensor_offset]);

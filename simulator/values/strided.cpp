@@ -105,6 +105,7 @@ void copy_strided(const MessageShape& shape, const std::byte* source, std::byte*
 }
 
 std::vector<CellPiece> pieces_of(const Layout& layout) {
+  if (is_packed(layout.type)) return pieces_of(layout.as_bytes());
   Shape cells(layout.shape.size());
   for (int dim = 0; dim < std::ssize(cells); ++dim) cells[dim] = layout.cells(dim);
   std::vector<CellPiece> pieces;

@@ -38,7 +38,8 @@ struct CellPiece {
   MessageShape shape;
 };
 
-/// Pieces that cover each of the layout's elements once.
+/// Pieces that cover each of the layout's elements once. A packed type's come from the tensor that
+/// is packed along the lanes.
 std::vector<CellPiece> pieces_of(const Layout& layout);
 /// The same for a copy, whose cells may be folded.
 std::vector<CellPiece> pieces_of(const OffChipCopy& copy);

@@ -68,7 +68,7 @@ TEST(VertexTime, SteppingAgreesWhereWorkersHideThePipeline) {
                      upto(5),          upto(20),
                      upto(3),          upto(50),
                      upto(1) * upto(9)};
-    if (upto(2) == 0) nest.body = {.matrix = kMatrixModes[upto(2)].types};
+    if (upto(2) == 0) nest.body = {.matrix = kMatrixModes[std::array{0, 1, 3}[upto(2)]].types};
     if (upto(4) == 0) nest.body = {.narrow = kMatrixModes[upto(1)].types};
     const Work work = {upto(2), {nest}};
     ASSERT_EQ(step_vertex(work, machine), time_vertex(work, machine)) << trial;

@@ -37,7 +37,8 @@ class Reference {
       for (const TensorId input : op.inputs) inputs.push_back(values_[input]);
       if (const auto* input = op.as<op::Input>()) {
         values_[op.outputs[0]] =
-            convert(fed(input->name, input->supply, feed, steps_), graph_.type(op.outputs[0]));
+            convert(encode(fed(input->name, input->supply, feed, steps_), input->encoding),
+                    graph_.type(op.outputs[0]));
       } else if (const auto* output = op.as<op::Output>()) {
         results[output->name] = convert(inputs[0], output->host_type);
       } else if (op.as<op::Assign>()) {

@@ -8,24 +8,44 @@ Roles roles_of(const Problem& problem, int streamed) {
           compute.reduced};
 }
 
+bool converts(const Kernel& kernel, size_t operand, DType stored) {
+  const DType operands = kernel.types->operands;
+  return mode_type(stored) != operands ||
+         (!is_narrow(operands) && coding_of(kernel.codings, operand) != Coding{});
+}
+
 Form contraction_form(Kernel kernel, const Offer& offer, int vector_axis) {
   const Roles roles = roles_of(offer.problem, *kernel.streamed);
-  kernel.types = offer.problem.product_types();
+  if (!kernel.types) kernel.types = offer.problem.product_types();
+  kernel.codings = offer.problem.product().codings;
   Form form = form_of(std::move(kernel), offer, vector_axis);
+  // Zero points and scales are loaded one at a time, however they lie.
+  std::fill(form.kernel.staged.begin() + 2, form.kernel.staged.end(), false);
   form.leading_axes = {roles.outputs, roles.groups};
   return form;
 }
 
 void check_contraction(const Kernel& kernel, const Vertex& vertex) {
   require(kernel.types && (kernel.streamed == 0 || kernel.streamed == 1) &&
-              vertex.reads.size() == 2 && vertex.writes.size() == 1 &&
+              vertex.reads.size() >= 2 && vertex.writes.size() == 1 &&
+              (kernel.codings.empty() || kernel.codings.size() == 2) &&
               kernel.reduced.has(kernel.depth_axis),
           "a contraction vertex is malformed");
   const auto [operands, sums] = *kernel.types;
   const DType result = vertex.writes[0].type;
-  require(vertex.reads[0].type == operands && vertex.reads[1].type == operands &&
-              (result == sums || (result == operands && !vertex.accumulate)),
+  require(result == sums || (is_half(result) && sums == DType::F32 && !vertex.accumulate),
           "a contraction vertex has the wrong types");
+  for (const size_t operand : {0, 1}) {
+    const DType stored = vertex.reads[operand].type;
+    require(mode_type(stored) == operands || holds(operands, stored),
+            "a contraction in {} cannot take {}", name_of(operands), name_of(stored));
+    const auto [zero_point, scale] = coding_of(kernel.codings, operand);
+    for (const std::optional<int> k : {zero_point, scale}) {
+      require(
+          !k || (*k >= 2 && *k < std::ssize(vertex.reads) && bits_of(vertex.reads[*k].type) <= 32),
+          "a contraction vertex lacks a scale or a zero point");
+    }
+  }
 }
 
 ContractionWork::ContractionWork(const Call& call)
@@ -38,7 +58,11 @@ ContractionWork::ContractionWork(const Call& call)
       sum_lanes(vector_lanes(types.sums, machine)),
       result_(call.writes[0]),
       write_group_(call.write_group),
-      lane_extent_(call.extents[lane_axis]) {}
+      lane_extent_(call.extents[lane_axis]) {
+  for (const int operand : {0, 1}) {
+    if (converts(call.kernel, operand, call.reads[operand].type)) convert(call, operand);
+  }
+}
 
 LoopNest ContractionWork::start(Entry entry, const Box& box, bool from_zero) const {
   return {.entry = entry,

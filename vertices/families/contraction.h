@@ -20,7 +20,11 @@ struct Roles {
 };
 Roles roles_of(const Problem& problem, int streamed);
 
-/// A form with no loops yet, whose reads have their vectors along `vector_axis`.
+/// Whether an operand must be converted before a unit can take it.
+bool converts(const Kernel& kernel, size_t operand, DType stored);
+
+/// A form with no loops yet, whose operands have their vectors along `vector_axis`. Its types are
+/// the problem's, unless the kernel has some.
 Form contraction_form(Kernel kernel, const Offer& offer, int vector_axis);
 
 void check_contraction(const Kernel& kernel, const Vertex& vertex);

@@ -18,6 +18,25 @@ void compare(const Elements& x, const Elements& y, const Elements& result, Compa
     result.integers()[i] = holds(x.reals()[i], y.reals()[i]);
 }
 
+bool cast_in_bulk(const Elements& x, const Elements& result) {
+  if (in_floats(x.type) && in_floats(result.type)) {
+    std::copy_n(x.reals(), result.count, result.reals());
+  } else if (!is_float(x.type) && is_narrow(x.type) && in_floats(result.type)) {
+    std::copy_n(x.integers(), result.count, result.reals());
+  } else if (in_floats(x.type) && is_narrow(result.type)) {
+    const NumberType& type = traits(result.type);
+    for (size_t i = 0; i < result.count; ++i) {
+      const float value = x.reals()[i];
+      result.integers()[i] = value >= type.lowest && value <= type.largest
+                                 ? static_cast<int64_t>(value)
+                                 : cast({.real = value}, x.type, result.type).integer;
+    }
+  } else {
+    return false;
+  }
+  return true;
+}
+
 /// The functions that networks spend their time in. False for the others.
 bool apply_in_bulk(Fn fn, const std::array<Elements, 3>& args, const Elements& result) {
   const auto& [x, y, z] = args;
@@ -27,10 +46,9 @@ bool apply_in_bulk(Fn fn, const std::array<Elements, 3>& args, const Elements& r
     }
     return true;
   }
+  if (fn == Fn::Cast) return cast_in_bulk(x, result);
   if (!in_floats(x.type)) return false;
-  if (fn == Fn::Cast && in_floats(result.type)) {
-    std::copy_n(x.reals(), result.count, result.reals());
-  } else if (fn == Fn::Less) {
+  if (fn == Fn::Less) {
     compare(x, y, result, std::less{});
   } else if (fn == Fn::LessEqual) {
     compare(x, y, result, std::less_equal{});
@@ -177,17 +195,6 @@ class ExpressionCode : public DenseCode {
 std::unique_ptr<DenseCode> expression_code(const Expr& expr, const Kernel& kernel,
                                            const Vertex& vertex) {
   return std::make_unique<ExpressionCode>(expr, kernel, vertex);
-}
-
-Expr sum_of_products(ProductTypes types, DType result) {
-  Expr expr;
-  const int32_t left = expr.add({Fn::Load, types.operands, {0, -1, -1}});
-  const int32_t right = expr.add({Fn::Load, types.operands, {1, -1, -1}});
-  const int32_t product = expr.add({Fn::Mul, types.sums, {left, right, -1}});
-  int32_t sum = expr.add({Fn::ReduceSum, types.sums, {product, -1, -1}});
-  if (result != types.sums) sum = expr.add({Fn::Cast, result, {sum, -1, -1}});
-  expr.results = {{sum, true}};
-  return expr;
 }
 
 }  // namespace quiltsim

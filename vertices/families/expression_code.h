@@ -8,7 +8,4 @@ namespace quiltsim {
 std::unique_ptr<DenseCode> expression_code(const Expr& expr, const Kernel& kernel,
                                            const Vertex& vertex);
 
-/// A contraction, as an expression of two reads.
-Expr sum_of_products(ProductTypes types, DType result);
-
 }  // namespace quiltsim

@@ -1,7 +1,10 @@
 #include "vertices/families/expression_loops.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
+
+#include "vertices/lanes.h"
 
 namespace quiltsim {
 namespace {
@@ -12,7 +15,7 @@ constexpr int64_t kHorizontalSteps = 2;  // Folds the lanes of an accumulator in
 bool is_integer(DType type) { return !is_float(type) && type != DType::Bool; }
 
 int64_t slots_of(Unit unit, DType type, const Machine::Tile::Slots& slots) {
-  const bool half = type == DType::F16;
+  const bool half = is_half(type);
   switch (unit) {
     case Unit::Divide:
       return half ? slots.divide_fp16 : slots.divide;
@@ -35,15 +38,16 @@ int64_t slots_of(Unit unit, DType type, const Machine::Tile::Slots& slots) {
 /// Counts the instructions of one trip.
 class Counter {
  public:
-  Counter(const Expr& expr, const Machine::Tile& tile) : expr_(expr), tile_(tile) {
+  Counter(const Expr& expr, const Machine& machine)
+      : expr_(expr), machine_(machine), tile_(machine.tile) {
     // Booleans are masks as wide as the data, and there is no arithmetic on single bytes.
     for (const ExprNode& node : expr.nodes) {
       if (node.type == DType::Bool || node.fn == Fn::Constant) continue;
       narrowest_ = std::min(narrowest_, std::max<Bytes>(2, size_of(node.type)));
     }
-    lanes = std::max<int64_t>(1, tile.vector_bytes / narrowest_);
+    lanes = std::max<int64_t>(1, tile_.vector_bytes / narrowest_);
     integers_singly_ =
-        !tile.integer_vectors &&
+        !tile_.integer_vectors &&
         std::ranges::any_of(expr.nodes, std::bind_front(&Counter::on_integers, this));
   }
 
@@ -55,9 +59,13 @@ class Counter {
 
   void add_arithmetic(LoopBody& body, const ExprNode& node) const {
     const FnInfo& fn = info(node.fn);
+    // Without bf16 arithmetic, each load widens, and each result is rounded.
+    const bool widens = !machine_.has_bf16() && node.fn != Fn::Cast && node.fn != Fn::Constant;
+    if (widens && node.type == DType::BF16) body.vector += vectors(DType::F32);
     if (fn.arity == 0) return;
-    const int64_t plain = fn.in_library ? tile_.library[static_cast<int>(node.fn)] : fn.plain;
-    const DType type = working_type(node);
+    const int64_t plain = plain_instructions(node);
+    DType type = working_type(node);
+    if (widens && type == DType::BF16) type = DType::F32;
     const int64_t slots = slots_for(node, type);
     if (type == DType::F64) {
       body.scalar += lanes * tile_.slots.fp64 * (plain + fn.special * slots);
@@ -78,10 +86,28 @@ class Counter {
     return expr_.nodes[node.args[info(node.fn).arity - 1]].type;
   }
 
-  /// Random numbers come from a generator beside the vector unit, whatever seeds it.
+  int64_t plain_instructions(const ExprNode& node) const {
+    if (node.fn == Fn::Cast && !on_integers(node)) {
+      const auto decodes = [&](const ExprNode& user) {
+        return (user.fn == Fn::Sub || user.fn == Fn::Mul) && &expr_.nodes[user.args[0]] == &node &&
+               user.type == node.type;
+      };
+      const DType from = argument_type(node);
+      const bool folds = is_narrow(from) && std::ranges::any_of(expr_.nodes, decodes);
+      return cast_instructions(from, node.type, machine_) - (folds ? kFoldedIntoDecoding : 0);
+    }
+    const FnInfo& fn = info(node.fn);
+    return fn.in_library ? tile_.library[static_cast<int>(node.fn)] : fn.plain;
+  }
+
+  /// Random numbers come from a generator beside the vector unit, whatever seeds it. Bytes become
+  /// floats, and the reverse, by shuffles and float arithmetic.
   bool on_integers(const ExprNode& node) const {
+    const auto counts = [&](DType type) {
+      return is_integer(type) && !(node.fn == Fn::Cast && is_narrow(type));
+    };
     return info(node.fn).arity > 0 && node.fn != Fn::Random && node.fn != Fn::Detach &&
-           (is_integer(node.type) || is_integer(argument_type(node)));
+           (counts(node.type) || counts(argument_type(node)));
   }
 
   /// The accumulate instructions widen as they go, so they run at their input's rate.
@@ -99,6 +125,7 @@ class Counter {
   }
 
   const Expr& expr_;
+  const Machine& machine_;
   const Machine::Tile& tile_;
   Bytes narrowest_ = 4;
   bool integers_singly_ = false;
@@ -110,7 +137,7 @@ ExpressionLoops compile_loops(const Call& call) {
   const Expr& expr = call.kernel.expr;
   const AxisSet reduced = call.kernel.reduced;
   const int lane_axis = call.kernel.lane_axis;
-  const Counter counter(expr, call.machine.tile);
+  const Counter counter(expr, call.machine);
   std::vector<AxisSet> read_axes;
   std::vector<bool> varying_reads;
   for (const Call::Read& read : call.reads) {
@@ -121,7 +148,22 @@ ExpressionLoops compile_loops(const Call& call) {
   const std::vector<int> depths = sweep_depths(expr);
   const auto count = static_cast<int>(expr.nodes.size());
   const auto loads = [&](const ExprNode& node) {
-    return read_axes[node.args[0]].has(lane_axis) ? counter.moves(node.type) : 1;
+    const Access& access = *call.reads[node.args[0]].access;
+    const bool repeats = access.guards.empty() && is_broadcast(access, lane_axis);
+    return read_axes[node.args[0]].has(lane_axis) && !repeats ? counter.moves(node.type) : 1;
+  };
+  // A load leaves the inner loop if it does not change there, or only from block to block.
+  const auto trips_served = [&](const ExprNode& node) -> int64_t {
+    if (node.fn != Fn::Load) return 1;
+    const AxisSet moving = read_axes[node.args[0]] & call.kernel.row_axes;
+    if (moving.empty()) return kMaxElements;
+    const Access& access = *call.reads[node.args[0]].access;
+    const int axis = std::countr_zero(moving.bits);
+    if (call.kernel.row_axes != AxisSet::of(axis) || !access.guards.empty() ||
+        !is_broadcast(access, axis)) {
+      return 1;
+    }
+    return ceil_div(block_along(access, axis), axis == lane_axis ? counter.lanes : 1);
   };
 
   ExpressionLoops loops{.lanes = counter.lanes};
@@ -137,10 +179,19 @@ ExpressionLoops compile_loops(const Call& call) {
       const ExprNode& node = expr.nodes[k];
       if (!needed[k] && !(is_reduction(node.fn) && depths[k] == depth + 1)) continue;
       for (int n = 0; n < info(node.fn).arity; ++n) needed[node.args[n]] = varying[node.args[n]];
-      counter.add_arithmetic(sweep.body, node);
+      const bool widens = node.fn == Fn::Cast && is_narrow(expr.nodes[node.args[0]].type);
+      const int64_t trips = trips_served(widens ? expr.nodes[node.args[0]] : node);
+      LoopBody own = {.loads = node.fn == Fn::Load ? loads(node) : 0};
+      counter.add_arithmetic(own, node);
+      if (trips == kMaxElements) {
+        sweep.row_setup += own.loads + own.vector + own.scalar;
+      } else if (trips > 1) {
+        sweep.per_block.add(own, 1);
+        sweep.block_trips = std::min(sweep.block_trips, trips);
+      } else {
+        sweep.body.add(own, 1);
+      }
       if (node.fn != Fn::Load) continue;
-      const bool hoisted = (read_axes[node.args[0]] & call.kernel.row_axes).empty();
-      (hoisted ? sweep.row_setup : sweep.body.loads) += loads(node);
       if (!call.reads[node.args[0]].access->guards.empty()) sweep.row_setup += kGuardSetup;
     }
     if (sweep.body.stores + sweep.body.vector + sweep.body.scalar == 0) continue;

@@ -8,7 +8,9 @@ namespace quiltsim {
 struct ExpressionLoops {
   struct Sweep {
     LoopBody body;
-    int64_t row_setup = 0;  ///< With the loads that do not change along a row.
+    int64_t row_setup = 0;
+    LoopBody per_block;                  ///< Done once in `block_trips` trips.
+    int64_t block_trips = kMaxElements;  ///< With the loads that do not change along a row.
   };
   int64_t lanes = 1;          ///< Elements that one trip handles.
   std::vector<Sweep> sweeps;  ///< Each visits every point.

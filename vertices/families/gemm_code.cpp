@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "vertices/families/contraction.h"
+#include "vertices/simd.h"
 
 namespace quiltsim {
 namespace {
@@ -13,14 +14,16 @@ namespace {
 constexpr int64_t kMostElements = int64_t{1} << 28;
 /// Narrow partial sums are rounded after each pass of this many products.
 constexpr int64_t kProductsPerRounding = 16;
+/// This many products of bytes, less their zero points, have an exact sum in fp32.
+constexpr int64_t kExactProducts = 256;
 
 class GemmCode : public DenseCode {
  public:
   GemmCode(const Kernel& kernel, const Vertex& vertex)
       : streamed_(*kernel.streamed),
         accumulate_(vertex.accumulate),
-        sum_type_(kernel.types->sums),
-        rounds_(sum_type_ != vertex.writes[0].type) {
+        types_(*kernel.types),
+        rounds_(types_.sums != vertex.writes[0].type) {
     const Roles roles(vertex.reads[streamed_].access, vertex.reads[1 - streamed_].access,
                       all_axes(vertex), kernel.reduced);
     groups_ = volume(vertex.extents, roles.groups);
@@ -33,9 +36,16 @@ class GemmCode : public DenseCode {
     const AxisOrder positions = order_of(roles.positions, kernel.lane_axis);
     const AxisOrder outputs = order_of(roles.outputs, kernel.lane_axis);
     const AxisOrder depth = order_of(kernel.reduced, kernel.depth_axis);
-    for (int k = 0; k < 2; ++k) {
+    std::vector<int> operand_of(vertex.reads.size());
+    for (const int k : {0, 1}) {
+      codings_[k] = coding_of(kernel.codings, k);
+      converts_[k] = converts(kernel, k, vertex.reads[k].type);
+      for (const int read : {k, codings_[k].zero_point.value_or(k), codings_[k].scale.value_or(k)})
+        operand_of[read] = k;
+    }
+    for (size_t k = 0; k < vertex.reads.size(); ++k) {
       views.emplace_back(vertex.reads[k], vertex.extents,
-                         groups + (k == streamed_ ? positions : outputs) + depth);
+                         groups + (operand_of[k] == streamed_ ? positions : outputs) + depth);
     }
     views.emplace_back(vertex.writes[0], vertex.extents, groups + positions + outputs);
   }
@@ -46,30 +56,62 @@ class GemmCode : public DenseCode {
     thread_local const bool single = (omp_set_num_threads(1), true);
     static_cast<void>(single);
     Workspace workspace(scratch);
-    const float* a = read(streamed_, sram, operands, workspace).reals();
-    const float* b = read(1 - streamed_, sram, operands, workspace).reals();
-    const Elements sums = accumulate_ ? views[2].load(sram + operands[2], workspace)
-                                      : workspace.values(sum_type_, views[2].count());
-    const int64_t slice = sum_type_ == DType::F32 ? k_ : kProductsPerRounding;
-    for (int64_t done = 0; done < k_; done += slice) {
-      for (int64_t group = 0; group < groups_; ++group) {
-        const auto status =
-            dnnl_sgemm('N', 'T', m_, n_, std::min(slice, k_ - done), 1, a + group * m_ * k_ + done,
-                       k_, b + group * n_ * k_ + done, k_, accumulate_ || done > 0 ? 1 : 0,
-                       sums.reals() + group * m_ * n_, n_);
-        ensure(status == dnnl_success, "a matrix product failed");
+    const float* a = decoded(streamed_, sram, operands, workspace);
+    const float* b = decoded(1 - streamed_, sram, operands, workspace);
+    const DenseView& output = views.back();
+    const Elements sums = accumulate_ ? output.load(sram + operands.back(), workspace)
+                                      : workspace.values(types_.sums, output.count());
+    if (is_float(types_.sums)) {
+      const int64_t slice = types_.sums == DType::F32 ? k_ : kProductsPerRounding;
+      for (int64_t done = 0; done < k_; done += slice) {
+        multiply(a + done, b + done, std::min(slice, k_ - done), accumulate_ || done > 0, sums);
+        sums.round();
       }
-      sums.round();
+    } else {
+      if (!accumulate_) sums.fill({});
+      const Elements part = workspace.values(DType::F32, sums.count);
+      for (int64_t done = 0; done < k_; done += kExactProducts) {
+        multiply(a + done, b + done, std::min(kExactProducts, k_ - done), false, part);
+        for (size_t i = 0; i < sums.count; ++i)
+          sums.integers()[i] += static_cast<int64_t>(part.reals()[i]);
+      }
     }
     if (rounds_) workspace.pass_through_scratch(sums.data, sums.count * sizeof(float));
-    views[2].store(sums, sram + operands[2], workspace);
+    output.store(sums, sram + operands.back(), workspace);
   }
 
  private:
+  const float* decoded(int operand, const std::byte* sram, std::span<const Address> operands,
+                       Workspace& workspace) const {
+    const auto load = [&](int k, bool through_scratch = false) {
+      return views[k].load_floats(sram + operands[k], workspace, through_scratch);
+    };
+    const Elements values = {types_.operands, views[operand].count(),
+                             load(operand, staged[operand] || converts_[operand])};
+    const auto [zero_point, scale] = codings_[operand];
+    float* const reals = values.reals();
+    if (zero_point) simd::apply(Fn::Sub, reals, load(*zero_point), reals, values.count);
+    if (scale) simd::apply(Fn::Mul, reals, load(*scale), reals, values.count);
+    if (scale && !is_narrow(types_.operands)) values.round();
+    return reals;
+  }
+
+  void multiply(const float* a, const float* b, int64_t depth, bool adds,
+                const Elements& sums) const {
+    for (int64_t group = 0; group < groups_; ++group) {
+      const auto status =
+          dnnl_sgemm('N', 'T', m_, n_, depth, 1, a + group * m_ * k_, k_, b + group * n_ * k_, k_,
+                     adds ? 1 : 0, sums.reals() + group * m_ * n_, n_);
+      ensure(status == dnnl_success, "a matrix product failed");
+    }
+  }
+
   int streamed_;
   bool accumulate_;
-  DType sum_type_;
+  ProductTypes types_;
   bool rounds_;
+  std::array<Coding, 2> codings_;
+  std::array<bool, 2> converts_{};
   int64_t groups_ = 0, m_ = 0, n_ = 0, k_ = 0;
 };
 

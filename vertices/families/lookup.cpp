@@ -60,6 +60,7 @@ class LookupCode : public DenseCode {
       if (local < 0 || local >= extent_) continue;
       point[axis_] = local;
       Scalar value = data.at(position(0));
+      if (is_narrow(data.type)) value = cast(value, data.type, type_);
       if (reduction_) {
         value = apply(combiner_of(*reduction_), sum_type, sum_type, result.at(position(2)), value);
       }
@@ -78,6 +79,11 @@ class LookupCode : public DenseCode {
   std::vector<Shape> strides_;
 };
 
+/// Narrow elements are converted as they are picked.
+DType moved_type(const Call& call) {
+  return is_narrow(call.reads[0].type) ? call.writes[0] : call.reads[0].type;
+}
+
 class LookupWork : public WorkModel {
  public:
   explicit LookupWork(const Call& call)
@@ -85,9 +91,12 @@ class LookupWork : public WorkModel {
         scatters_(scatters(call.kernel)),
         points_(all - AxisSet::of(call.kernel.depth_axis)),
         indexed_(call.reads[1].access->axes()),
-        lanes_(indexed_.has(lane_axis) ? 1 : vector_lanes(call.reads[0].type, machine)),
+        lanes_(indexed_.has(lane_axis) ? 1 : vector_lanes(moved_type(call), machine)),
         result_lanes_(vector_lanes(call.writes[0], machine)),
-        body_{.loads = scatters_ ? 2 : 1, .stores = 1, .vector = scatters_ ? 1 : 0} {}
+        body_{.loads = scatters_ ? 2 : 1, .stores = 1, .vector = scatters_ ? 1 : 0} {
+    const DType from = call.reads[0].type, to = moved_type(call);
+    if (from != to) body_.vector += cast_instructions(from, to, machine);
+  }
 
  private:
   void add_nests(const Box& box, Work& work) const override {
@@ -147,7 +156,8 @@ void add_scatters(const Offer& offer, std::vector<Form>& forms) {
 void check(const Kernel& kernel, const Vertex& vertex, const Machine& /*machine*/) {
   require(vertex.reads.size() == 2 && vertex.writes.size() == 1 && kernel.table_size > 0 &&
               !is_float(vertex.reads[1].type) && is_reduction(kernel.reduction) &&
-              is_float(vertex.reads[0].type) == is_float(vertex.writes[0].type),
+              (is_narrow(vertex.reads[0].type) ||
+               is_float(vertex.reads[0].type) == is_float(vertex.writes[0].type)),
           "a lookup vertex is malformed");
   if (!vertex.reads[1].access.axes().has(kernel.lane_axis)) {
     require_vectors(kernel, vertex, 0, kernel.lane_axis);

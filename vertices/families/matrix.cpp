@@ -136,8 +136,7 @@ void add_forms(const Offer& offer, std::vector<Form>& forms) {
 template <Feed kFeed>
 void check(const Kernel& kernel, const Vertex& vertex, const Machine& machine) {
   check_contraction(kernel, vertex);
-  require(machine.matrix_mode(*kernel.types) != nullptr, "the matrix unit cannot sum {} in {}",
-          quiltsim::name_of(kernel.types->operands), quiltsim::name_of(kernel.types->sums));
+  require_mode(kernel, machine);
   for (const size_t read : {0, 1}) {
     require(kFeed != Feed::Unfolded || kernel.staged[read], "an unfolded read must be staged");
     require_vectors(kernel, vertex, read, kernel.depth_axis);

@@ -18,6 +18,7 @@ class MatrixWork : public ContractionWork {
         held_staged_(call.kernel.staged[1 - *call.kernel.streamed]),
         guarded_(!call.reads[*call.kernel.streamed].access->guards.empty()) {
     staging = {depth_axis, feed == Feed::Unfolded, AxisSet::first(2)};
+    if (is_narrow(types.operands)) note_codings(call);
     if (feed == Feed::Swept) note_box(call.reads[*call.kernel.streamed]);
     if (feed != Feed::Unfolded)
       note_taps(*call.reads[1 - *call.kernel.streamed].access, call.extents);
@@ -31,6 +32,16 @@ class MatrixWork : public ContractionWork {
     int64_t points = 0;
     double present = 1;  ///< Their share, if the box has all the points.
   };
+
+  /// The unit takes a held operand's scales with its weights, and the other's beside each position.
+  void note_codings(const Call& call) {
+    const int streamed = *call.kernel.streamed;
+    coding_loads_ = coding_of(call.kernel.codings, streamed) == Coding{} ? 0 : 1;
+    const auto [zero_point, scale] = coding_of(call.kernel.codings, 1 - streamed);
+    for (const std::optional<int> k : {zero_point, scale}) {
+      if (k) coding_bytes_ += bytes_of(call.reads[*k].type, mode_.outputs);
+    }
+  }
 
   void note_taps(const Access& held, const Shape& extents) {
     for (const Guard& guard : held.guards) {
@@ -58,8 +69,8 @@ class MatrixWork : public ContractionWork {
 
   LoopNest pass(Entry entry) const {
     return {.entry = entry,
-            .weight_bytes = mode_.inputs * mode_.outputs * size_of(types.operands),
-            .body = {.matrix = types},
+            .weight_bytes = bytes_of(types.operands, mode_.inputs * mode_.outputs) + coding_bytes_,
+            .body = {.loads = coding_loads_, .matrix = types},
             .setup = kPassSetup};
   }
 
@@ -148,6 +159,8 @@ class MatrixWork : public ContractionWork {
   Feed feed_;
   const MatrixMode& mode_;
   bool held_staged_, guarded_;
+  int64_t coding_loads_ = 0;
+  Bytes coding_bytes_ = 0;
   std::vector<Taps> taps_;
   std::vector<std::vector<Term>> swept_dims_;  ///< From the innermost, without the lanes.
 };

@@ -4,6 +4,7 @@
 
 #include "vertices/families/contraction.h"
 #include "vertices/families/expression_code.h"
+#include "vertices/families/product_expression.h"
 
 namespace quiltsim {
 namespace {
@@ -73,8 +74,11 @@ void add_form(const Offer& offer, int streamed, std::vector<Form>& forms) {
       continue;
     }
     const int lane = longest(roles.groups, offer.problem.compute.extents);
-    const Kernel kernel{
-        .family = "narrow", .lane_axis = lane, .streamed = streamed, .depth_axis = tap.variable};
+    const Kernel kernel{.family = "narrow",
+                        .lane_axis = lane,
+                        .types = ProductTypes{DType::F16, offer.problem.product_types().sums},
+                        .streamed = streamed,
+                        .depth_axis = tap.variable};
     add_loops(forms.emplace_back(contraction_form(kernel, offer, lane)), offer,
               {AxisSet::of(row.variable)});
     return;
@@ -82,7 +86,9 @@ void add_form(const Offer& offer, int streamed, std::vector<Form>& forms) {
 }
 
 void add_forms(const Offer& offer, std::vector<Form>& forms) {
-  if (!offer.problem.is_product() || offer.problem.inputs[0].type != DType::F16) return;
+  if (!offer.problem.is_product()) return;
+  const auto [operands, sums] = offer.problem.product_types();
+  if (!holds(DType::F16, operands) || !is_float(sums)) return;
   for (const int streamed : {0, 1}) add_form(offer, streamed, forms);
 }
 
@@ -95,8 +101,11 @@ void check(const Kernel& kernel, const Vertex& vertex, const Machine& /*machine*
 
 /// One product for each group is too small for a GEMM call, so this works across the groups.
 std::unique_ptr<DenseCode> code(const Kernel& kernel, const Vertex& vertex) {
-  return expression_code(sum_of_products({DType::F16, DType::F32}, vertex.writes[0].type), kernel,
-                         vertex);
+  std::vector<DType> reads;
+  for (const Operand& read : vertex.reads) reads.push_back(read.type);
+  return expression_code(
+      sum_of_products(reads, kernel.codings, {DType::F16, DType::F32}, vertex.writes[0].type),
+      kernel, vertex);
 }
 
 }  // namespace

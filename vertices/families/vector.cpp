@@ -5,6 +5,7 @@
 #include "vertices/families/contraction.h"
 #include "vertices/families/expression_code.h"
 #include "vertices/families/expression_loops.h"
+#include "vertices/families/product_expression.h"
 
 namespace quiltsim {
 namespace {
@@ -46,7 +47,10 @@ class VectorWork : public WorkModel {
       first = false;
     };
     LoopBody per_result = loops_.per_result;
-    for (const auto& [body, row_setup] : loops_.sweeps) {
+    for (const auto& [body, row_setup, per_block, block_trips] : loops_.sweeps) {
+      if (block_trips < kMaxElements)
+        work.nests.push_back(
+            {.body = per_block, .trips = ceil_div(results * columns, block_trips)});
       if (unrolled) {
         per_result.add(body, columns);
       } else {
@@ -83,9 +87,7 @@ void add_forms(const Offer& offer, std::vector<Form>& forms) {
   if (!problem.expr() && !(problem.is_product() && (offer.every_form || !suits_matrix_unit(offer))))
     return;
   Kernel kernel{.family = "vector",
-                .expr = problem.expr()
-                            ? *problem.expr()
-                            : sum_of_products(problem.product_types(), problem.outputs[0])};
+                .expr = problem.expr() ? *problem.expr() : sum_of_products(problem)};
   const AxisSet axes = offer.every_form && problem.expr()
                            ? AxisSet::first(problem.rank)
                            : lane_choices(offer, problem.long_axes());

@@ -2,6 +2,16 @@
 
 namespace quiltsim {
 
+Val to_small_float(Val x, DType type, bool saturates, int64_t opset) {
+  if (!is_float(x.type()) || is_narrow(x.type())) x = widened(x);
+  if (!saturates) return x.to(type);
+  const double largest = largest_finite(type);
+  const Val inside = clamp(x, -largest, largest);
+  // Until opset 24, the types with no -0 took infinities to NaN.
+  const bool keeps_infinity = opset < 24 && (type == DType::E4M3Fnuz || type == DType::E5M2Fnuz);
+  return (keeps_infinity ? select(call(Fn::Abs, x) < kInfinity, inside, x) : inside).to(type);
+}
+
 Val row_mean(Val x, int64_t count) {
   const Val total = call(Fn::ReduceSum, x);
   const auto divisor = static_cast<double>(count);

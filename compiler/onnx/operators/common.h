@@ -31,6 +31,8 @@ template <typename Real>
 Real far_cubic(Real distance, double a) {
   return (((distance - 5) * distance + 8) * distance - 4) * a;
 }
+/// ONNX's conversion to a float of at most 8 bits.
+Val to_small_float(Val x, DType type, bool saturates, int64_t opset);
 /// The mean of a row that has `count` elements, in the type of `x`.
 Val row_mean(Val x, int64_t count);
 Val row_norm(Val x, double p);

@@ -148,13 +148,26 @@ ValueList prelu(Node& node) {
                           [](const Vals& v) { return select(v[0] > 0, v[0], v[0] * v[1]); });
 }
 
+/// The tiles' own cast to a power of two rounds down.
+Val to_power_of_two(Val x, std::string_view rounding, bool saturates) {
+  const NumberType& type = traits(DType::E8M0);
+  const Val inside = clamp(x, type.least, type.largest);
+  const Val down = inside.to(DType::E8M0).to(x.type());
+  Val rounded = down;
+  if (rounding != "down")
+    rounded = select(rounding == "up" ? inside > down : inside >= down * 1.5, down * 2, down);
+  if (!saturates) rounded = select(equal(inside, x), rounded, x.constant(NAN));
+  return rounded.to(DType::E8M0);
+}
+
 ValueList cast(Node& node, DType type) {
-  // These apply only to 8-bit floats.
-  node.ignore("saturate");
-  node.ignore("round_mode");
-  require(type != DType::BF16 || node.state.holds_bf16,
-          "tiles keep bf16 as fp32, so they cannot round to it; export in fp32 or fp16");
-  return node.builder.cast(node.input(0), type);
+  const bool saturates = node.flag("saturate", true);
+  const std::string_view rounding = node.choice("round_mode", {"up", "down", "nearest"});
+  if (!is_narrow(type) || !is_float(type)) return node.builder.cast(node.input(0), type);
+  return node.builder.map({node.input(0)}, [&](const Vals& v) {
+    if (type == DType::E8M0) return to_power_of_two(widened(v[0]), rounding, saturates);
+    return to_small_float(v[0], type, saturates, node.opset);
+  });
 }
 
 Val relu(Val x) { return call(Fn::Max, x, 0.0); }
@@ -293,8 +306,7 @@ Operators elementwise_operators() {
       {"Where", where},
       {"Cast",
        marked(Idiom::Cast, [](Node& node) { return cast(node, type_of_code(node.integer("to"))); }),
-       "No strings, complex numbers, 8-bit floats or 4-bit types. To bf16 only in a model "
-       "with bf16 weights or inputs"},
+       "No strings or complex numbers"},
       {"CastLike", marked(Idiom::Cast, [](Node& node) { return cast(node, node.type(1)); })},
   };
 }

@@ -1,17 +1,10 @@
+// Each operator is spelt with Quantize and Dequantize. The compiler later fuses the decoding of an
+// operand into the product that reads it.
+
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
 namespace {
-
-Val quantised(Val steps, Val zero_point) {
-  const DType type = zero_point.type();
-  require(!is_float(type), "the zero point must be an integer");
-  const auto limit = [&](double side) {
-    return static_cast<double>(scalar_of(type, side).integer);
-  };
-  const Val shifted = call(Fn::Round, steps) + zero_point.to(steps.type());
-  return clamp(shifted, limit(-kInfinity), limit(kInfinity)).to(type);
-}
 
 /// Input k, a scale or zero point, shaped to broadcast to `x`. A list lies along `axis`.
 TensorId parameter(Node& node, size_t k, TensorId x, int64_t axis) {
@@ -32,26 +25,88 @@ TensorId block_parameter(Node& node, size_t k) {
                        node.shape(0)[node.axis(1)]);
 }
 
-std::optional<DType> output_type(Node& node) {
-  const int64_t code = node.integer("output_dtype", 0);
+std::optional<DType> type_attribute(Node& node, std::string_view name) {
+  const int64_t code = node.integer(name, 0);
   return code == 0 ? std::nullopt : std::optional(type_of_code(code));
 }
 
-ValueList quantise(Node& node) {
-  node.ignore("saturate");  // Applies only to 8-bit floats.
-  const DType type = output_type(node).value_or(DType::U8);
-  const TensorId zero = node.has(2) ? block_parameter(node, 2) : node.builder.scalar(type, 0);
-  return node.builder.map({node.input(0), block_parameter(node, 1), zero}, [](const Vals& v) {
-    return quantised(widened(v[0]) / widened(v[1]), v[2]);
+/// Whether input k is a zero point that changes anything.
+bool shifts(Node& node, size_t k) {
+  if (!node.has(k)) return false;
+  if (!node.state.constants.is_literal(node.input(k))) return true;
+  return std::ranges::any_of(node.value(k).reals(), [](double value) { return value != 0; });
+}
+
+/// `steps` is in units of the scale.
+Val to_codes(Val steps, std::optional<Val> zero_point, DType type, const Node& node,
+             bool saturates = true) {
+  if (!is_float(type)) steps = call(Fn::Round, steps);
+  if (zero_point) steps = steps + zero_point->to(steps.type());
+  if (is_float(type)) return to_small_float(steps, type, saturates, node.opset);
+  return clamp(steps, traits(type).lowest, traits(type).largest).to(type);
+}
+
+/// A sum's last bit depends on the order of its terms. So after one, a product with the inverse is
+/// as right as the slow division.
+bool follows_a_sum(Node& node, TensorId x) {
+  constexpr int kFarthest = 8;
+  for (int steps = 0; steps < kFarthest; ++steps) {
+    const Op& op = node.state.constants.producer(x);
+    const auto* compute = op.as<op::Compute>();
+    if (compute && std::holds_alternative<op::Product>(compute->body)) return true;
+    if (op.inputs.empty() || !is_float(node.builder.type(op.inputs[0]))) return false;
+    x = op.inputs[0];
+  }
+  return false;
+}
+
+/// `inputs` are the values, the scale, and the zero point if there is one.
+TensorId quantised(Node& node, std::vector<TensorId> inputs, DType type,
+                   std::optional<DType> precision = {}, bool saturates = true) {
+  Builder& builder = node.builder;
+  const bool inverts = !precision && follows_a_sum(node, inputs[0]);
+  if (inverts)
+    inputs[1] = builder.map(
+        {inputs[1]}, [](const Vals& v) { return (1 / widened(v[0])).to(wide_type(v[0].type())); });
+  return builder.map(inputs, [&](const Vals& v) {
+    const Val steps = inverts     ? widened(v[0]) * widened(v[1])
+                      : precision ? widened(v[0].to(*precision) / v[1].to(*precision))
+                                  : widened(v[0]) / widened(v[1]);
+    return to_codes(steps, v.size() > 2 ? std::optional(v[2]) : std::nullopt, type, node,
+                    saturates);
   });
 }
 
-ValueList dequantise(Node& node) {
-  const DType type = output_type(node).value_or(node.type(1));
-  const TensorId zero = node.has(2) ? block_parameter(node, 2) : node.input_or(2, 0);
-  return node.builder.map({node.input(0), block_parameter(node, 1), zero}, [&](const Vals& v) {
-    return ((widened(v[0]) - widened(v[2])) * widened(v[1])).to(type);
+/// `inputs` are the codes, the scale, and the zero point if there is one.
+TensorId dequantised(Builder& builder, const std::vector<TensorId>& inputs, DType type) {
+  return builder.map(inputs, [&](const Vals& v) {
+    const Val steps = v.size() > 2 ? widened(v[0]) - widened(v[2]) : widened(v[0]);
+    return (steps * widened(v[1])).to(type);
   });
+}
+
+std::vector<TensorId> block_inputs(Node& node) {
+  std::vector<TensorId> inputs = {node.input(0), block_parameter(node, 1)};
+  if (shifts(node, 2)) inputs.push_back(block_parameter(node, 2));
+  return inputs;
+}
+
+ValueList quantise(Node& node) {
+  const std::optional<DType> asked = type_attribute(node, "output_dtype");
+  const DType type = node.has(2) ? node.type(2) : asked.value_or(DType::U8);
+  require(asked.value_or(type) == type, "output_dtype is not the zero point's type");
+  require(bits_of(type) <= (is_float(type) ? 8 : 32) && type != DType::Bool && type != DType::E8M0,
+          "it cannot give {}, only integers and floats of 8 bits or fewer", name_of(type));
+  // The division is in the scale's type, unless the node names another.
+  std::optional<DType> precision = type_attribute(node, "precision");
+  if (!precision && node.opset >= 23 && is_half(node.type(1))) precision = node.type(1);
+  return quantised(node, block_inputs(node), type, precision, node.flag("saturate", true));
+}
+
+ValueList dequantise(Node& node) {
+  const DType scale = is_narrow(node.type(1)) ? DType::F32 : node.type(1);
+  return dequantised(node.builder, block_inputs(node),
+                     type_attribute(node, "output_dtype").value_or(scale));
 }
 
 ValueList quantise_dynamically(Node& node) {
@@ -68,64 +123,69 @@ ValueList quantise_dynamically(Node& node) {
   const TensorId zero = builder.map({least, scale}, [](const Vals& v) {
     return clamp(call(Fn::Round, -v[0] / v[1]), 0, 255).to(DType::U8);
   });
-  const TensorId y = builder.map({node.input(0), scale, zero},
-                                 [](const Vals& v) { return quantised(v[0] / v[1], v[2]); });
-  return {y, scale, zero};
+  return {quantised(node, {node.input(0), scale, zero}, DType::U8), scale, zero};
 }
 
-/// Input k less the zero point in input `zero`, as int32.
-TensorId centred(Node& node, size_t k, size_t zero, int axis) {
+/// Input k less the zero point in input `k + 2`, as int32.
+TensorId centred(Node& node, size_t k, int axis) {
   const TensorId x = node.input(k);
-  if (!node.has(zero)) return node.builder.cast(x, DType::I32);
-  return node.builder.map({x, parameter(node, zero, x, axis)},
+  if (!shifts(node, k + 2)) return node.builder.cast(x, DType::I32);
+  return node.builder.map({x, parameter(node, k + 2, x, axis)},
                           [](const Vals& v) { return v[0].to(DType::I32) - v[1].to(DType::I32); });
 }
 
-/// Takes int32 sums to the output's scale. The operands' scales lie along these axes of the sums.
-TensorId requantised(Node& node, TensorId sums, int left_axis, int right_axis) {
-  const auto single = [&](size_t k) { return node.builder.reshape(node.input(k), {}); };
-  return node.builder.map({sums, parameter(node, 1, sums, left_axis),
-                           parameter(node, 4, sums, right_axis), single(6), single(7)},
-                          [](const Vals& v) {
-                            const Val factor = widened(v[1]) * widened(v[2]) / widened(v[3]);
-                            return quantised(widened(v[0]) * factor, v[4]);
-                          });
+/// `x`, with the scale in input `scale` and the zero point in the next. Lists lie along `axis`.
+std::vector<TensorId> with_parameters(Node& node, TensorId x, size_t scale, int axis) {
+  std::vector<TensorId> inputs = {x, parameter(node, scale, x, axis)};
+  if (shifts(node, scale + 1)) inputs.push_back(parameter(node, scale + 1, x, axis));
+  return inputs;
 }
 
-TensorId integer_matmul(Node& node, size_t right, size_t right_zero) {
-  const TensorId left = centred(node, 0, 2, -2);
-  return numpy_matmul(node.builder, left, centred(node, right, right_zero, -1));
+TensorId operand(Node& node, size_t k, int axis) {
+  return dequantised(node.builder, with_parameters(node, node.input(k), k + 1, axis), DType::F32);
 }
 
-TensorId integer_conv(Node& node, size_t weights, size_t weights_zero) {
-  const TensorId x = centred(node, 0, 2, 1);
-  return convolve(node, x, centred(node, weights, weights_zero, 0));
+TensorId requantised(Node& node, TensorId y) {
+  return quantised(node, with_parameters(node, y, 6, 1), node.type(7));
 }
 
 ValueList quantised_conv(Node& node) {
-  TensorId sums = integer_conv(node, 3, 5);
-  if (node.has(8)) {
-    sums = node.builder.map(Fn::Add, {sums, along(node.builder, node.input(8), sums, 1)});
-  }
-  return requantised(node, sums, 1, 1);
+  Builder& builder = node.builder;
+  const TensorId x = operand(node, 0, 1);
+  const TensorId y = convolve(node, x, operand(node, 3, 0));
+  if (!node.has(8)) return requantised(node, y);
+  const TensorId bias = builder.map(
+      {along(builder, node.input(8), y, 1), parameter(node, 1, y, 1), parameter(node, 4, y, 1)},
+      [](const Vals& v) { return (widened(v[0]) * widened(v[1]) * widened(v[2])).to(DType::F32); });
+  return requantised(node, builder.map(Fn::Add, {y, bias}));
+}
+
+ValueList quantised_matmul(Node& node) {
+  const TensorId left = operand(node, 0, -2);
+  return requantised(node, numpy_matmul(node.builder, left, operand(node, 3, -1)));
+}
+
+ValueList integer_conv(Node& node) {
+  const TensorId x = centred(node, 0, 1);
+  return convolve(node, x, centred(node, 1, 0));
+}
+
+ValueList integer_matmul(Node& node) {
+  const TensorId left = centred(node, 0, -2);
+  return numpy_matmul(node.builder, left, centred(node, 1, -1));
 }
 
 }  // namespace
 
 Operators quantisation_operators() {
-  constexpr std::string_view kNote = "Runs as int32 arithmetic, not on the matrix unit";
   return {
-      {"ConvInteger", [](Node& node) -> ValueList { return integer_conv(node, 1, 3); }, kNote},
-      {"DequantizeLinear", dequantise},
-      {"DynamicQuantizeLinear", quantise_dynamically},
-      {"MatMulInteger", [](Node& node) -> ValueList { return integer_matmul(node, 1, 3); }, kNote},
-      {"QLinearConv", quantised_conv, kNote},
-      {"QLinearMatMul",
-       [](Node& node) -> ValueList {
-         return requantised(node, integer_matmul(node, 3, 5), -2, -1);
-       },
-       kNote},
-      {"QuantizeLinear", quantise},
+      {"ConvInteger", integer_conv},
+      {"DequantizeLinear", marked(Idiom::Dequantisation, dequantise)},
+      {"DynamicQuantizeLinear", marked(Idiom::Quantisation, quantise_dynamically)},
+      {"MatMulInteger", integer_matmul},
+      {"QLinearConv", marked(Idiom::Quantisation, quantised_conv)},
+      {"QLinearMatMul", marked(Idiom::Quantisation, quantised_matmul)},
+      {"QuantizeLinear", marked(Idiom::Quantisation, quantise)},
   };
 }
 

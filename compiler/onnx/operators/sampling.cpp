@@ -98,6 +98,7 @@ ValueList affine_grid(Node& node) {
   const int64_t count = element_count(sizes);
   const Shape strides = row_major_strides(sizes);
   const double margin = node.flag("align_corners") ? 0 : 1;
+  builder.mark(Idiom::Positions);
   // Each row is a point's x, y and maybe z in -1 to 1, and then 1.
   const TensorId points = table(builder, node.type(0), {count, axes + 1}, [=](int64_t k) {
     const int64_t axis = axes - 1 - k % (axes + 1);

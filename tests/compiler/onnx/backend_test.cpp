@@ -12,9 +12,11 @@ namespace {
 
 TEST(OnnxBackendTests, AllPassButThoseRecordedAsRefused) {
   const std::filesystem::path root = "/usr/share/libonnx-testdata/data";
-  // These expect NumPy's own random numbers, or results that onnxruntime does not give either.
+  // These expect NumPy's own random numbers, or results that onnxruntime does not give either. One
+  // stores its bf16 result as uint16.
   const std::regex unfair(
-      "bernoulli|training_dropout(?!_zero)|_dft|_stft|maxunpool_export|downsample.*align_corners");
+      "bernoulli|training_dropout(?!_zero)|_dft|_stft|maxunpool_export|downsample.*align_corners"
+      "|test_cast_FLOAT_to_BFLOAT16");
   std::ifstream record(QUILTSIM_SOURCE_DIR "/tests/compiler/onnx/refused_cases.txt");
   std::set<std::string> unseen{std::istream_iterator<std::string>(record), {}};
   for (const char* suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {

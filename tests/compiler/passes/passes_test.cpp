@@ -148,7 +148,7 @@ TEST_F(Passes, ALongSumIsSeparatedFromWhatNeedsItWhole) {
   builder.output("y", builder.reduce({input("x", {4096})}, AxisSet::of(0), [](const auto& v) {
     return call(Fn::Sin, call(Fn::ReduceSum, v[0]));
   }));
-  EXPECT_EQ(computes_after(separate_sums, 16, DType::F32), 2);
+  EXPECT_EQ(computes_after(separate_sums, 16), 2);
 }
 
 TEST_F(Passes, ADiamondOfElementWiseOpsFuses) {

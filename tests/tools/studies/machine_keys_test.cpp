@@ -1,5 +1,7 @@
 #include "target/machine_keys.h"
 
+#include <regex>
+
 #include "compiler/onnx/text_model.h"
 #include "target/machine_file.h"
 #include "tools/command_line.h"
@@ -47,6 +49,9 @@ const std::vector<Arguments> kScenarios = {
     {"--set=chips=3", "--pipeline-stages=3", "--loss=external"},
 };
 
+/// These need other types to show, and have the second test.
+const std::regex kNarrowKeys("[.](bf16|fp8|int8|bfp8|bfp4)[._]|unpack|multiplier_size");
+
 /// Where doubling a value would not do.
 const std::map<std::string, std::string> kOtherValues = {
     {"name", "other"},
@@ -91,6 +96,7 @@ class MachineKeys : public CommandLineTest {
 TEST_F(MachineKeys, EachChangesSomeResult) {
   for (const MachineSetting& setting : settings_of(load_machine("mk2", {"tiles=16", "chips=2"}))) {
     const std::string& key = setting.key;
+    if (std::regex_search(key, kNarrowKeys)) continue;
     const std::string value = kOtherValues.contains(key)
                                   ? kOtherValues.at(key)
                                   : fmt::format("{}", 2 * std::stod(value_text(setting)));
@@ -100,6 +106,30 @@ TEST_F(MachineKeys, EachChangesSomeResult) {
     EXPECT_TRUE(changes(functions_, {}) || changes(registers_, {}) ||
                 std::ranges::any_of(kScenarios, std::bind_front(changes, model_)))
         << key << " changes nothing";
+  }
+}
+
+TEST_F(MachineKeys, EachOfTheNarrowTypesChangesSomeResult) {
+  const std::string product = scratch_.write(
+      "product.onnx", model_bytes("(float[64,64] x) => (float y) { y = MatMul(x, x) }"));
+  for (const MachineSetting& setting : settings_of(load_machine("mk2"))) {
+    const std::string& key = setting.key;
+    std::smatch found;
+    if (!std::regex_search(key, found, kNarrowKeys)) continue;
+    const std::string type = found[1].matched ? found[1].str() : "int8";
+    const auto figure = [&](const std::string& value) {
+      Arguments words = {"run",           product,       "--json", path("json"),
+                         "--set=tiles=1", "--precision", type};
+      for (const char* part : {"inputs=16", "outputs=8", "cycles=4"})
+        words.push_back(fmt::format("--set=tile.matrix.{}.{}", type, part));
+      words.push_back(fmt::format("--set={}={}", key, value));
+      EXPECT_EQ(call(words), 0) << error_;
+      return key.ends_with("_pj")     ? json()["energy_joules"]
+             : key.ends_with("_size") ? json()["area_mm2"]
+                                      : json()["cycles"];
+    };
+    const bool is_type = key.ends_with(".sums");
+    EXPECT_NE(figure(is_type ? "fp32" : "4"), figure(is_type ? "fp16" : "8")) << key;
   }
 }
 
