@@ -169,14 +169,18 @@ class TrainingCompiler {
   }
   Repeats none() const { return Repeats(training_.graph.ops.size()); }
 
+  Repeats scores_to_repeat(const RecomputeOptions& recompute) const {
+    return large_scores(training_.graph, candidate_ops(training_, recompute),
+                        machine_.tile.sram_bytes * machine_.tiles);
+  }
+
   Attempt choose(const RecomputeOptions& recompute) {
     if (options_.scale.stages > 1) return run_pipeline(recompute);
     const Repeats fixed = fixed_repeats(training_, recompute);
     if (recompute.mode != RecomputeMode::Auto) return compile_with(fixed);
     best_ = compile_with(fixed, MemoryPrices());
     if (fits(best_)) return std::move(best_);
-    const Repeats scores = large_scores(training_.graph, candidate_ops(training_, recompute),
-                                        machine_.tile.sram_bytes * machine_.tiles);
+    const Repeats scores = scores_to_repeat(recompute);
     if (std::ranges::count(scores, true) > 0) offer(compile_with(scores));
     if (fits(best_)) return std::move(best_);
 
@@ -230,9 +234,17 @@ class TrainingCompiler {
   Attempt run_pipeline(RecomputeOptions recompute) {
     check(options_.scale, machine_);
     const std::vector<double> cycles = measure(training_.graph, machine_, options_, {}).cycles;
-    if (recompute.mode == RecomputeMode::Auto) {
+    const bool automatic = recompute.mode == RecomputeMode::Auto;
+    const auto repeats = [&] {
+      Repeats chosen = fixed_repeats(training_, recompute);
+      const Repeats scores = automatic ? scores_to_repeat(recompute) : none();
+      std::transform(chosen.begin(), chosen.end(), scores.begin(), chosen.begin(),
+                     std::logical_or());
+      return chosen;
+    };
+    if (automatic) {
       balance_stages(training_.graph, cycles, machine_, options_.scale, budget_, false);
-      best_ = compile_with(fixed_repeats(training_, recompute));
+      best_ = compile_with(repeats());
       if (fits(best_)) return std::move(best_);
       recompute.mode = RecomputeMode::Pipeline;
     }
@@ -242,7 +254,7 @@ class TrainingCompiler {
                      recompute.mode == RecomputeMode::All);
       // Otherwise a stage would repeat the work of those before it.
       recompute.stage_inputs = stage_inputs(training_.graph);
-      return compile_with(fixed_repeats(training_, recompute));
+      return compile_with(repeats());
     };
     best_ = cut_for(budget_);
     // The cut counts only weights, so a near miss tells it how much room the rest needs.

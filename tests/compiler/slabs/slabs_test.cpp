@@ -48,12 +48,13 @@ Simulation expect_in_slabs(const Network& network, const Program& program) {
 }
 
 /// Two heads of queries share one of keys.
-void attend(Network& network, TensorId queries, int64_t keys, bool causal) {
+TensorId attend(Network& network, TensorId queries, int64_t keys, bool causal,
+                const std::string& name = "attention") {
   Builder& builder = network.builder;
   const int64_t rows = builder.shape(queries)[1], depth = builder.shape(queries)[2];
-  const TensorId key = network.weight("k", {1, depth, keys});
-  const TensorId value = network.weight("v", {1, keys, depth});
-  builder.begin("attention", "Attention");
+  const TensorId key = network.weight(name + ".k", {1, depth, keys});
+  const TensorId value = network.weight(name + ".v", {1, keys, depth});
+  builder.begin(name, "Attention");
   TensorId scores = builder.matmul(queries, key);
   op::Softmax softmax{.axes = AxisSet::of(2)};
   if (causal) {
@@ -65,24 +66,30 @@ void attend(Network& network, TensorId queries, int64_t keys, bool causal) {
                         v[0].constant(-INFINITY));
         });
   }
-  builder.output("y", builder.matmul(builder.softmax(softmax, scores), value));
+  return builder.matmul(builder.softmax(softmax, scores), value);
 }
 
 /// One step gives the weights that it gives with room for everything.
 void expect_same_step(const Network& network, const CompileOptions& options) {
+  const Machine machine = with_overrides(tiny_machine(), {"chips=2"});
   const TrainingGraph training = grow_training(network.graph, {.loss = LossKind::External});
-  NamedTensors feed = network.feed;
+  Feeds feeds(options.scale.micro_batches, network.feed);
   std::mt19937 random(2);
-  feed["y.grad"] =
-      random_tensor(random, DType::F32, network.graph.shape(network.graph.ops.back().inputs[0]));
-  for (double k = 0; const double value : feed["y.grad"].reals())
-    feed["y.grad"].set(std::llround(k++), {.real = 300 * value});
-  const Program tight = compile_training(training, tiny_machine(), options, {});
-  EXPECT_LE(tight.chips[0].memory.peak(), tight.machine.tile.sram_bytes);
+  const Shape shape = network.graph.shape(network.graph.ops.back().inputs[0]);
+  for (NamedTensors& feed : feeds) {
+    for (auto& [name, tensor] : feed) tensor = random_tensor(random, tensor.type, tensor.shape);
+    // Large gradients make the step stand out from the weights.
+    std::vector<double> gradient = random_tensor(random, DType::F32, shape).reals();
+    for (double& value : gradient) value *= 300;
+    feed["y.grad"] = Tensor::of_reals(DType::F32, shape, gradient);
+  }
+  const Program tight = compile_training(training, machine, options, {});
+  require_fit(tight, options);
   EXPECT_GT(calls_in(tight), 0);
-  const auto got = run_checked(tight, {feed}).values.variables;
-  const auto wanted =
-      run_checked(compile_training(training, machine_with({}), {}, {}), {feed}).values.variables;
+  const Program roomy = compile_training(
+      training, machine_with({}), {.scale = {.micro_batches = options.scale.micro_batches}}, {});
+  const auto got = run_checked(tight, feeds).values.variables;
+  const auto wanted = run_checked(roomy, feeds).values.variables;
   for (const Parameter& parameter : training.parameters)
     EXPECT_TRUE(agrees(got.at(parameter.name), wanted.at(parameter.name), true)) << parameter.name;
 }
@@ -112,7 +119,8 @@ TEST(TiledAttention, HasTheValuesOfTheWholeAndSkipsHiddenBlocks) {
     for (const bool causal : {false, true}) {
       SCOPED_TRACE(fmt::format("{} x {}, causal {}", queries, keys, causal));
       Network network;
-      attend(network, network.input("q", {2, queries, 2}), keys, causal);
+      network.builder.output("y",
+                             attend(network, network.input("q", {2, queries, 2}), keys, causal));
       const Program program = compile(network.graph, tiny_machine(), {});
       expect_in_slabs(network, program);
       flops[causal ? 1 : 0] = flops_of(program);
@@ -124,8 +132,15 @@ TEST(TiledAttention, HasTheValuesOfTheWholeAndSkipsHiddenBlocks) {
 
 TEST(TiledAttention, TrainsByComputingItsScoresAgain) {
   Network network;
-  attend(network, network.weight("q", {2, 96, 2}), 96, true);
+  network.builder.output("y", attend(network, network.weight("q", {2, 96, 2}), 96, true));
   expect_same_step(network, {});
+}
+
+TEST(TiledAttention, ReadsAPipelinesStashesInItsLoops) {
+  Network network;
+  const TensorId first = attend(network, network.input("x", {2, 96, 2}), 96, true, "first");
+  network.builder.output("y", attend(network, first, 96, true));
+  expect_same_step(network, {.scale = {.stages = 2, .micro_batches = 3}});
 }
 
 TEST(Chains, KeepAWideTensorFromExisting) {
