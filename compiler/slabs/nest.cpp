@@ -162,7 +162,7 @@ std::vector<TensorId> Nest::add(const Op& op, Cuts cuts) {
       if (own[dim].valid()) info.shape[dim] = compute.extents[dim];
     }
   }
-  if (std::holds_alternative<op::Product>(whole.body))
+  if (std::holds_alternative<op::Product>(whole.body) && useful_points(compute) > 0)
     builder_.origin.useful_share *= useful_points(whole) / (slabs * useful_points(compute));
   const std::vector<TensorId> outputs = builder_.add(std::move(compute), inputs, results);
   for (size_t k = 0; k < outputs.size(); ++k) slabs_[op.outputs[k]] = {outputs[k], result_cuts[k]};

@@ -170,6 +170,23 @@ TEST(RandomGraphs, MatchTheReference) {
   });
 }
 
+TEST(RandomGraphs, MatchTheReferenceInSlabs) {
+  int64_t looped = 0;
+  for_random_graphs(12, Exact, [&](Dice& dice, RandomGraph& random, const Machine& machine) {
+    Graph graph = random.graph;
+    const bool assigns = graph.ops.back().as<op::Assign>() != nullptr;
+    if (assigns) graph.steps = 2;
+    const Machine tiny = with_overrides(machine, {dice.one_in(3) ? "tiles=4" : "tiles=1",
+                                                  "tile.sram_bytes=1024", "tile.kernel_bytes=0"});
+    const CompileOptions options{
+        .scale = {.overlap = dice.one_in(2), .places = {{"*", Place::Remote}}}};
+    const Program program = compile(graph, tiny, options);
+    looped += program.functions.size() > 2 ? 1 : 0;
+    expect_consistent(graph, program, feeds_of(random, graph.steps));
+  });
+  EXPECT_GT(looped, 0);
+}
+
 TEST(RandomGraphs, MatchTheReferenceWithAnyPinnedPlan) {
   for_random_graphs(25, Exact, [](Dice& dice, RandomGraph& random, const Machine& machine) {
     const CompileOptions options{.partials = dice.pick<DType>({DType::F16, DType::F32})};
