@@ -153,7 +153,7 @@ class Chainer {
   std::optional<Chain> chain_of(Arrangement order) const {
     const std::vector<const Op*> members = ops_at(order.members);
     if (!std::ranges::all_of(members, [](const Op* op) { return op->as<op::Compute>(); }) ||
-        !spares_memory(members) || large_.has_hazard(members))
+        !spares_memory(members) || large_.has_hazard(members, ops_at(order.after)))
       return {};
     std::vector<SharedAxis> axes = shared_axes(graph_, members);
     SlabSizes slabs = choose_slab_sizes(graph_, members, axes, limit_);

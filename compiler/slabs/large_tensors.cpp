@@ -63,13 +63,17 @@ bool LargeTensors::sets_variable(const Op& op) const {
   return std::ranges::any_of(op.outputs, [&](TensorId id) { return variable_of_[id].valid(); });
 }
 
-bool LargeTensors::has_hazard(std::span<const Op* const> ops) const {
+bool LargeTensors::has_hazard(std::span<const Op* const> ops,
+                              std::span<const Op* const> later) const {
   for (const Op* writer : ops) {
     for (const TensorId output : writer->outputs) {
       const auto reads = [&](const Op* op) {
-        return op != writer && std::ranges::count(op->inputs, variable_of_[output]) > 0;
+        return op != writer && !op->as<op::Assign>() &&
+               std::ranges::count(op->inputs, variable_of_[output]) > 0;
       };
-      if (variable_of_[output].valid() && std::ranges::any_of(ops, reads)) return true;
+      if (variable_of_[output].valid() &&
+          (std::ranges::any_of(ops, reads) || std::ranges::any_of(later, reads)))
+        return true;
     }
   }
   return false;

@@ -16,8 +16,9 @@ class LargeTensors {
   RemoteId home_of(TensorId tensor);
 
   bool sets_variable(const Op& op) const;
-  /// Whether one of these ops would overwrite slabs of a variable that another has yet to read.
-  bool has_hazard(std::span<const Op* const> ops) const;
+  /// Whether an op of a chain would overwrite a variable that another, or one that has been put
+  /// `later`, has yet to read.
+  bool has_hazard(std::span<const Op* const> ops, std::span<const Op* const> later) const;
 
   /// Appends an op to the graph, without its part in making or taking a remote tensor.
   void add_outside_loops(Op op);
