@@ -31,7 +31,7 @@ class Nodes {
       const auto varies = [&](TensorId input) { return makers[roots[input]].has_value(); };
       if (op.is_view() || (!op.as<op::Input>() && std::ranges::none_of(op.inputs, varies)))
         continue;
-      const auto& [name, kind, fused, position] = op.origin;
+      const std::string &name = op.origin.name, &kind = op.origin.kind;
       const size_t node = numbers.try_emplace(kind + ' ' + name, all.size()).first->second;
       if (node == all.size()) all.push_back({name, kind});
       for (const TensorId input : op.inputs) {
