@@ -138,6 +138,10 @@ struct Machine {
     double matrix_mm2_per_product = 0;
     double port_mm2_per_byte = 0, crosspoint_mm2_per_byte = 0, router_mm2_per_byte = 0;
     double chip_mm2 = 0, off_chip_mm2_per_gb_per_second = 0;
+    double link_mm2_per_gb_per_second = 0, remote_mm2_per_gb = 0;
+    /// What `chip_mm2` pays for already: links beyond the first, and remote memory.
+    double included_link_bytes_per_second = 0;
+    Bytes included_remote_bytes = 0;
   } area;
   struct Energy {
     double instruction_pj = 0, vector_pj_per_byte = 0, slow_instruction_pj = 0;
@@ -146,6 +150,9 @@ struct Machine {
     double wire_pj_per_byte_mm = 0, router_pj_per_byte = 0, sync_pj = 0;
     double host_pj_per_byte = 0, remote_pj_per_byte = 0, link_pj_per_byte = 0;
     double clock_pj = 0, leakage_watts_per_mm2 = 0;
+    double link_watts_per_gb_per_second = 0, remote_watts_per_gb = 0;
+    /// The coefficients hold at this clock. Another one needs another voltage.
+    double nominal_clock_hz = 0, voltage_slope = 0, least_voltage = 0;
   } energy;
 
   /// Null if the matrix unit cannot take these types.

@@ -60,6 +60,10 @@ Machine read_machine(const YamlFile& file, int depth) {
   read_keys(file, file.root, "", machine, given);
   at(file.name, [&] {
     if (!base) complete_keys(machine, given);
+    // A file's clock is its machine's own, while an override departs from it.
+    if (given.contains("clock_hz") && !given.contains("energy.nominal_clock_hz")) {
+      machine.energy.nominal_clock_hz = machine.clock_hz;
+    }
     check(machine);
   });
   return machine;

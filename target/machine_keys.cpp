@@ -83,6 +83,7 @@ std::vector<Key> keys_of(Machine& machine) {
   constexpr Range kOverhead = {Dimension::Size, 0, 0x1p20};
   constexpr Range kMemory = {Dimension::Size, 1024, 0x1p30};
   constexpr Range kRate = {Dimension::Rate, 1e3, 1e18};
+  constexpr Range kClock = {Dimension::Frequency, 1e6, 1e11};
   constexpr Range kLatency = {Dimension::Time, 0, 1};
   auto& area = machine.area;
   auto& energy = machine.energy;
@@ -93,7 +94,7 @@ std::vector<Key> keys_of(Machine& machine) {
       {"name", &machine.name},
       {"chips", &machine.chips, kUnits},
       {"tiles", &machine.tiles, {Dimension::Count, 1, 0x1p17}},
-      {"clock_hz", &machine.clock_hz, {Dimension::Frequency, 1e6, 1e11}},
+      {"clock_hz", &machine.clock_hz, kClock},
       {"tile.sram_bytes", &tile.sram_bytes, kMemory},
       {"tile.bank_bytes", &tile.bank_bytes, kMemory},
       {"tile.executable_bytes", &tile.executable_bytes, kMemory},
@@ -155,6 +156,16 @@ std::vector<Key> keys_of(Machine& machine) {
       {"area.router_mm2_per_byte", &area.router_mm2_per_byte, kCoefficient},
       {"area.chip_mm2", &area.chip_mm2, kCoefficient},
       {"area.off_chip_mm2_per_gb_per_second", &area.off_chip_mm2_per_gb_per_second, kCoefficient},
+      {"area.link_mm2_per_gb_per_second", &area.link_mm2_per_gb_per_second, kCoefficient, "0"},
+      {"area.remote_mm2_per_gb", &area.remote_mm2_per_gb, kCoefficient, "0"},
+      {"area.included_link_bytes_per_second",
+       &area.included_link_bytes_per_second,
+       {Dimension::Rate, 0, 1e18},
+       "0"},
+      {"area.included_remote_bytes",
+       &area.included_remote_bytes,
+       {Dimension::Size, 0, 0x1p50},
+       "0"},
       {"energy.instruction_pj", &energy.instruction_pj, kCoefficient},
       {"energy.vector_pj_per_byte", &energy.vector_pj_per_byte, kCoefficient},
       {"energy.slow_instruction_pj", &energy.slow_instruction_pj, kCoefficient},
@@ -167,16 +178,33 @@ std::vector<Key> keys_of(Machine& machine) {
       {"energy.link_pj_per_byte", &energy.link_pj_per_byte, kCoefficient},
       {"energy.clock_pj", &energy.clock_pj, kCoefficient},
       {"energy.leakage_watts_per_mm2", &energy.leakage_watts_per_mm2, kCoefficient},
+      {"energy.link_watts_per_gb_per_second", &energy.link_watts_per_gb_per_second, kCoefficient,
+       "0"},
+      {"energy.remote_watts_per_gb", &energy.remote_watts_per_gb, kCoefficient, "0"},
+      {"energy.nominal_clock_hz", &energy.nominal_clock_hz, kClock, "clock_hz"},
+      {"energy.voltage_slope", &energy.voltage_slope, {Dimension::Count, 0, 10}, "0.5"},
+      {"energy.least_voltage", &energy.least_voltage, {Dimension::Count, 0.1, 1}, "0.75"},
   };
   add_table_keys(keys, tile);
   add_product_keys(keys, energy);
   return keys;
 }
 
-std::vector<std::string> key_names() {
+/// Listing the keys takes far longer than copying a machine, so each thread lists them once.
+struct KeyTable {
   Machine machine;
+  const std::vector<Key> keys = keys_of(machine);
+
+  static KeyTable& holding(const Machine& machine) {
+    thread_local KeyTable table;
+    table.machine = machine;
+    return table;
+  }
+};
+
+std::vector<std::string> key_names() {
   std::vector<std::string> names;
-  for (const Key& key : keys_of(machine)) names.emplace_back(key.name);
+  for (const Key& key : KeyTable::holding({}).keys) names.emplace_back(key.name);
   return names;
 }
 
@@ -234,9 +262,8 @@ bool parse_switch(std::string_view text) {
 }
 
 std::vector<MachineSetting> settings_of(const Machine& machine) {
-  Machine copy = machine;
   std::vector<MachineSetting> settings;
-  for (const Key& key : keys_of(copy)) settings.push_back(setting_of(key));
+  for (const Key& key : KeyTable::holding(machine).keys) settings.push_back(setting_of(key));
   return settings;
 }
 
@@ -245,9 +272,9 @@ std::string value_text(const MachineSetting& setting) {
 }
 
 void set_key(Machine& machine, std::string_view key, std::string_view text) {
-  const std::vector<Key> keys = keys_of(machine);
-  const auto found = std::ranges::find(keys, key, &Key::name);
-  if (found == keys.end()) {
+  const KeyTable& table = KeyTable::holding(machine);
+  const auto found = std::ranges::find(table.keys, key, &Key::name);
+  if (found == table.keys.end()) {
     refuse("unknown machine key '{}'; the nearest is '{}'", key, nearest_word(key, key_names()));
   }
   try {
@@ -255,6 +282,7 @@ void set_key(Machine& machine, std::string_view key, std::string_view text) {
   } catch (const InputError& error) {
     refuse("{}: {}", key, error.what());
   }
+  machine = table.machine;
 }
 
 void complete_keys(Machine& machine, const std::set<std::string>& given) {
@@ -270,8 +298,8 @@ void complete_keys(Machine& machine, const std::set<std::string>& given) {
 
 bool is_key_group(std::string_view name) {
   const std::string prefix = std::string(name) + '.';
-  return std::ranges::any_of(key_names(),
-                             [&](const std::string& key) { return key.starts_with(prefix); });
+  return std::ranges::any_of(KeyTable::holding({}).keys,
+                             [&](const Key& key) { return key.name.starts_with(prefix); });
 }
 
 void check(const Machine& machine) {

@@ -112,6 +112,10 @@ area:
   router_mm2_per_byte: 0.004
   chip_mm2: 59
   off_chip_mm2_per_gb_per_second: 0.5
+  link_mm2_per_gb_per_second: 0.5
+  remote_mm2_per_gb: 0.1
+  included_link_bytes_per_second: 544 Gibit/s  # derived: five links beyond the first
+  included_remote_bytes: 64 GB                 # derived: this machine's own
 
 energy:
   instruction_pj: 4
@@ -133,3 +137,7 @@ energy:
   link_pj_per_byte: 80
   clock_pj: 12
   leakage_watts_per_mm2: 0.04
+  link_watts_per_gb_per_second: 0.01
+  remote_watts_per_gb: 0.05
+  voltage_slope: 0.5
+  least_voltage: 0.75

@@ -1,5 +1,6 @@
 #include "jobs/results/energy.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "target/fabric.h"
@@ -8,6 +9,7 @@ namespace quiltsim {
 namespace {
 
 constexpr double kPico = 1e-12;
+constexpr double kGiga = 1e9;
 
 /// Every mode counts as hardware of its own, so that widening any of them has a price.
 double products_per_cycle(const Machine::Tile& tile) {
@@ -33,6 +35,37 @@ Breakdown tile_area(const Machine& machine) {
                          area.vector_mm2_per_byte * tile.vector_bytes},
            {"matrix", area.matrix_mm2_per_product * products_per_cycle(tile)},
            {"exchange", (area.port_mm2_per_byte + fabric) * machine.exchange.bytes_per_cycle}}};
+}
+
+/// What a chip's links and remote memory cost beyond those that its other coefficients include.
+double cost_beyond(const Machine& machine, double for_a_gb_per_second, double for_a_gb) {
+  // Of its two neighbours, one shares its card if any does.
+  const Machine::Link& link = machine.link;
+  const int64_t links = link.count + (link.chips_per_card > 1 ? link.count_in_card : link.count);
+  const double rate =
+      link.bytes_per_second * (links - 1) - machine.area.included_link_bytes_per_second;
+  const Bytes remote = machine.remote.capacity_bytes - machine.area.included_remote_bytes;
+  return (for_a_gb_per_second * rate + for_a_gb * remote) / kGiga;
+}
+
+/// One chip's ports and controllers.
+double edge_area(const Machine& machine) {
+  const Machine::Area& area = machine.area;
+  const double rate = machine.host.bytes_per_second + machine.remote.bytes_per_second +
+                      machine.link.bytes_per_second;
+  const double beyond =
+      cost_beyond(machine, area.link_mm2_per_gb_per_second, area.remote_mm2_per_gb);
+  return std::max(0.0, area.chip_mm2 + beyond) + area.off_chip_mm2_per_gb_per_second * rate / kGiga;
+}
+
+/// What the machine draws, busy or not.
+double static_watts(const Machine& machine) {
+  const Machine::Energy& energy = machine.energy;
+  const double leaked =
+      relative_voltage(machine) * energy.leakage_watts_per_mm2 * area_mm2(machine).total();
+  const double beyond =
+      cost_beyond(machine, energy.link_watts_per_gb_per_second, energy.remote_watts_per_gb);
+  return std::max(0.0, leaked + beyond * machine.chips);
 }
 
 double core_picojoules(const Machine& machine, const Activity& did) {
@@ -74,12 +107,14 @@ double Breakdown::total() const {
 Breakdown area_mm2(const Machine& machine) {
   Breakdown area = tile_area(machine);
   for (auto& [name, amount] : area.parts) amount *= machine.tiles * machine.chips;
-  const double rate = machine.host.bytes_per_second + machine.remote.bytes_per_second +
-                      machine.link.bytes_per_second;
-  const double edge =
-      machine.area.chip_mm2 + machine.area.off_chip_mm2_per_gb_per_second * rate / 1e9;
-  area.parts.emplace_back("off_chip", edge * machine.chips);
+  area.parts.emplace_back("off_chip", edge_area(machine) * machine.chips);
   return area;
+}
+
+double relative_voltage(const Machine& machine) {
+  const Machine::Energy& energy = machine.energy;
+  const double faster = machine.clock_hz / energy.nominal_clock_hz - 1;
+  return std::max(energy.least_voltage, 1 + energy.voltage_slope * faster);
 }
 
 Breakdown energy_joules(const Machine& machine, const Timing& timing) {
@@ -91,14 +126,15 @@ Breakdown energy_joules(const Machine& machine, const Timing& timing) {
   const double off_chip = energy.host_pj_per_byte * did.host_bytes +
                           energy.remote_pj_per_byte * did.remote_bytes +
                           energy.link_pj_per_byte * did.link_bytes;
-  const double leaked_watts = energy.leakage_watts_per_mm2 * area_mm2(machine).total();
-  return {{{"sram", kPico * energy.sram_pj_per_byte * sram_bytes(machine, did)},
-           {"cores", kPico * core_picojoules(machine, did)},
-           {"matrix", kPico * products},
-           {"exchange", kPico * exchange_picojoules(machine, did)},
+  // Switching takes the square of the voltage. Off-chip ports have a supply of their own.
+  const double switched = kPico * std::pow(relative_voltage(machine), 2);
+  return {{{"sram", switched * energy.sram_pj_per_byte * sram_bytes(machine, did)},
+           {"cores", switched * core_picojoules(machine, did)},
+           {"matrix", switched * products},
+           {"exchange", switched * exchange_picojoules(machine, did)},
            {"off_chip", kPico * off_chip},
-           {"clock", kPico * energy.clock_pj * timing.cycles * machine.tiles * machine.chips},
-           {"leakage", leaked_watts * timing.cycles / machine.clock_hz}}};
+           {"clock", switched * energy.clock_pj * timing.cycles * machine.tiles * machine.chips},
+           {"leakage", static_watts(machine) * timing.cycles / machine.clock_hz}}};
 }
 
 }  // namespace quiltsim

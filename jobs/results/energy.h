@@ -14,6 +14,9 @@ struct Breakdown {
 /// Of all the machine's chips.
 Breakdown area_mm2(const Machine& machine);
 
+/// The supply that the machine's clock needs, over that of its nominal clock.
+double relative_voltage(const Machine& machine);
+
 /// Of all the machine's chips, over a run's `cycles`.
 Breakdown energy_joules(const Machine& machine, const Timing& timing);
 

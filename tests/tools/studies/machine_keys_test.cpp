@@ -42,8 +42,9 @@ const std::vector<Arguments> kScenarios = {
     {"--precision=fp16"},
     {"--precision=fp16", "--partials=fp16"},
     {"--set=exchange.topology=mesh"},
-    {"--fidelity=cycle"},
+    {"--set=clock_hz=1GHz", "--set=link.count=3", "--set=remote.capacity_bytes=1GB"},
     {"--phases=1", "--merge-exchanges=off"},
+    {"--fidelity=cycle"},
     {"--pipeline-stages=2"},
     // The first and last stages share a weight, so its gradient skips a chip.
     {"--set=chips=3", "--pipeline-stages=3", "--loss=external"},
@@ -66,28 +67,41 @@ const std::map<std::string, std::string> kOtherValues = {
     {"exchange.send_words", "1"},
     {"tile.bank_bytes", "1 MiB"},
     {"tile.executable_bytes", "1 KiB"},
+    {"energy.least_voltage", "1"},
 };
 
 class MachineKeys : public CommandLineTest {
  protected:
-  /// What a run gives. Area and energy count only for their own keys, so that a key cannot pass
-  /// just by having a price.
-  std::string result(const std::string& key, const Arguments& scenario, const std::string& model,
-                     const std::string& change) {
+  struct Run {
+    nlohmann::json json;
+    std::string summary;
+  };
+
+  const Run& run(const std::string& model, const Arguments& scenario, const std::string& change) {
     const bool trains = std::ranges::count(scenario, "--loss=external") > 0;
     Arguments words = {trains ? "train" : "run", model,          "--json", path("json"),
                        "--set=tiles=16",         "--set=chips=2"};
     words.insert(words.end(), scenario.begin(), scenario.end());
     if (!change.empty()) words.push_back("--set=" + change);
-    EXPECT_THAT(call(words), testing::AnyOf(0, 3)) << error_;
-    const auto run = json();
-    if (key.starts_with("area.")) return run["area_mm2"].dump();
-    if (key.starts_with("energy.")) return run["energy_joules"].dump();
-    if (key == "name" || key == "tile.executable_bytes") return out_;
-    return run["cycles"].value("simulated", nlohmann::json()).dump() + run["memory"].dump() +
-           (key == "chips" ? run["utilisation"].dump() : "");
+    if (!runs_.contains(words)) {
+      EXPECT_THAT(call(words), testing::AnyOf(0, 3)) << error_;
+      runs_[words] = {json(), out_};
+    }
+    return runs_.at(words);
   }
 
+  /// Area and energy count only for their own keys, so that a key cannot pass just by having a
+  /// price.
+  static std::string result(const std::string& key, const Run& run) {
+    const nlohmann::json& json = run.json;
+    if (key.starts_with("area.")) return json["area_mm2"].dump();
+    if (key.starts_with("energy.")) return json["energy_joules"].dump();
+    if (key == "name" || key == "tile.executable_bytes") return run.summary;
+    return json["cycles"].value("simulated", nlohmann::json()).dump() + json["memory"].dump() +
+           (key == "chips" ? json["utilisation"].dump() : "");
+  }
+
+  std::map<Arguments, Run> runs_;
   const std::string model_ = scratch_.write("model.onnx", model_bytes(kEveryUnit));
   const std::string functions_ = scratch_.write("functions.onnx", model_bytes(kEveryFunction));
   const std::string registers_ = scratch_.write("registers.onnx", model_bytes(kManyRegisters));
@@ -101,10 +115,17 @@ TEST_F(MachineKeys, EachChangesSomeResult) {
                                   ? kOtherValues.at(key)
                                   : fmt::format("{}", 2 * std::stod(value_text(setting)));
     const auto changes = [&](const std::string& model, const Arguments& scenario) {
-      return result(key, scenario, model, "") != result(key, scenario, model, key + '=' + value);
+      return result(key, run(model, scenario, "")) !=
+             result(key, run(model, scenario, key + '=' + value));
     };
-    EXPECT_TRUE(changes(functions_, {}) || changes(registers_, {}) ||
-                std::ranges::any_of(kScenarios, std::bind_front(changes, model_)))
+    // Each run takes time, so the likeliest comes first.
+    const bool is_routine = key.starts_with("tile.library.") || key.find("integer") != key.npos ||
+                            key.ends_with("fp64");
+    EXPECT_TRUE(is_routine ? changes(functions_, {})
+                : key == "tile.vector_registers"
+                    ? changes(registers_, {})
+                    : std::ranges::any_of(kScenarios, std::bind_front(changes, model_)) ||
+                          changes(functions_, {}))
         << key << " changes nothing";
   }
 }
