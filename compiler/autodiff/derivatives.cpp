@@ -128,7 +128,7 @@ std::vector<bool> active_nodes(const Expr& expr, const std::vector<bool>& active
     bool flows = node.fn == Fn::Load && active_reads[node.args[0]];
     for (int k = 0; k < info(node.fn).arity; ++k) flows = flows || active[node.args[k]];
     const bool flat = node.fn == Fn::Detach || (node.fn >= Fn::Sign && node.fn <= Fn::Round);
-    active.push_back(flows && is_float(node.type) && !flat);
+    active.push_back(flows && is_float(node.type) && !is_narrow(node.type) && !flat);
   }
   return active;
 }

@@ -12,14 +12,14 @@
 namespace quiltsim {
 namespace {
 
-/// The dimensions of a read that no axis outside `axes` moves, and some axis inside does.
+/// The dimensions of a read that only `axes` move; or with none, those that they move at all.
 AxisSet dims_along(const Access& access, AxisSet axes) {
-  AxisSet dims;
+  AxisSet only, partly;
   for (int dim = 0; dim < std::ssize(access.dims); ++dim) {
     const AxisSet moving = access.axes_of(access.dims[dim]);
-    if (!moving.empty() && (moving - axes).empty()) dims.add(dim);
+    if (!(moving & axes).empty()) ((moving - axes).empty() ? only : partly).add(dim);
   }
-  return dims;
+  return only.empty() ? partly : only;
 }
 
 /// The longest of `dims`, and of equals the first: a filter's channels, and not its window.
@@ -131,7 +131,9 @@ class Narrower {
   TensorId on_tiles(const Op& op, int k) {
     const op::Compute& compute = *op.as<op::Compute>();
     const Shape shape = graph_.shape(op.inputs[k]);
-    const int dim = main_dim(dims_along(compute.reads[k], compute.reduced), shape);
+    Access read = compute.reads[k];
+    simplify(read, compute.extents);
+    const int dim = main_dim(dims_along(read, compute.reduced), shape);
     const Site& site = op.site;
     TensorId& copy = copies_[{op.inputs[k], dim, site.pass, site.segment}];
     if (!copy.valid()) {

@@ -104,7 +104,9 @@ class Chooser {
   ParameterChoice run() && {
     for (Op& op : graph_.ops) {
       auto* stored = op.as<op::Stored>();
-      if (!stored || stored->name.empty() || !is_float(graph_.type(op.outputs[0]))) continue;
+      if (!stored || stored->name.empty()) continue;
+      if (const DType type = graph_.type(op.outputs[0]); !is_float(type) || is_narrow(type))
+        continue;
       const std::string_view reason = reason_to_freeze(*stored, op.outputs[0]);
       if (reason.empty()) {
         choice_.trained.push_back({stored->name, op.outputs[0]});
