@@ -131,11 +131,11 @@ std::vector<Row> sweep(const std::filesystem::path& study, const std::filesystem
     Job job = job_of(Command::Sweep, {}, settings);
     job.sweep.study = study;
     job.reporting.output = folder;
-    const SweepTable table = quiltsim::sweep(job).table;
+    const SweepTable table = quiltsim::sweep(job).tables.points;
     std::vector<Row> rows;
-    for (const auto& cells : table.rows) {
+    for (const auto& cells : table.cells()) {
       Row& row = rows.emplace_back();
-      for (size_t k = 0; k < cells.size(); ++k) row[table.columns[k]] = cells[k];
+      for (size_t k = 0; k < cells.size(); ++k) row[table.columns()[k]] = cells[k];
     }
     return rows;
   });
@@ -143,7 +143,8 @@ std::vector<Row> sweep(const std::filesystem::path& study, const std::filesystem
 
 Calibration calibrate(const Settings& settings) {
   return with_public_errors([&] {
-    const auto [fit, file, summary] = quiltsim::calibrate(job_of(Command::Calibrate, {}, settings));
+    const auto [machine, file, summary, page] =
+        quiltsim::calibrate(job_of(Command::Calibrate, {}, settings));
     return Calibration{file, summary};
   });
 }

@@ -17,6 +17,9 @@ Executable::Executable(const Job& job)
   job_.loaded_machine = results.machine;
   job_.compiled = std::make_shared<const Results>(std::move(results));
   job_.overrides.clear();
+  std::erase_if(job_.given, [](const GivenSetting& given) {
+    return given.setting->topic == Topic::Machine || given.setting->topic == Topic::Inputs;
+  });
   job_.compiler_settings.clear();
   job_.inputs = {};
   job_.reporting = {};

@@ -31,6 +31,7 @@ struct SweepSettings {
   bool on_slurm = false;
   std::vector<std::string> sbatch_options;
   std::optional<Part> part;
+  bool one_stage = false;
   /// This build's `quiltsim` command, which Slurm's tasks run.
   std::filesystem::path command;
   /// Gives each point a copy of this process, so that a crash costs one point and no point waits
@@ -75,6 +76,7 @@ struct Job {
   Progress progress;
 
   std::optional<CostFile> cost_file;  ///< Where `compile.costs` came from.
+  std::vector<GivenSetting> given;    ///< What the user said, for the command that repeats it.
   /// The compiler's settings that the user gave, by name. A stored program refuses them.
   std::vector<std::string> compiler_settings;
   std::vector<std::filesystem::path> setting_files;  ///< The cost and plan files that were read.

@@ -204,6 +204,7 @@ Results results_of(const Job& job, const OnnxModel& model, Program program,
 PreparedJob prepare(const Job& job) {
   PreparedJob prepared = is_compiled(job) ? prepare_stored(job) : prepare_model(job);
   const Program& program = prepared.results.program;
+  prepared.results.invocation = invocation_of(Command::Run, job, prepared.results.machine);
   prepared.results.options.values =
       computes_values(job, prepared.given, program.fixed_inputs, program.input_names);
   return prepared;

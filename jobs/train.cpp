@@ -81,6 +81,7 @@ PreparedTraining prepare_training(const Job& job, const OnnxModel& model) {
   Program& program = prepared.results.program;
   if (loss != LossKind::External) program.output_names = {std::string(kLossOutput)};
   prepared.results.options.values = values;
+  prepared.results.invocation = invocation_of(Command::Train, job, machine);
   if (values) prepared.inputs = bind_rows(program, given);
   return prepared;
 }

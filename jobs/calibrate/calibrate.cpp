@@ -4,6 +4,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "jobs/calibrate/fit_page.h"
 #include "jobs/calibrate/measurements.h"
 #include "jobs/job_files.h"
 #include "jobs/prepare.h"
@@ -60,7 +61,9 @@ std::vector<Observation> observations_of(const CalibrationSettings& settings) {
     const auto [place, is_new] =
         places.try_emplace({row.subject, row.size, row.options}, observations.size());
     if (is_new) {
-      observations.push_back({std::bind_front(probe_of, row, settings.measured.parent_path())});
+      const std::string size = row.size ? fmt::format(" {}", *row.size) : "";
+      observations.push_back({row.subject + size + (row.options.empty() ? "" : ' ' + row.options),
+                              std::bind_front(probe_of, row, settings.measured.parent_path())});
     }
     Observation& observation = observations[place->second];
     (row.in_seconds ? observation.seconds : observation.cycles).push_back(row.value);
@@ -79,6 +82,12 @@ void check_files_of_rows(const Job& job) {
   guard.check();
 }
 
+Invocation invocation_for(const Job& job) {
+  Invocation invocation = invocation_of(Command::Calibrate, job, machine_of(job));
+  invocation.command += " --output=fitted.yaml";
+  return invocation;
+}
+
 Calibration calibrate_costs(const Job& job) {
   const CalibrationSettings& settings = job.calibration;
   require(settings.keys.empty() && !settings.decimal_mark, "--fit and --decimal need --measured");
@@ -86,7 +95,8 @@ Calibration calibrate_costs(const Job& job) {
   const CostSamples samples =
       sample_costs(machine, settings.programs.value_or(default_programs(machine)), job.progress);
   const CostFit fit = fit_costs(samples.fitted);
-  return {fit, costs_to_yaml(fit.costs, machine), describe(fit, samples)};
+  return {std::nullopt, costs_to_yaml(fit.costs, machine), describe(fit, samples),
+          to_html(fit, samples, invocation_for(job))};
 }
 
 Calibration calibrate_machine(const Job& job) {
@@ -95,7 +105,7 @@ Calibration calibrate_machine(const Job& job) {
   check_files_of_rows(job);
   const MachineFit fit =
       fit_machine(machine_of(job), settings.keys, observations_of(settings), job.progress);
-  return {fit, to_yaml(fit.machine), describe(fit)};
+  return {fit.machine, to_yaml(fit.machine), describe(fit), to_html(fit, invocation_for(job))};
 }
 
 }  // namespace
@@ -106,6 +116,8 @@ Calibration calibrate(const Job& job) {
   Calibration calibration =
       job.calibration.measured.empty() ? calibrate_costs(job) : calibrate_machine(job);
   if (!job.reporting.output.empty()) write_file(job.reporting.output, calibration.file);
+  if (const auto& page = job.reporting.paths.report; !page.empty())
+    write_file(page, calibration.page);
   return calibration;
 }
 

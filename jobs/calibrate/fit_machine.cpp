@@ -4,50 +4,100 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "jobs/calibrate/least_squares.h"
-#include "target/machine_keys.h"
+#include <numeric>
 
 namespace quiltsim {
 namespace {
 
-constexpr int kMostIterations = 16;
-constexpr double kDifferenceShare = 0.1;
-constexpr double kConverged = 1e-3;
-/// Only settles the keys that the data leaves free.
-constexpr double kPull = 1e-6;
+constexpr int kMostRounds = 12;
+/// Plans change with the keys, so the error does not fall smoothly to its end.
+constexpr int kMostSetbacks = 2;
+/// A step that moves the timings by less than this share is not worth a round.
+constexpr double kConverged = 5e-4;
 /// Timings are never trusted to be better than this, however well they fit.
 constexpr double kLeastNoise = 0.01;
-constexpr double kDetermined = 0.15;
+/// A key keeps its value if doubling it would move the timings by less than this.
+constexpr double kUnfelt = 0.003;
+/// Of the error that a step removes.
+constexpr double kTangentError = 0.3;
 /// Rounding a whole number below this matters, so the other keys are fitted again around it.
 constexpr double kCoarse = 32;
+constexpr double kPoorFit = 0.1;
 
-struct Unknown {
-  std::string key;
-  bool whole = false;
-  double least = 0;
-  double value = 0;
-  bool frozen = false;
+using Numbers = std::vector<double>;
 
-  double scale() const { return value > 0 ? value : whole ? 1 : 1e-6; }
-};
-
-Unknown unknown_of(const Machine& machine, const std::string& key) {
-  const std::vector<MachineSetting> settings = settings_of(machine);
-  const auto found = std::ranges::find(settings, key, &MachineSetting::key);
-  // This refuses the key, and names the nearest.
-  if (Machine copy = machine; found == settings.end()) set_key(copy, key, "");
-  const bool divides = key == "clock_hz" || key.ends_with("_per_cycle") ||
-                       key.ends_with("_per_second") ||
-                       (key.starts_with("tile.") && key != "tile.launch_cycles");
-  require(key == "clock_hz" || key.ends_with("cycles") || key.ends_with("seconds") ||
-              key.starts_with("tile.slots.") ||
-              (!key.starts_with("area.") && key.find("bytes_per_") != std::string::npos),
-          "{} cannot be fitted: only times, rates and the clock can", key);
-  const auto* whole = std::get_if<int64_t>(&found->value);
-  return {key, whole != nullptr, divides ? 1.0 : 0.0,
-          whole ? static_cast<double>(*whole) : std::get<double>(found->value)};
+double root_mean_square(const Numbers& ratios, const Numbers& around) {
+  double squares = 0;
+  for (size_t k = 0; k < ratios.size(); ++k) squares += std::pow(ratios[k] - around[k], 2);
+  return std::sqrt(squares / ratios.size());
 }
+
+double error_of(const Numbers& ratios) {
+  return root_mean_square(ratios, Numbers(ratios.size(), 1));
+}
+
+/// The timings of all observations at one set of values, as linear functions of the unknowns.
+struct Tangent {
+  Unknowns unknowns;
+  Numbers ratios;
+  std::vector<Equation> slopes;
+
+  Numbers predict(const Unknowns& moved) const {
+    Numbers predicted = ratios;
+    for (size_t row = 0; row < ratios.size(); ++row) {
+      for (size_t k = 0; k < moved.size(); ++k) {
+        predicted[row] += slopes[row].factors[k] * (moved[k].position() - unknowns[k].position());
+      }
+    }
+    return predicted;
+  }
+
+  /// In the next positions. A row that is far too short is scaled up, or it would hardly pull.
+  std::vector<Equation> linearised() const {
+    std::vector<Equation> equations = slopes;
+    for (size_t row = 0; row < ratios.size(); ++row) {
+      auto& [factors, target] = equations[row];
+      const double weight = 0.5 / std::clamp(ratios[row], 1e-3, 0.5);
+      target = weight * (1 - ratios[row]);
+      for (size_t k = 0; k < factors.size(); ++k) {
+        factors[k] *= weight;
+        target += factors[k] * unknowns[k].position();
+      }
+    }
+    return equations;
+  }
+
+  Unknowns solve(double noise) const {
+    std::vector<Equation> equations = linearised();
+    std::vector<Bounds> bounds;
+    for (size_t k = 0; k < unknowns.size(); ++k) {
+      const double at = unknowns[k].position();
+      double squares = 0;
+      for (const Equation& equation : equations) squares += std::pow(equation.factors[k], 2);
+      const bool felt = std::sqrt(squares) * std::max(1.0, unknowns[k].size()) >= kUnfelt;
+      // The pull to the first value settles only what the timings leave free. It is on the
+      // logarithm of a rise, so that it does not hold back a key that is far off.
+      const double pull = noise / kPriorSpread * (at > 1.01 ? std::log(at) / (at - 1) : 1);
+      equations.push_back({Numbers(unknowns.size()), pull});
+      equations.back().factors[k] = pull;
+      bounds.push_back(felt ? Bounds{unknowns[k].lowest_position(), unknowns[k].highest_position()}
+                            : Bounds{at, at});
+    }
+    Unknowns next = unknowns;
+    for (int pass = 0; pass < 2; ++pass) {
+      const Numbers positions = least_squares(equations, bounds, 0);
+      for (size_t k = 0; k < next.size(); ++k) {
+        next[k].move_to(positions[k]);
+        if (next[k].whole && next[k].value < kCoarse)
+          bounds[k] = {next[k].position(), next[k].position()};
+      }
+    }
+    return next;
+  }
+
+  /// What no values of the keys explain.
+  double noise() const { return std::max(kLeastNoise, error_of(predict(solve(kLeastNoise)))); }
+};
 
 class Fitter {
  public:
@@ -55,103 +105,61 @@ class Fitter {
          const Progress& progress)
       : start_(start), observations_(observations), progress_(progress) {}
 
-  Machine machine_with(const std::vector<Unknown>& unknowns) const {
-    Machine machine = start_;
-    for (const Unknown& unknown : unknowns) {
-      try {
-        set_key(machine, unknown.key, fmt::format("{}", unknown.value));
-      } catch (const InputError& error) {
-        refuse("the timings lead to no valid machine; check their units. {}", error.what());
+  /// Plans and times every observation. Slopes take a simulation for each key, so a row keeps those
+  /// of `earlier` if they foretold it well.
+  Tangent tangent_at(const Unknowns& unknowns, const Tangent* earlier) {
+    const std::string activity = earlier
+                                     ? fmt::format("Round {}, from an error of {:.2f}%:", ++round_,
+                                                   100 * error_of(earlier->ratios))
+                                     : "Timing the rows:";
+    const Machine machine = machine_with(start_, unknowns);
+    const Numbers foretold = earlier ? earlier->predict(unknowns) : Numbers();
+    Tangent tangent = {unknowns};
+    for (size_t k = 0; k < observations_.size(); ++k) {
+      if (progress_) progress_(activity, static_cast<double>(k) / observations_.size());
+      const Observation& observation = observations_[k];
+      const Probe probe = observation.build(machine);
+      const Numbers ratios = ratios_of(observation, probe, machine);
+      const size_t first = tangent.ratios.size();
+      tangent.ratios.insert(tangent.ratios.end(), ratios.begin(), ratios.end());
+      if (earlier && std::abs(ratios[0] - foretold[first]) <= kLeastNoise) {
+        std::copy_n(earlier->slopes.begin() + first, ratios.size(),
+                    std::back_inserter(tangent.slopes));
+      } else {
+        std::ranges::move(slopes_of(observation, probe, start_, unknowns, ratios),
+                          std::back_inserter(tangent.slopes));
       }
     }
-    auto& exchange = machine.exchange;
-    exchange.max_latency_cycles =
-        std::max(exchange.max_latency_cycles, exchange.min_latency_cycles);
-    return machine;
+    return tangent;
   }
 
-  /// Plans stay fixed between these calls, so that times are smooth in the keys.
-  void plan_for(const std::vector<Unknown>& unknowns) {
-    const Machine machine = machine_with(unknowns);
-    probes_.clear();
-    for (const Observation& observation : observations_) {
-      probes_.push_back(observation.build(machine));
+  Tangent descend(Tangent now) {
+    Tangent best = now;
+    for (int setbacks = 0; round_ < kMostRounds && setbacks < kMostSetbacks;) {
+      // Far from the fit, the tangent's own error would pass for evidence about the keys.
+      const Unknowns next =
+          now.solve(std::max(now.noise(), kTangentError * std::min(1.0, error_of(now.ratios))));
+      if (root_mean_square(now.predict(next), now.ratios) < kConverged) break;
+      now = tangent_at(next, &now);
+      if (error_of(now.ratios) > error_of(best.ratios) - kConverged) ++setbacks;
+      if (error_of(now.ratios) < error_of(best.ratios)) best = now;
     }
-  }
-
-  double error(const std::vector<Unknown>& unknowns) const {
-    const std::vector<double> all = ratios(unknowns);
-    double squares = 0;
-    for (const double ratio : all) squares += (ratio - 1) * (ratio - 1);
-    return std::sqrt(squares / static_cast<double>(all.size()));
-  }
-
-  /// Equations in each key's next value over its scale.
-  std::vector<Equation> linearise(const std::vector<Unknown>& unknowns) const {
-    const std::vector<double> here = ratios(unknowns);
-    std::vector<Equation> equations;
-    for (const double ratio : here) equations.push_back({.target = 1 - ratio});
-    for (size_t k = 0; k < unknowns.size(); ++k) {
-      const Unknown& unknown = unknowns[k];
-      const double share = kDifferenceShare * unknown.scale();
-      const double step = unknown.whole ? std::ceil(share) : share;
-      std::vector<Unknown> moved = unknowns;
-      moved[k].value += step;
-      const std::vector<double> there = ratios(moved);
-      for (size_t row = 0; row < here.size(); ++row) {
-        const double slope = (there[row] - here[row]) / step;
-        equations[row].factors.push_back(slope * unknown.scale());
-        equations[row].target += slope * unknown.value;
-      }
-    }
-    return equations;
-  }
-
-  /// A step at most halves or triples a key, since times are not linear in rates.
-  void descend(std::vector<Unknown>& unknowns) const {
-    for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-      std::vector<Bounds> bounds;
-      for (const Unknown& unknown : unknowns) {
-        const double now = unknown.value / unknown.scale();
-        const double least =
-            unknown.least > 0 ? std::max(now / 2, unknown.least / unknown.scale()) : 0;
-        bounds.push_back(unknown.frozen ? Bounds{now, now} : Bounds{least, 3});
-      }
-      const std::vector<double> next = least_squares(linearise(unknowns), bounds, kPull);
-      double change = 0;
-      for (size_t k = 0; k < unknowns.size(); ++k) {
-        Unknown& unknown = unknowns[k];
-        const double exact = next[k] * unknown.scale();
-        const double value =
-            unknown.whole ? std::round(exact) : std::stod(fmt::format("{:.5g}", exact));
-        change = std::max(change, std::abs(value - unknown.value) / unknown.scale());
-        unknown.value = value;
-      }
-      if (change < kConverged) break;
-    }
+    return best;
   }
 
  private:
-  /// Simulated over measured, for each timing.
-  std::vector<double> ratios(const std::vector<Unknown>& unknowns) const {
-    const Machine machine = machine_with(unknowns);
-    std::vector<double> ratios;
-    for (size_t k = 0; k < probes_.size(); ++k) {
-      if (progress_) progress_("Timing the rows", static_cast<double>(k) / probes_.size());
-      const auto simulated = static_cast<double>(probes_[k].cycles(machine));
-      for (const double cycles : observations_[k].cycles) ratios.push_back(simulated / cycles);
-      for (const double seconds : observations_[k].seconds) {
-        ratios.push_back(simulated / machine.clock_hz / seconds);
-      }
-    }
-    return ratios;
-  }
-
   const Machine& start_;
   const std::vector<Observation>& observations_;
   const Progress& progress_;
-  std::vector<Probe> probes_;
+  int round_ = 0;
 };
+
+std::string text_of(const Advice& advice) {
+  const std::string row = fmt::format(
+      "{},{}", advice.benchmark, advice.benchmark == "sync" ? "" : std::to_string(advice.size));
+  if (advice.keys.empty()) return fmt::format("  {:<22}with those below\n", row);
+  return fmt::format("  {:<22}{}\n", row, fmt::join(advice.keys, ", "));
+}
 
 }  // namespace
 
@@ -163,42 +171,63 @@ MachineFit fit_machine(const Machine& start, std::vector<std::string> keys,
             "exchange.max_latency_cycles", "host.latency_seconds",
             "host.bytes_per_second"};
   }
-  std::vector<Unknown> initial;
+  Unknowns unknowns;
   for (const std::string& key : keys) {
     require(std::ranges::count(keys, key) == 1, "{} is to be fitted twice", key);
-    initial.push_back(unknown_of(start, key));
+    unknowns.emplace_back(start, key);
   }
   Fitter fitter(start, observations, progress);
-  fitter.plan_for(initial);
-  MachineFit fit{.error_before = fitter.error(initial)};
-  std::vector<Unknown> unknowns = initial;
-  fitter.descend(unknowns);
-  for (Unknown& unknown : unknowns) unknown.frozen = unknown.whole && unknown.value < kCoarse;
-  fitter.plan_for(unknowns);
-  fitter.descend(unknowns);
-
-  const std::vector<double> errors = standard_errors(fitter.linearise(unknowns), keys.size(),
-                                                     std::max(kLeastNoise, fitter.error(unknowns)));
-  for (size_t k = 0; k < keys.size(); ++k) {
-    const bool determined = errors[k] <= kDetermined;
-    if (!determined) unknowns[k] = initial[k];
-    fit.keys.push_back({keys[k], initial[k].value, unknowns[k].value,
-                        determined ? std::optional(errors[k]) : std::nullopt});
+  const Tangent before = fitter.tangent_at(unknowns, nullptr);
+  const Tangent after = fitter.descend(before);
+  if (progress) progress("Finding what the timings determine:", 0);
+  MachineFit fit = {machine_with(start, after.unknowns), after.unknowns,
+                    certainty_of(start, after.unknowns, after.slopes,
+                                 std::max(kLeastNoise, error_of(after.ratios)))};
+  for (Unknown& key : fit.keys) key.value = Unknown(fit.machine, key.key).value;
+  for (const Observation& observation : observations) {
+    for (const bool in_seconds : {false, true}) {
+      for (const double measured : in_seconds ? observation.seconds : observation.cycles) {
+        const size_t row = fit.rows.size();
+        fit.rows.push_back({observation.name, measured, measured * before.ratios[row],
+                            measured * after.ratios[row], in_seconds});
+      }
+    }
   }
-  fitter.plan_for(unknowns);
-  fit.machine = fitter.machine_with(unknowns);
-  fit.error_after = fitter.error(unknowns);
   return fit;
+}
+
+std::string verdict_on(const MachineFit& fit, size_t key) {
+  if (const std::optional<double> error = fit.certainty.errors[key])
+    return fmt::format("{:.1f}%", 100 * *error);
+  return fit.keys[key].value == fit.keys[key].first ? "not determined, so kept"
+                                                    : "not determined alone";
 }
 
 std::string describe(const MachineFit& fit) {
   std::string text = fmt::format("{:<36}{:>12}{:>12}  Standard error\n", "Key", "Before", "After");
-  for (const auto& [key, before, after, error] : fit.keys) {
-    text += fmt::format("{:<36}{:>12.5g}{:>12.5g}  {}\n", key, before, after,
-                        error ? fmt::format("{:.1f}%", 100 * *error) : "not determined, so kept");
+  for (size_t k = 0; k < fit.keys.size(); ++k) {
+    const Unknown& key = fit.keys[k];
+    text += fmt::format("{:<36}{:>12.5g}{:>12.5g}  {}\n", key.key, key.first, key.value,
+                        verdict_on(fit, k));
   }
+  const auto& [errors, combinations, advice] = fit.certainty;
+  if (!combinations.empty()) {
+    text += fmt::format("\nThe timings determine these sums, but not their parts:\n  {}\n",
+                        fmt::join(combinations, "\n  "));
+  }
+  if (!advice.empty())
+    text += fmt::format("\nTo separate the rest, time these too:\n  {:<22}determines\n",
+                        "benchmark,size");
+  for (const Advice& row : advice) text += text_of(row);
+  Numbers before, after;
+  for (const FittedRow& row : fit.rows) {
+    before.push_back(row.before / row.measured);
+    after.push_back(row.after / row.measured);
+  }
+  if (error_of(after) > kPoorFit)
+    text += "\nThese keys cannot explain the timings. Check their units, or --fit others.\n";
   return text + fmt::format("\nRoot mean square error: {:.1f}% before, {:.1f}% after\n",
-                            100 * fit.error_before, 100 * fit.error_after);
+                            100 * error_of(before), 100 * error_of(after));
 }
 
 }  // namespace quiltsim

@@ -1,35 +1,33 @@
 #pragma once
 
+#include "jobs/calibrate/certainty.h"
 #include "jobs/progress.h"
-#include "jobs/validate/benchmarks.h"
 
 namespace quiltsim {
 
-/// What a user timed, and how long it took each time.
-struct Observation {
-  std::function<Probe(const Machine&)> build;
-  std::vector<double> cycles;
-  std::vector<double> seconds;
-};
-
-struct FittedKey {
-  std::string key;
+/// One timing, and what the model gives for it.
+struct FittedRow {
+  std::string name;
+  double measured = 0;
   double before = 0;
   double after = 0;
-  std::optional<double> error;  ///< Relative standard error. Absent if the data cannot tell.
+  bool in_seconds = false;
 };
 
 struct MachineFit {
-  Machine machine;  ///< Keys that are not determined keep their values.
-  std::vector<FittedKey> keys;
-  double error_before = 0;  ///< Root mean square, relative.
-  double error_after = 0;
+  Machine machine;
+  Unknowns keys;
+  Certainty certainty;
+  std::vector<FittedRow> rows;
 };
 
-/// Fits `keys`, or the overheads and off-chip figures if there are none, by Gauss-Newton steps.
-/// Throws InputError for a key that shapes programs, such as `tiles`, instead of timing them.
+/// Fits `keys`, or the overheads and off-chip figures if there are none, by Gauss-Newton steps. Of
+/// the machines that fit equally well, it takes the nearest to `start`.
 MachineFit fit_machine(const Machine& start, std::vector<std::string> keys,
                        const std::vector<Observation>& observations, const Progress& progress = {});
+
+/// Such as "3.1%" or "not determined, so kept".
+std::string verdict_on(const MachineFit& fit, size_t key);
 
 std::string describe(const MachineFit& fit);
 

@@ -3,6 +3,7 @@
 #include <nlopt.h>
 
 #include <Eigen/Cholesky>
+#include <Eigen/Eigenvalues>
 #include <algorithm>
 #include <memory>
 
@@ -37,6 +38,16 @@ double objective(unsigned size, const double* point, double* gradient, void* dat
   return x.dot(product / 2 - moment);
 }
 
+/// Of the unknowns, for targets with a noise of 1.
+Matrix covariance(const std::vector<Equation>& equations, size_t unknowns) {
+  constexpr double kKeepsInvertible = 1e-9;
+  const auto size = static_cast<Eigen::Index>(unknowns);
+  const Eigen::LLT<Matrix> factors(NormalEquations(equations, size, kKeepsInvertible).gram);
+  Matrix inverse(size, size);
+  for (Eigen::Index k = 0; k < size; ++k) inverse.col(k) = factors.solve(Vector::Unit(size, k));
+  return inverse;
+}
+
 }  // namespace
 
 std::vector<double> least_squares(const std::vector<Equation>& equations,
@@ -63,15 +74,31 @@ std::vector<double> least_squares(const std::vector<Equation>& equations,
 
 std::vector<double> standard_errors(const std::vector<Equation>& equations, size_t unknowns,
                                     double noise) {
-  constexpr double kKeepsInvertible = 1e-9;
-  const auto size = static_cast<Eigen::Index>(unknowns);
-  const Eigen::LLT<Matrix> factors(NormalEquations(equations, size, kKeepsInvertible).gram);
-  std::vector<double> errors;
-  for (Eigen::Index k = 0; k < size; ++k) {
-    const Vector column = factors.solve(Vector::Unit(size, k));
-    errors.push_back(noise * std::sqrt(column[k]));
+  const Vector errors = noise * covariance(equations, unknowns).diagonal().cwiseSqrt();
+  return {errors.begin(), errors.end()};
+}
+
+std::vector<std::vector<double>> determined_sums(const std::vector<Equation>& equations,
+                                                 const std::vector<size_t>& open, double limit) {
+  const size_t unknowns = equations.at(0).factors.size();
+  const Matrix of_open = covariance(equations, unknowns)(open, open);
+  const Eigen::SelfAdjointEigenSolver<Matrix> axes(of_open);
+  const Eigen::Index count = (axes.eigenvalues().array() <= limit * limit).count();
+  // Gauss-Jordan elimination spans the same space with sums that are easier to read.
+  Matrix sums = axes.eigenvectors().leftCols(count);
+  for (Eigen::Index k = 0; k < count; ++k) {
+    Eigen::Index lead = 0;
+    sums.col(k).cwiseAbs().maxCoeff(&lead);
+    const Vector pivot = sums.col(k) / sums(lead, k);
+    for (Eigen::Index other = 0; other < count; ++other)
+      sums.col(other) -= sums(lead, other) * pivot;
+    sums.col(k) = pivot;
   }
-  return errors;
+  std::vector<std::vector<double>> weights(count, std::vector<double>(unknowns));
+  for (Eigen::Index k = 0; k < count; ++k) {
+    for (Eigen::Index row = 0; row < sums.rows(); ++row) weights[k][open[row]] = sums(row, k);
+  }
+  return weights;
 }
 
 }  // namespace quiltsim

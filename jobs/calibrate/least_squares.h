@@ -26,4 +26,10 @@ std::vector<double> least_squares(const std::vector<Equation>& equations,
 std::vector<double> standard_errors(const std::vector<Equation>& equations, std::size_t unknowns,
                                     double noise);
 
+/// The sums of the `open` unknowns whose standard error is at most `limit` times the noise. Each
+/// has a weight for every unknown: 1 for one that leads it, and 0 for those that lead the others.
+std::vector<std::vector<double>> determined_sums(const std::vector<Equation>& equations,
+                                                 const std::vector<std::size_t>& open,
+                                                 double limit);
+
 }  // namespace quiltsim

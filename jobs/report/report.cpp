@@ -4,6 +4,7 @@
 #include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "jobs/report/page.h"
 #include "jobs/results/writers.h"
@@ -14,23 +15,54 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// More than a browser draws smoothly. A run that is longer repeats itself.
-constexpr size_t kMostSpans = 12000;
 constexpr int kMostJsonLevels = 16;
 
+/// Seven numbers for each slice: its gap from the last one, its row, its cycles of each kind, and
+/// the gaps within it.
+Json json_of(const Lane& whole, size_t most_slices) {
+  // A trace of the same run needs every span.
+  Lane merged(most_slices);
+  const bool too_long = whole.grain() == 0 && whole.slices().size() > most_slices;
+  for (size_t k = 0; too_long && k < whole.slices().size(); ++k) merged.add(whole.slices()[k].span);
+  const Lane& lane = too_long ? merged : whole;
+  std::vector<Cycles> numbers;
+  Cycles end = 0;
+  for (const auto& [span, longest, cycles] : lane.slices()) {
+    numbers.insert(numbers.end(), {span.start - end, span.row.value});
+    numbers.insert(numbers.end(), cycles.begin(), cycles.end());
+    numbers.push_back(span.end - span.start - std::reduce(cycles.begin(), cycles.end()));
+    end = span.end;
+  }
+  return {{"grain", lane.grain()}, {"slices", numbers}};
+}
+
 Json timeline_json(const Timing& timing) {
-  std::vector<std::pair<size_t, Span>> spans;
-  for (size_t chip = 0; chip < timing.timelines.size(); ++chip) {
-    for (const Slice& slice : timing.timelines[chip].front.slices()) {
-      spans.emplace_back(chip, slice.span);
-    }
-  }
-  std::ranges::stable_sort(spans, {}, [](const auto& entry) { return entry.second.start; });
+  const size_t most = kReportSlices / std::max<size_t>(1, timing.timelines.size());
   Json list = Json::array();
-  for (const auto& [chip, span] : std::span(spans).first(std::min(spans.size(), kMostSpans))) {
-    list.push_back({chip, span.row.value, name_of(span.kind), span.start, span.end});
+  for (const auto& [front, background] : timing.timelines) {
+    Json ports = Json::object();
+    for (const auto& [port, lane] : background) {
+      ports[std::string(name_of(port))] = json_of(lane, most);
+    }
+    list.push_back({{"front", json_of(front, most)}, {"background", ports}});
   }
-  return {{"spans", list}, {"whole", spans.size() <= kMostSpans}};
+  return list;
+}
+
+Json splits_json(const Program& program) {
+  Json rows = Json::array();
+  for (const Row& row : program.rows) {
+    Json splits = Json::array();
+    for (const Split& split : row.splits) {
+      Json axes = Json::array();
+      for (const auto& [name, extent, chunk, slab, summed] : split.axes) {
+        axes.push_back({name, extent, chunk, slab, summed});
+      }
+      splits.push_back({{"kernel", split.kernel}, {"tiles", split.tiles}, {"axes", axes}});
+    }
+    rows.push_back(std::move(splits));
+  }
+  return rows;
 }
 
 /// What the tiles receive over the exchange for each row, on all chips.
@@ -68,6 +100,7 @@ Json detail_json(const Results& results) {
   Json detail = {{"tile_bytes", memory.tile_bytes},
                  {"code_bytes", memory.code_bytes},
                  {"live", live},
+                 {"splits", splits_json(results.program)},
                  {"budget", results.memory_budget},
                  {"misfit", results.misfit}};
   if (!results.timing) return detail;
@@ -95,6 +128,13 @@ Json comparable_part(const Json& run) {
         "/energy_joules/total", "/area_mm2/total", "/memory/peak_tile_bytes"}) {
     part[Json::json_pointer(pointer)] = number(pointer);
   }
+  part["chips"] = std::max<size_t>(1, run.at("scaling").at("idle_cycles").size());
+  if (run.contains("invocation")) {
+    const Json& invocation = run.at("invocation");
+    part["invocation"] = {{"command", invocation.at("command").get<std::string>()},
+                          {"model_path", invocation.at("model_path").get<std::string>()},
+                          {"options", invocation.at("options").get<std::vector<std::string>>()}};
+  }
   return part;
 }
 
@@ -120,7 +160,7 @@ std::string read_baseline(const std::filesystem::path& path) {
 std::string to_html(const Results& results, const std::string& baseline) {
   const std::string detail =
       detail_json(results).dump(-1, ' ', false, Json::error_handler_t::replace);
-  return web_page("run.js",
+  return web_page({"op.js", "timeline.js", "memory.js", "comparison.js", "run.js"},
                   fmt::format(R"({{"run":{},"detail":{},"baseline":{}}})", to_json(results, false),
                               detail, baseline.empty() ? "null" : baseline));
 }

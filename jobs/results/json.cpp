@@ -4,6 +4,7 @@
 #include "jobs/results/bottleneck.h"
 #include "jobs/results/energy.h"
 #include "jobs/results/op_table.h"
+#include "jobs/results/peak_memory.h"
 #include "jobs/results/training.h"
 #include "jobs/results/writers.h"
 #include "target/machine_keys.h"
@@ -35,11 +36,22 @@ Json json_of(const Breakdown& breakdown) {
   return json;
 }
 
+Json json_of(const Invocation& invocation) {
+  return {{"model_path", invocation.model_path},
+          {"options", invocation.options},
+          {"command", invocation.command},
+          {"from_memory", invocation.from_memory}};
+}
+
 Json memory_json(const Program& program) {
   const MemoryUse& memory = fullest_memory(program);
   Json largest = Json::array();
   for (const auto& [name, bytes, resident] : memory.largest) {
     largest.push_back({{"name", name}, {"bytes", bytes}});
+  }
+  Json parts = Json::array();
+  for (const auto& [name, kind, bytes] : parts_at_peak(memory)) {
+    parts.push_back({{"name", name}, {"kind", kind}, {"bytes", bytes}});
   }
   return {{"peak_tile_bytes", memory.peak()},
           {"fullest_tile", memory.fullest_tile},
@@ -47,7 +59,8 @@ Json memory_json(const Program& program) {
           {"live_bytes", memory.live_bytes},
           {"bank_padding_bytes", memory.bank_padding_bytes},
           {"peak_code_bytes", memory.code_bytes.empty() ? 0 : std::ranges::max(memory.code_bytes)},
-          {"largest", largest}};
+          {"largest", largest},
+          {"at_peak", parts}};
 }
 
 Json recompute_json(const Results& results) {
@@ -140,6 +153,7 @@ void add_timing(const Results& results, Json& json) {
   const Breakdown energy = energy_joules(results.machine, timing);
   json["energy_joules"] = json_of(energy);
   json["power_watts"] = energy.total() / seconds(results);
+  json["relative_voltage"] = relative_voltage(results.machine);
   json["off_chip"] = {{"transfers", timing.off_chip_transfers}, {"steps", timing.off_chip_steps}};
   for (const auto& [name, count] : activity_counters()) {
     json["activity"][std::string(name)] = timing.activity.*count;
@@ -152,9 +166,14 @@ std::string json_text(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string to_json(const Invocation& invocation) {
+  return json_of(invocation).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string to_json(const Results& results, bool with_files) {
   Json json = {{"format", 1},
                {"model", results.model},
+               {"invocation", json_of(results.invocation)},
                {"samples", results.program.samples},
                {"machine", json_of(results.machine)},
                {"cycles", {{"estimated", results.program.estimated_cycles}}}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jobs/settings/invocation.h"
 #include "simulator/simulate.h"
 
 namespace quiltsim {
@@ -31,6 +32,7 @@ struct Results {
   std::vector<NamedTensor> tensors;  ///< The model's outputs in order, then any others.
   std::vector<double> losses;
   std::vector<NodeError> errors;
+  Invocation invocation;
 };
 
 /// Each row's useful FLOPs at the peak of one chip of the simulated machine, in cycles.

@@ -9,6 +9,8 @@ namespace quiltsim {
 /// docs/metrics.md defines every key. `files` lists the tensors only if they are being written.
 std::string to_json(const Results& results, bool with_files);
 
+std::string to_json(const Invocation& invocation);
+
 /// Quotes a JSON string.
 std::string json_text(std::string_view text);
 

@@ -57,9 +57,14 @@ std::string Setting::spelling_of(const std::string& value) const {
   return parse_switch(value) ? "on" : "off";
 }
 
+std::string Setting::argument(const std::string& value) const {
+  return "--" + name + (type == ValueType::Flag ? "" : '=' + value);
+}
+
 void Setting::apply(Job& job, const std::string& value) const {
   require(!value.empty(), "expected {}", placeholder);
   take(job, value);
+  job.given.push_back({this, value});
   if (topic == Topic::Compiler || topic == Topic::Scaling || topic == Topic::Debugging) {
     job.compiler_settings.push_back("--" + name);
   }

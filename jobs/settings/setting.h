@@ -92,8 +92,15 @@ struct Setting {
   std::string description() const;
   /// A value as `take` reads it. YAML and Python say true and false for on and off.
   std::string spelling_of(const std::string& value) const;
+  /// The word of a command line that gives one value.
+  std::string argument(const std::string& value) const;
   /// Gives the job one value, as spelt. Throws InputError.
   void apply(Job& job, const std::string& value) const;
+};
+
+struct GivenSetting {
+  const Setting* setting = nullptr;
+  std::string value;
 };
 
 /// Every setting, by topic. Two may share a name if no command takes both.

@@ -124,7 +124,9 @@ Rows sweep_settings() {
       list("sbatch", "OPTION", "Pass one on, as in --sbatch=--time=30",
            FIELD(sweep.sbatch_options)),
       {"part", ValueType::Text, "K/N", "", "Run only this share of the points, and write no tables",
-       [](Job& job, Text text) { job.sweep.part = parse_part(text); }}};
+       [](Job& job, Text text) { job.sweep.part = parse_part(text); }},
+      flag("one-stage", "With --part and screen: only plan, or only simulate once all is planned",
+           FIELD(sweep.one_stage))};
 }
 
 Rows calibration_settings() {
@@ -291,6 +293,9 @@ Rows all_settings() {
               FIELD(reporting.trained_model))});
   add(Topic::Results, {Train, Compile},
       {main_output("PROGRAM", "Write the program, for run and inspect")});
+  add(Topic::Results, {Calibrate},
+      {output("report", "FILE.html", "Write a page of fitted against measured",
+              FIELD(reporting.paths.report))});
   add(Topic::Sweep, {Sweep}, sweep_settings());
   add(Topic::Calibration, {Calibrate}, calibration_settings());
   add(Topic::Validation, {Regret},

@@ -20,6 +20,7 @@ struct Outcome {
   std::string bottleneck;
   std::map<std::string, double> figures;  ///< Those of `figure_names` that it reached.
 
+  /// A command that generates text counts its tokens as samples.
   double for_a_sample(const std::string& name) const {
     return figures.at(name) / figures.at("samples");
   }

@@ -20,11 +20,13 @@ constexpr double kMostFillTrials = 1e7;
 std::set<int64_t> chosen_places(const Study& study) {
   double size = 1;
   for (const Axis& axis : study.axes) size *= axis.size();
-  require(size <= kLargestGrid, "the grid is above the limit of {} points", kLargestGrid);
+  require(size <= kLargestGrid, "the grid is above the limit of {} points; use 'search'",
+          kLargestGrid);
   const double count = study.sample ? std::min<double>(size, study.sample->count) : size;
   const double points = count * study.models.size();
-  require(points <= kMostPoints, "the study has {} points, above the limit of {}; add 'sample'",
-          points, kMostPoints);
+  require(points <= kMostPoints,
+          "the study has {} points, above the limit of {}; add 'sample' or 'search'", points,
+          kMostPoints);
   require(points * study.fill.size() <= kMostFillTrials,
           "the points times the choices of 'fill' are above the limit of {}", kMostFillTrials);
   // The standard fixes this engine's numbers, but not those of its distributions.
@@ -34,10 +36,6 @@ std::set<int64_t> chosen_places(const Study& study) {
     places.insert(count < size ? random() % static_cast<int64_t>(size) : places.size());
   }
   return places;
-}
-
-void add_settings(const StudySettings& settings, Point& point) {
-  for (const StudySetting& setting : settings) point.settings[setting.key] = &setting;
 }
 
 std::string base_name(const Point& point) {
@@ -64,7 +62,53 @@ const StudySettings& filling(const Study& study, Machine machine) {
   return study.fill[std::ranges::min_element(ranks) - ranks.begin()];
 }
 
+/// Checks the machine, since keys that are valid alone can contradict each other.
+void settle(Point& point, const Machine& base) {
+  try {
+    point.machine = with_overrides(with_keys(base, point), {});
+  } catch (const InputError& error) {
+    point.machine.reset();
+    point.contradiction = error.what();
+  }
+}
+
+/// Nothing unless the choice is one number.
+std::optional<double> number_of(const StudySettings& choice) {
+  if (choice.size() != 1) return {};
+  try {
+    return parse_any_quantity(choice[0].text);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// Numbers lie in their order, evenly: users space them as they expect them to matter.
+SearchAxis search_axis(const Axis& axis) {
+  std::map<double, double> ranks;
+  for (const StudySettings& choice : axis) {
+    const std::optional<double> number = number_of(choice);
+    if (!number || choice[0].key != axis[0][0].key) return {axis.size()};
+    ranks[*number];
+  }
+  for (double rank = 0; auto& entry : ranks)
+    entry.second = rank++ / std::max<size_t>(1, ranks.size() - 1);
+  SearchAxis result = {axis.size()};
+  for (const StudySettings& choice : axis) result.positions.push_back(ranks.at(*number_of(choice)));
+  return result;
+}
+
 }  // namespace
+
+void Point::add(const StudySettings& more) {
+  for (const StudySetting& setting : more) settings[setting.key] = &setting;
+}
+
+Point Point::with(const StudySetting& machine_key) const {
+  Point point = *this;
+  point.settings[machine_key.key] = &machine_key;
+  settle(point, *machine);
+  return point;
+}
 
 Job Point::job() const {
   Job job{.model = model->path};
@@ -93,29 +137,32 @@ std::string Point::value_of(const std::string& key) const {
 
 Machine Point::reload_machine() const { return with_keys(load_machine(base_name(*this)), *this); }
 
-std::vector<Point> points_of(const Study& study) {
-  const std::set<int64_t> places = chosen_places(study);
-  std::map<std::string, Machine> bases;
-  std::vector<Point> points;
-  for (const StudyModel& model : study.models) {
-    for (int64_t place : places) {
-      Point& point = points.emplace_back(Point{&model});
-      add_settings(model.settings, point);
-      for (auto axis = study.axes.rbegin(); axis != study.axes.rend(); ++axis) {
-        add_settings((*axis)[place % axis->size()], point);
-        place /= std::ssize(*axis);
-      }
-      const std::string name = base_name(point);
-      if (!bases.contains(name)) bases[name] = load_machine(name);
-      if (!study.fill.empty()) add_settings(filling(study, with_keys(bases[name], point)), point);
-      try {
-        point.machine = with_overrides(with_keys(bases[name], point), {});
-      } catch (const InputError& error) {
-        point.contradiction = error.what();
-      }
+Point PointMaker::point(const StudyModel& model, const Design& design) {
+  Point point = {&model};
+  point.add(model.settings);
+  for (size_t k = 0; k < design.size(); ++k) point.add(study_.axes[k][design[k]]);
+  const std::string name = base_name(point);
+  if (!bases_.contains(name)) bases_[name] = load_machine(name);
+  if (!study_.fill.empty()) point.add(filling(study_, with_keys(bases_[name], point)));
+  settle(point, bases_[name]);
+  return point;
+}
+
+std::vector<Design> listed_designs(const Study& study) {
+  std::vector<Design> designs;
+  for (int64_t place : chosen_places(study)) {
+    Design& design = designs.emplace_back(study.axes.size());
+    for (size_t k = design.size(); k-- > 0; place /= std::ssize(study.axes[k])) {
+      design[k] = place % study.axes[k].size();
     }
   }
-  return points;
+  return designs;
+}
+
+SearchSpace search_space(const Study& study) {
+  SearchSpace space;
+  std::ranges::transform(study.axes, std::back_inserter(space), search_axis);
+  return space;
 }
 
 }  // namespace quiltsim

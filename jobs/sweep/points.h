@@ -1,6 +1,7 @@
 #pragma once
 
 #include "jobs/sweep/study.h"
+#include "jobs/sweep/surrogate.h"
 #include "target/machine.h"
 
 namespace quiltsim {
@@ -12,6 +13,10 @@ struct Point {
   std::optional<Machine> machine;  ///< Absent if its keys contradict each other.
   std::string contradiction;
 
+  /// They win over those that it has.
+  void add(const StudySettings& more);
+  /// The same point with one machine key changed. It has a machine.
+  Point with(const StudySetting& machine_key) const;
   /// Reads the files that its settings name. Throws InputError.
   Job job() const;
   /// The words after `quiltsim` that run it.
@@ -22,7 +27,21 @@ struct Point {
   Machine reload_machine() const;
 };
 
-/// Model by model, with the last axis changing fastest.
-std::vector<Point> points_of(const Study& study);
+/// Makes the points of one study, reading each machine's file once.
+class PointMaker {
+ public:
+  explicit PointMaker(const Study& study) : study_(study) {}
+
+  Point point(const StudyModel& model, const Design& design);
+
+ private:
+  const Study& study_;
+  std::map<std::string, Machine> bases_;
+};
+
+/// The grid or its sample, with the last axis changing fastest.
+std::vector<Design> listed_designs(const Study& study);
+
+SearchSpace search_space(const Study& study);
 
 }  // namespace quiltsim

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 /// Paths arrive as arguments, so none is ever read as shell code.
 constexpr std::string_view kTaskScript = R"(#!/bin/sh
 exec "$1" sweep "$2" --output "$3" --part "$SLURM_ARRAY_TASK_ID/$4" \
-  --jobs "${SLURM_CPUS_PER_TASK:-1}"
+  --one-stage --jobs "${SLURM_CPUS_PER_TASK:-1}"
 )";
 
 std::vector<std::string> sbatch_command(const std::vector<PointRun>& runs, const SlurmJob& job,

@@ -5,8 +5,9 @@
 
 #include "jobs/settings/values.h"
 #include "jobs/sweep/outcome.h"
+#include "jobs/sweep/sensitivity.h"
 #include "target/error.h"
-#include "target/quantity.h"
+#include "target/machine_keys.h"
 #include "target/spelling.h"
 #include "target/yaml_file.h"
 
@@ -19,18 +20,12 @@ using Words = std::vector<std::string>;
 /// In a whole study. It also stops aliases from multiplying a small file.
 constexpr int64_t kMostValues = 200'000;
 constexpr int64_t kMostRangeValues = 10'000;
+constexpr int64_t kMostSearchBudget = 2000;
+constexpr int64_t kMostSearchBatch = 256;
+/// Resuming a search goes through its rounds again.
+constexpr int64_t kMostSearchRounds = 200;
 
-/// A number in any unit.
-double parse_any_quantity(const std::string& text) {
-  for (const auto unit : {Dimension::Rate, Dimension::Frequency, Dimension::Time}) {
-    try {
-      return parse_quantity(text, unit);
-    } catch (const InputError&) {
-      continue;
-    }
-  }
-  return parse_quantity(text, Dimension::Size);
-}
+const Words kObjectives = {"seconds", "energy_joules", "energy_delay"};
 
 class StudyReader {
  public:
@@ -42,6 +37,7 @@ class StudyReader {
   Study read() {
     const YAML::Node& root = file_.root;
     require_plain_map(root);
+    if (root["objective"]) read_objective(root["objective"]);
     read_models(root["models"]);
     if (root["points"]) read_points(root["points"]);
     if (root["vary"]) read_vary(root["vary"]);
@@ -49,6 +45,8 @@ class StudyReader {
     if (root["limits"]) read_limits(root["limits"]);
     if (root["fill"]) read_fill(root["fill"]);
     if (root["screen"]) read_screen(root["screen"]);
+    if (root["search"]) read_search(root["search"]);
+    if (root["sensitivity"]) read_sensitivity(root["sensitivity"]);
     return std::move(study_);
   }
 
@@ -81,6 +79,14 @@ class StudyReader {
 
   double number_of(const YAML::Node& node) const {
     return at(node, [text = text_of(node)] { return parse_any_quantity(text); });
+  }
+
+  int64_t whole_of(const YAML::Node& node, int64_t least, int64_t most) const {
+    return at(node, [&] { return parse_integer(node.Scalar(), least, most); });
+  }
+
+  int64_t seed_in(const YAML::Node& map) const {
+    return map["seed"] ? whole_of(map["seed"], 0, int64_t{1} << 53) : 0;
   }
 
   /// Each key comes once, and has a value.
@@ -152,6 +158,13 @@ class StudyReader {
     return at(map["command"], [&] { return command_named(command, Command::Run, Command::Train); });
   }
 
+  double weight_of(const YAML::Node& node) const {
+    const double weight = number_of(node);
+    expect(weight >= 1e-9 && weight <= 1e9, node, "a weight is from 1e-9 to 1e9");
+    expect(study_.objective.has_value(), node, "a weight needs an 'objective'");
+    return weight;
+  }
+
   void read_model(const YAML::Node& entry) {
     const YAML::Node path = entry.IsMap() ? entry["path"] : entry;
     expect(path.IsDefined(), entry, "a model needs a 'path'");
@@ -159,12 +172,12 @@ class StudyReader {
                         command_of(file_.root, Command::Run)};
     expect(fs::is_regular_file(model.path), path, "there is no file " + model.path.string());
     if (entry.IsMap()) model.command = command_of(entry, model.command);
-    model.settings = read_settings(
-        file_.root, model.command,
-        {"command", "models", "points", "vary", "sample", "limits", "fill", "screen"});
+    model.settings = read_settings(file_.root, model.command, kStudyKeys);
     if (entry.IsMap()) {
       if (entry["name"]) model.name = text_of(entry["name"]);
-      const StudySettings own = read_settings(entry, model.command, {"command", "path", "name"});
+      if (entry["weight"]) model.weight = weight_of(entry["weight"]);
+      const StudySettings own =
+          read_settings(entry, model.command, {"command", "path", "name", "weight"});
       model.settings.insert(model.settings.end(), own.begin(), own.end());
     }
     expect(model_names_.insert(model.name).second, entry,
@@ -229,11 +242,7 @@ class StudyReader {
 
   void read_sample(const YAML::Node& map) {
     require_keys(map, {"count", "seed"}, 1);
-    const auto whole = [&](const YAML::Node& node, int64_t least, int64_t most) {
-      return at(node, [&] { return parse_integer(node.Scalar(), least, most); });
-    };
-    study_.sample = {whole(map["count"], 1, kMostPoints),
-                     map["seed"] ? whole(map["seed"], 0, int64_t{1} << 53) : 0};
+    study_.sample = {whole_of(map["count"], 1, kMostPoints), seed_in(map)};
   }
 
   void read_limits(const YAML::Node& map) {
@@ -259,6 +268,62 @@ class StudyReader {
     expect(study_.screen_margin >= 0, map, "the margin is negative");
     expect(study_.limits.size() == study_.limits.count("area_mm2"), map,
            "the planner cannot tell which points meet limits other than area_mm2");
+    expect(study_.objective.value_or(StudyObjective::Seconds) == StudyObjective::Seconds, map,
+           "the planner does not estimate energy, so 'screen' needs 'objective: seconds'");
+  }
+
+  void read_objective(const YAML::Node& node) {
+    const std::string name = text_of(node);
+    study_.objective =
+        static_cast<StudyObjective>(at(node, [&] { return parse_choice(name, kObjectives); }));
+  }
+
+  void read_search(const YAML::Node& map) {
+    require_keys(map, {"budget", "seed", "batch"}, 1);
+    expect(study_.objective.has_value(), map, "'search' needs an 'objective'");
+    expect(!study_.sample && !study_.screen_margin, map,
+           "'search' chooses the designs itself, so it takes neither 'sample' nor 'screen'");
+    const int64_t budget = whole_of(map["budget"], 1, kMostSearchBudget);
+    const int64_t batch = map["batch"] ? whole_of(map["batch"], 1, kMostSearchBatch)
+                                       : std::max<int64_t>(4, budget / 16);
+    expect(budget <= kMostSearchRounds * batch, map,
+           fmt::format("a search can have {} rounds; raise 'batch'", kMostSearchRounds));
+    study_.search = {budget, seed_in(map), batch};
+  }
+
+  std::string resource_of(const YAML::Node& node) const {
+    Words keys;
+    for (const auto& [key, value] : settings_of({})) {
+      if (std::holds_alternative<int64_t>(value) || std::holds_alternative<double>(value))
+        keys.push_back(key);
+    }
+    std::string key = text_of(node);
+    expect(std::ranges::count(keys, key) > 0, node,
+           fmt::format("'{}' is not a machine key with a number; the nearest is '{}'", key,
+                       nearest_word(key, keys)));
+    return key;
+  }
+
+  void read_sensitivity(const YAML::Node& node) {
+    if (node.IsScalar() && !at(node, [&] { return parse_switch(node.Scalar()); })) return;
+    Study::Sensitivity& settings =
+        study_.sensitivity.emplace(Study::Sensitivity{.keys = resource_keys()});
+    if (!study_.objective) study_.objective = StudyObjective::Seconds;
+    if (node.IsScalar()) return;
+    require_keys(node, {"step", "keys"}, 0);
+    if (node["step"]) settings.step = number_of(node["step"]);
+    expect(settings.step >= 0.001 && settings.step <= 10, node,
+           "the step is a share from 0.001 to 10");
+    const YAML::Node keys = node["keys"];
+    if (!keys) return;
+    expect(keys.IsSequence() && keys.size() > 0, keys, "'keys' takes a list of machine keys");
+    settings.keys.clear();
+    for (const YAML::Node& item : keys) {
+      const std::string key = resource_of(item);
+      expect(std::ranges::count(settings.keys, key) == 0, item,
+             fmt::format("'{}' is given twice", key));
+      settings.keys.push_back(key);
+    }
   }
 
   const YamlFile file_;
@@ -271,8 +336,15 @@ class StudyReader {
 
 }  // namespace
 
+const std::string& name_of(StudyObjective objective) {
+  return kObjectives.at(static_cast<size_t>(objective));
+}
+
 Study read_study(const fs::path& path, const std::optional<std::string>& text) {
-  return StudyReader(path, text ? YamlFile::parse(path, *text) : YamlFile::read(path)).read();
+  Study study =
+      StudyReader(path, text ? YamlFile::parse(path, *text) : YamlFile::read(path)).read();
+  if (!text) study.file = fs::absolute(path);
+  return study;
 }
 
 }  // namespace quiltsim

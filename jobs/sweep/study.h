@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "jobs/sweep/design.h"
 #include "jobs/sweep/part.h"
 #include "jobs/sweep/study_setting.h"
 
@@ -18,7 +19,11 @@ struct StudyModel {
   std::filesystem::path path;
   Command command = Command::Run;
   StudySettings settings;  ///< The study's, then its own. A later one wins.
+  double weight = 1;
 };
+
+enum class StudyObjective : std::uint8_t { Seconds, Energy, EnergyDelay };
+const std::string& name_of(StudyObjective objective);
 
 /// A checked study file, as docs/studies.md describes it.
 struct Study {
@@ -26,8 +31,13 @@ struct Study {
     int64_t count = 0;
     int64_t seed = 0;
   };
+  struct Sensitivity {
+    double step = 0.1;
+    std::vector<std::string> keys;
+  };
 
   std::string name;
+  std::filesystem::path file;  ///< Empty if it has none.
   std::vector<StudyModel> models;
   std::vector<Axis> axes;
   Axis fill;                             ///< The choices of the key that takes up the spare area.
@@ -35,6 +45,9 @@ struct Study {
   std::optional<Sample> sample;
   std::map<std::string, double> limits;  ///< The most that a figure may be.
   std::optional<double> screen_margin;
+  std::optional<StudyObjective> objective;
+  std::optional<SearchSettings> search;
+  std::optional<Sensitivity> sensitivity;
 };
 
 /// `text` stands for the content of the file.

@@ -7,6 +7,7 @@
 #include "jobs/job.h"
 #include "target/machine_file.h"
 #include "target/machine_keys.h"
+#include "target/quantity.h"
 #include "target/spelling.h"
 
 namespace quiltsim {
@@ -40,7 +41,7 @@ StudySetting machine_key_setting(const std::string& key, const std::string& text
   }
   std::ranges::sort(known);
   for (const MachineSetting& setting : settings_of({})) known.push_back(setting.key);
-  known.insert(known.end(), {"models", "vary", "points", "sample", "limits", "fill", "screen"});
+  known.insert(known.end(), kStudyKeys.begin(), kStudyKeys.end());
   refuse("unknown key '{}'; the nearest is '{}'", key, nearest_word(key, known));
 }
 
@@ -66,10 +67,19 @@ void add_value(StudySetting& entry, const std::string& name, const std::string& 
 
 std::vector<std::string> StudySetting::arguments() const {
   std::vector<std::string> words;
-  for (const std::string& value : values) {
-    words.push_back("--" + setting->name + (setting->type == ValueType::Flag ? "" : '=' + value));
-  }
+  for (const std::string& value : values) words.push_back(setting->argument(value));
   return words;
+}
+
+double parse_any_quantity(const std::string& text) {
+  for (const auto unit : {Dimension::Rate, Dimension::Frequency, Dimension::Time}) {
+    try {
+      return parse_quantity(text, unit);
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return parse_quantity(text, Dimension::Size);
 }
 
 bool is_setting_group(const std::string& key) {

@@ -20,6 +20,14 @@ struct StudySetting {
   std::vector<std::string> arguments() const;
 };
 
+/// The keys of a study file that are not settings.
+inline const std::set<std::string> kStudyKeys = {"command",   "models", "points",     "vary",
+                                                 "sample",    "limits", "fill",       "screen",
+                                                 "objective", "search", "sensitivity"};
+
+/// A number in any unit. Throws InputError.
+double parse_any_quantity(const std::string& text);
+
 /// Whether `key` holds other keys, as `tile`, `dims` and `set` do.
 bool is_setting_group(const std::string& key);
 

@@ -1,10 +1,13 @@
 #include "jobs/sweep/sweep.h"
 
+#include <fmt/format.h>
 #include <tbb/info.h>
 
 #include "jobs/job_files.h"
+#include "jobs/sweep/files.h"
 #include "jobs/sweep/runners.h"
 #include "jobs/sweep/slurm.h"
+#include "jobs/sweep/summary.h"
 #include "target/spelling.h"
 
 namespace quiltsim {
@@ -29,7 +32,7 @@ void check_files(const Study& study, const Job& job) {
   for (const Axis& axis : study.axes) {
     for (const StudySettings& choice : axis) note_settings(guard, choice);
   }
-  for (const char* name : {"results.csv", "pareto.csv", "report.html"})
+  for (const std::string& name : sweep_file_names(study))
     guard.writes_folder(job.reporting.output, name, "-o");
   guard.check();
 }
@@ -38,6 +41,7 @@ void check_settings(const Job& job) {
   const SweepSettings& settings = job.sweep;
   require(!job.reporting.output.empty(), "a sweep needs a folder for its results");
   require(settings.on_slurm || settings.sbatch_options.empty(), "--sbatch needs --slurm");
+  require(settings.part || !settings.one_stage, "--one-stage needs --part");
   if (!settings.on_slurm) return;
   require(!settings.part, "--slurm chooses the parts itself");
   require(!settings.text, "Slurm's tasks need the study as a file");
@@ -45,11 +49,15 @@ void check_settings(const Job& job) {
 }
 
 void run_stage(Stages& stages, const std::vector<PointRun>& runs, const Job& job) {
+  std::string activity = runs[0].plan_only ? "Planning" : "Simulating";
+  if (const auto& search = stages.study().search) {
+    activity += fmt::format(" up to design {} of {}", stages.design_count(), search->budget);
+  }
   const auto progress = [&](size_t done) {
     constexpr size_t kWidth = 30;
     if (!job.progress) return;
     job.progress(
-        fmt::format("{} [{:<{}}] {} of {},", runs[0].plan_only ? "Planning" : "Simulating",
+        fmt::format("{} [{:<{}}] {} of {},", activity,
                     std::string(kWidth * done / runs.size(), '#'), kWidth, done, runs.size()),
         static_cast<double>(done) / runs.size());
   };
@@ -65,6 +73,30 @@ void run_stage(Stages& stages, const std::vector<PointRun>& runs, const Job& job
   }
 }
 
+/// Runs stages until `next` gives none, and counts the runs.
+size_t run_stages(Stages& stages, const Job& job,
+                  const std::function<std::vector<PointRun>()>& next) {
+  size_t performed = 0;
+  for (auto runs = next(); !runs.empty(); runs = next()) {
+    run_stage(stages, runs, job);
+    performed += runs.size();
+  }
+  return performed;
+}
+
+size_t run_part(Stages& stages, const Job& job) {
+  const Part part = *job.sweep.part;
+  if (stages.study().screen_margin && !job.sweep.one_stage) {
+    return run_stages(stages, job, [&] { return stages.screened_share(part); });
+  }
+  std::vector<PointRun> runs = stages.pending();
+  std::erase_if(runs, [&](const PointRun& run) {
+    return Part::holding(run.place, part.count).number != part.number;
+  });
+  if (!runs.empty()) run_stage(stages, runs, job);
+  return runs.size();
+}
+
 }  // namespace
 
 SweepResult sweep(const Job& job) {
@@ -73,27 +105,16 @@ SweepResult sweep(const Job& job) {
   const std::filesystem::path& folder = job.reporting.output;
   Study study = read_study(settings.study, settings.text);
   check_files(study, job);
-  Stages stages(std::move(study), folder, settings.command);
-  if (const std::optional<Part>& part = settings.part) {
-    std::vector<PointRun> runs = stages.pending();
-    std::erase_if(runs, [&](const PointRun& run) {
-      return Part::holding(run.place, part->count).number != part->number;
-    });
-    run_stage(stages, runs, job);
-    return {};
-  }
-  stages.forget_errors();
-  size_t performed = 0;
-  for (auto runs = stages.pending(); !runs.empty(); runs = stages.pending()) {
-    run_stage(stages, runs, job);
-    performed += runs.size();
-  }
-  const std::vector<PointResult> results = stages.results();
-  write_sweep_files(stages.study(), results, folder);
-  return {sweep_table(stages.study(), results),
-          sweep_summary(stages.study(), results) +
-              fmt::format("\nNew runs: {}. Wrote results.csv, pareto.csv and report.html in {}\n",
-                          performed, printable(folder.string()))};
+  Stages stages(std::move(study), folder, settings.command, !settings.part);
+  if (settings.part) return {.summary = fmt::format("New runs: {}\n", run_part(stages, job))};
+  const size_t performed = run_stages(stages, job, [&] { return stages.pending(); });
+  const StudyResults results = stages.results();
+  SweepTables tables = sweep_tables(stages.study(), results);
+  write_sweep_files(stages.study(), tables, folder);
+  return {std::move(tables),
+          fmt::format("{}\nNew runs: {}. Wrote {} in {}\n", sweep_summary(stages.study(), results),
+                      performed, fmt::join(sweep_file_names(stages.study()), ", "),
+                      printable(folder.string()))};
 }
 
 }  // namespace quiltsim

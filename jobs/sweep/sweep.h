@@ -5,9 +5,8 @@
 
 namespace quiltsim {
 
-/// Empty if the job ran only a part.
 struct SweepResult {
-  SweepTable table;  ///< What results.csv holds.
+  SweepTables tables;  ///< Empty if the job ran only a part.
   std::string summary;
 };
 

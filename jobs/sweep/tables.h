@@ -6,23 +6,39 @@
 
 namespace quiltsim {
 
-/// A row for each point.
-struct SweepTable {
-  /// Empty where a point has no value.
+/// What one of a sweep's CSV files holds.
+class SweepTable {
+ public:
+  /// Empty where a row has no value.
   using Cell = std::variant<std::monostate, bool, int64_t, double, std::string>;
+  /// A cell's text, and whether it may stand for a number or a truth value.
+  struct Field {
+    std::string column;
+    std::string text;
+    bool is_value = false;
+  };
 
-  std::vector<std::string> columns;
-  std::vector<std::vector<Cell>> rows;
+  /// Every row has the same columns.
+  void add(const std::vector<Field>& row);
+
+  const std::vector<std::string>& columns() const { return columns_; }
+  /// With numbers as numbers.
+  std::vector<std::vector<Cell>> cells() const;
+  /// `only` names a column that must be true.
+  std::string csv(const std::string& only = "") const;
+
+ private:
+  std::vector<std::string> columns_;
+  std::vector<bool> holds_values_;
+  std::vector<std::vector<std::string>> rows_;
 };
 
-/// The columns of results.csv, with numbers as numbers.
-SweepTable sweep_table(const Study& study, const std::vector<PointResult>& results);
+struct SweepTables {
+  SweepTable points;
+  SweepTable designs;      ///< Empty without an objective.
+  SweepTable sensitivity;  ///< Empty unless the study asks for it.
+};
 
-/// Writes results.csv, pareto.csv and report.html.
-void write_sweep_files(const Study& study, const std::vector<PointResult>& results,
-                       const std::filesystem::path& folder);
-
-/// The counts by status, and the fastest points of each model's Pareto front.
-std::string sweep_summary(const Study& study, const std::vector<PointResult>& results);
+SweepTables sweep_tables(const Study& study, const StudyResults& results);
 
 }  // namespace quiltsim

@@ -50,6 +50,19 @@ py::dict arrays_of(const Tensors& tensors) {
   return arrays;
 }
 
+py::list rows_of(const SweepTable& table) {
+  py::list rows;
+  for (const auto& cells : table.cells()) {
+    py::dict row;
+    for (size_t k = 0; k < cells.size(); ++k) {
+      const auto* text = std::get_if<std::string>(&cells[k]);
+      row[text_of(table.columns()[k])] = text ? py::object(text_of(*text)) : py::cast(cells[k]);
+    }
+    rows.append(row);
+  }
+  return rows;
+}
+
 /// A job that is being put together. Performing it uses it up.
 struct Request {
   Command command = Command::Run;
@@ -206,25 +219,14 @@ void bind_commands(py::module_& module) {
     return perform(request, show, [](Command, const Job& job) { return Executable(job); });
   });
   module.def("sweep", [](Request& request, Show show) {
-    const auto [table, summary] =
-        perform(request, show, [](Command, const Job& job) { return sweep(job); });
-    py::list rows;
-    for (const auto& cells : table.rows) {
-      py::dict row;
-      for (size_t k = 0; k < cells.size(); ++k) {
-        const auto* text = std::get_if<std::string>(&cells[k]);
-        row[text_of(table.columns[k])] = text ? py::object(text_of(*text)) : py::cast(cells[k]);
-      }
-      rows.append(row);
-    }
-    return rows;
+    const auto [points, designs, sensitivity] =
+        perform(request, show, [](Command, const Job& job) { return sweep(job).tables; });
+    return py::make_tuple(rows_of(points), rows_of(designs), rows_of(sensitivity));
   });
   module.def("calibrate", [](Request& request, Show show) {
-    const auto [fit, file, summary] =
+    const auto [machine, file, summary, page] =
         perform(request, show, [](Command, const Job& job) { return calibrate(job); });
-    const auto* fitted = std::get_if<MachineFit>(&fit);
-    return py::make_tuple(file, text_of(summary),
-                          fitted ? std::optional(fitted->machine) : std::nullopt);
+    return py::make_tuple(file, text_of(summary), machine, text_of(page));
   });
   module.def("validate", [](Request& request, Show show) {
     const Validation found =

@@ -8,7 +8,7 @@ from ._commands import Program, calibrate, compile, load, run, sweep, train, val
 from ._library import DoesNotFit, InputError, InternalError
 from ._library import core as _core_module
 from ._machine import Machine
-from ._results import Calibration, Result, Validation
+from ._results import Calibration, Result, Sweep, Validation
 from ._torch import export
 
 __version__: str = _core_module.version
@@ -21,6 +21,7 @@ __all__ = [
     "Machine",
     "Program",
     "Result",
+    "Sweep",
     "Validation",
     "calibrate",
     "compile",

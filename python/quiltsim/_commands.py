@@ -15,7 +15,7 @@ from ._arrays import is_instance, to_tensor
 from ._library import COMMAND, InputError, core
 from ._machine import Machine
 from ._progress import Progress, shown
-from ._results import Calibration, Result, Validation
+from ._results import Calibration, Result, Sweep, Validation
 from ._settings import LINKS, apply, documented
 from ._text import PathLike, is_path, path_of
 
@@ -190,7 +190,7 @@ def sweep(
     *,
     progress: Progress = None,
     **keywords: Unpack[_keywords.Sweep],
-) -> list[dict[str, Any]]:
+) -> Sweep:
     """Runs the points of a study that the folder `output` lacks, and gives the rows of results.csv.
 
     `study` is a file, or a dict of the same keys whose paths start from the working folder.
@@ -204,7 +204,7 @@ def sweep(
     else:
         request.set_study(path_of(study, "study"), None, os.fsencode(COMMAND))
     with shown(progress) as show:
-        return core.sweep(request, show)
+        return Sweep(*core.sweep(request, show))
 
 
 @documented("calibrate")
@@ -213,8 +213,9 @@ def calibrate(*, progress: Progress = None, **keywords: Unpack[_keywords.Calibra
     request = core.Request("calibrate")
     apply(request, keywords)
     with shown(progress) as show:
-        file, summary, machine = core.calibrate(request, show)
-    return Calibration(file, summary, None if machine is None else Machine._of(machine, "fitted"))
+        file, summary, machine, page = core.calibrate(request, show)
+    fitted = None if machine is None else Machine._of(machine, "fitted")
+    return Calibration(file, summary, fitted, page)
 
 
 @documented(*LINKS)

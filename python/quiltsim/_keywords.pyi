@@ -144,8 +144,10 @@ class Sweep(TypedDict, total=False):
     slurm: bool | None
     sbatch: str | Sequence[str] | None
     part: str | None
+    one_stage: bool | None
 
 class Calibrate(TypedDict, total=False):
+    report: PathLike | None
     output: PathLike | None
     programs: int | None
     measured: PathLike | None

@@ -11,6 +11,14 @@ from ._library import core
 from ._machine import Machine
 
 
+def _framed(page: str) -> str:
+    """The frame keeps the page's styles and scripts apart from the notebook's."""
+    return (
+        '<iframe sandbox="allow-scripts allow-downloads allow-modals" '
+        f'style="width: 100%; height: 800px; border: 0" srcdoc="{html.escape(page)}"></iframe>'
+    )
+
+
 class Result:
     """Of `run` or `train`. It prints as the command's summary, and a notebook shows its report."""
 
@@ -73,14 +81,32 @@ class Result:
             raise AttributeError("plan_only leaves out the simulation; see estimated_cycles")
 
     def _repr_html_(self) -> str:
-        # The frame keeps the page's styles and scripts apart from the notebook's.
-        return (
-            '<iframe sandbox="allow-scripts" style="width: 100%; height: 800px; border: 0" '
-            f'srcdoc="{html.escape(self.to_html())}"></iframe>'
-        )
+        return _framed(self.to_html())
 
     def __repr__(self) -> str:
         return self._core.summary()
+
+
+class Sweep(list[dict[str, Any]]):
+    """The rows of results.csv, with those of the study's other tables beside them."""
+
+    def __init__(
+        self,
+        points: list[dict[str, Any]],
+        designs: list[dict[str, Any]],
+        sensitivity: list[dict[str, Any]],
+    ) -> None:
+        super().__init__(points)
+        self.designs = designs
+        """The rows of designs.csv. Empty without an `objective`."""
+        self.sensitivity = sensitivity
+        """The rows of sensitivity.csv. Empty unless the study asks for them."""
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        """The design with the least objective, if any is ok."""
+        finished = (design for design in self.designs if design["status"] == "ok")
+        return min(finished, key=lambda row: (row["objective"], row["area_mm2"]), default=None)
 
 
 @dataclass(frozen=True)
@@ -90,6 +116,11 @@ class Calibration:
     summary: str
     machine: Machine | None
     """The fitted one, if `measured` was given."""
+    page: str = field(repr=False)
+    """What `report` writes, and a notebook shows."""
+
+    def _repr_html_(self) -> str:
+        return _framed(self.page)
 
     def __str__(self) -> str:
         return self.summary

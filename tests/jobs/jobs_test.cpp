@@ -47,6 +47,7 @@ TEST(Settings, GivingTheStatedDefaultsChangesNothing) {
     ++given;
   }
   EXPECT_GT(given, 15);
+  spelt.given = plain.given;  // The results would repeat them.
   const RunResult expected = train(plain), found = train(spelt);
   EXPECT_EQ(to_json(found.results, false), to_json(expected.results, false));
   EXPECT_EQ(found.weights, expected.weights);
@@ -112,9 +113,10 @@ class SweepInThreads : public testing::Test {
 };
 
 TEST_F(SweepInThreads, KeepsFailuresAsRows) {
-  const SweepTable table = sweep(job_).table;
+  const SweepTable table = sweep(job_).tables.points;
   const auto cell = [&](size_t row, const std::string& name) {
-    return table.rows.at(row).at(std::ranges::find(table.columns, name) - table.columns.begin());
+    return table.cells().at(row).at(std::ranges::find(table.columns(), name) -
+                                    table.columns().begin());
   };
   EXPECT_EQ(std::get<int64_t>(cell(0, "simulated_cycles")),
             run(small_job(Command::Run)).results.timing->cycles);

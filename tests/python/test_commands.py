@@ -1,6 +1,7 @@
 import csv
 import html
 import json
+import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -139,10 +140,31 @@ def test_a_sweep_gives_typed_rows_and_shares_its_points_with_the_command(tmp_pat
     assert (tmp_path / "again/results.csv").read_text() == table
 
 
+def test_a_search_gives_its_designs_and_the_sensitivity_of_the_best(tmp_path):
+    study = {"models": [SPIRALS], "dims": {"batch": 64}, "vary": {"tiles": range(1, 9)}}
+    study |= {"objective": "seconds", "search": {"budget": 5}, "sensitivity": {"keys": ["tiles"]}}
+    rows = quiltsim.sweep(study, tmp_path)
+    assert len(rows) == len(rows.designs) == 5
+    assert rows.best["objective"] == min(row["seconds"] / 64 for row in rows)
+    (effect,) = rows.sensitivity
+    assert (effect["key"], effect["from"]) == ("tiles", rows.best["tiles"])
+
+
+def test_a_result_has_the_command_that_repeats_it():
+    machine = quiltsim.Machine("bow", {"tiles": 4, "clock_hz": 1e9})
+    result = quiltsim.run(SPIRALS, machine=machine, dims={"batch": 2})
+    invocation = result.data["invocation"]
+    again = json.loads(command(*shlex.split(invocation["command"])[1:], "--json=-"))
+    assert again == result.data and invocation["from_memory"] == []
+    fed = quiltsim.run(SPIRALS, (np.zeros((2, 2)),), machine=machine)
+    assert fed.data["invocation"]["from_memory"] == ["the inputs"]
+
+
 def test_calibrate_and_validate(tmp_path):
     (tmp_path / "timings.csv").write_text("benchmark,cycles\nsync,200\n")
     fitted = quiltsim.calibrate(measured=tmp_path / "timings.csv", fit="sync.cycles")
     assert fitted.machine["sync.cycles"] == 200 and fitted.file == fitted.machine.to_yaml()
+    assert '"measured":200' in fitted.page
     found = quiltsim.validate("estimates", SPIRALS, **SMALL)
     words = ["validate", "estimates", SPIRALS, "--dim=batch=2", "--set=tiles=4"]
     assert found.data == json.loads(command(*words, "--json=-")) and str(found) == command(*words)

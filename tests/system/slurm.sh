@@ -76,3 +76,12 @@ done
 logs=("$cluster"/slurm/*.log)
 ((${#logs[@]} == 6)) || fail "expected two arrays of three tasks, but found ${logs[*]}"
 "$quiltsim" sweep study.yaml -o "$cluster" --slurm | grep -q 'New runs: 0' || fail "points ran again"
+
+# Each round of a search is an array, and so is the sensitivity.
+sed -i '/^screen/d' study.yaml
+printf 'objective: energy_delay\nsearch: {budget: 6, batch: 3}\nsensitivity: {keys: [tiles]}\n' >>study.yaml
+"$quiltsim" sweep study.yaml -o alone >/dev/null
+"$quiltsim" sweep study.yaml -o searched --slurm --jobs 2
+for file in designs.csv sensitivity.csv report.html; do
+  cmp "alone/$file" "searched/$file" || fail "$file differs: $(tail searched/slurm/*.log)"
+done

@@ -47,6 +47,15 @@ TEST(LeastSquares, UnknownsThatOnlyAppearTogetherHaveHugeErrors) {
   EXPECT_NEAR(errors[2], 0.05, 1e-6);
 }
 
+TEST(LeastSquares, FindsTheSumsThatEquationsDetermine) {
+  // Only x0 + x1 / 2 and x2 - x3 / 4 appear.
+  const auto sums = determined_sums({{{4, 2, 0, 0}}, {{2, 1, 4, -1}}}, {0, 1, 2, 3}, 10);
+  const auto near = [](const std::vector<double>& weights) {
+    return testing::Pointwise(DoubleNear(1e-5), weights);
+  };
+  EXPECT_THAT(sums, testing::UnorderedElementsAre(near({1, 0.5, 0, 0}), near({0, 0, 1, -0.25})));
+}
+
 TEST(FitCosts, RecoversCoefficientsAndKeepsThoseWithoutData) {
   std::mt19937 random(1);
   std::vector<CostSample> samples(2000);
@@ -77,10 +86,10 @@ TEST_F(Calibrate, ACostFileServesOnlyItsMachine) {
 TEST_F(Calibrate, CostsChangeTheEstimate) {
   CostModel slow;
   slow.coefficients[Feature::OffChipLatency] = 100;
-  write_file(path("costs.yaml"), costs_to_yaml(slow, load_machine("mk2")));
-  ASSERT_EQ(
-      call({"run", kMlp, "--dim=batch=4", "--costs", path("costs.yaml"), "--json", path("json")}),
-      0);
+  write_file(path("costs.yaml"), costs_to_yaml(slow, load_machine("mk2", {"tiles=16"})));
+  ASSERT_EQ(call({"run", kMlp, "--dim=batch=4", "--set=tiles=16", "--costs", path("costs.yaml"),
+                  "--json", path("json")}),
+            0);
   EXPECT_GT(json()["cycles"]["estimated"].get<double>(),
             10 * json()["cycles"]["simulated"].get<double>());
 }
@@ -121,21 +130,60 @@ TEST_F(Calibrate, RecoversHiddenConstantsFromNoisyTimings) {
   }
 }
 
-TEST_F(Calibrate, NamesAndKeepsTheKeysThatTheDataLeavesOpen) {
-  const Machine machine = fitted("benchmark,size,cycles\nmatrix,16,502\nlatency,1,400\n");
+TEST_F(Calibrate, FitsASumOfKeysAndNamesTheBenchmarksThatSeparateThem) {
+  const std::string rows = "benchmark,size,cycles\nmatrix,16,502\nlatency,1,400\n";
+  const Machine machine = fitted(rows, {"--set=tiles=64"});
   EXPECT_EQ(machine.tile.launch_cycles, 225);
-  EXPECT_EQ(machine.sync.cycles, 118);
-  EXPECT_THAT(out_, testing::ContainsRegex("sync.cycles +118 +118  not determined"));
+  EXPECT_NEAR(benchmark("latency", 1, machine).cycles(machine), 400, 1);
+  EXPECT_THAT(out_, testing::ContainsRegex("sync.cycles +118 +[0-9]+  not determined alone"));
+  EXPECT_THAT(out_, testing::ContainsRegex("host.latency_seconds .* not determined, so kept"));
+  EXPECT_EQ(machine.host.latency_seconds, load_machine("mk2").host.latency_seconds);
+  EXPECT_THAT(out_, testing::ContainsRegex(
+                        "sync.cycles . [01.9]+ x exchange.min_latency_cycles.* = [34][90][0-9]"));
+  EXPECT_THAT(out_, testing::ContainsRegex("\n  (sync,|wire,1) .*sync.cycles"));
+  EXPECT_EQ(fitted(rows + "sync,,300\n", {"--set=tiles=64"}).sync.cycles, 300);
+}
+
+TEST_F(Calibrate, FitsWholeModelsOfAMachineWithDearSyncsAndLaunches) {
+  const Arguments hidden = {"--set=sync.cycles=350", "--set=tile.launch_cycles=380"};
+  const auto cycles = [&](int batch, Arguments words) {
+    words.insert(words.begin(), {"run", kMlp, fmt::format("--dim=batch={}", batch), "--set=tiles=8",
+                                 "--json", path("json")});
+    EXPECT_EQ(call(words), 0) << error_;
+    return json()["cycles"]["simulated"].get<double>();
+  };
+  std::map<int, double> timings;
+  std::string text = "model,options,cycles\n";
+  for (const int batch : {1, 4, 32}) {
+    text +=
+        fmt::format("{},--dim batch={},{}\n", kMlp, batch, timings[batch] = cycles(batch, hidden));
+  }
+  fitted(text, {"--set=tiles=8"});
+  for (const auto& [batch, measured] : timings) {
+    EXPECT_NEAR(cycles(batch, {"--machine", path("m.yaml")}) / measured, 1, 0.01) << batch;
+  }
+}
+
+TEST_F(Calibrate, ReachesKeysThatAreFarOffAndSaysWhenNoneHelps) {
+  for (const int cycles : {2, 30'000}) {
+    const Machine machine = fitted(fmt::format("benchmark,cycles\nsync,{}\n", cycles),
+                                   {"--set=tiles=2", "--fit=sync.cycles"});
+    EXPECT_NEAR(machine.sync.cycles, cycles, cycles * 1e-3);
+  }
+  fitted("benchmark,cycles\nsync,200\n", {"--set=tiles=2", "--fit=tile.launch_cycles"});
+  EXPECT_THAT(out_, HasSubstr("cannot explain the timings"));
 }
 
 TEST_F(Calibrate, FitsTheClockToAModelTimedInSeconds) {
   ASSERT_EQ(call({"run", kMlp, "--dim=batch=4", "--precision", "fp16", "--set", "clock_hz=1e8",
-                  "--json", path("json")}),
+                  "--set=tiles=16", "--json", path("json")}),
             0);
   const std::string text =
       fmt::format("model;options;seconds\n{};--dim batch=4 --precision fp16;{}\n", kMlp,
                   json()["cycles"]["simulated"].get<double>() / 1e8);
-  EXPECT_NEAR(fitted(text, {"--fit", "clock_hz"}).clock_hz, 1e8, 1e6);
+  const Machine machine = fitted(text, {"--fit", "clock_hz", "--set=tiles=16"});
+  EXPECT_NEAR(machine.clock_hz, 1e8, 1e6);
+  EXPECT_EQ(machine.energy.nominal_clock_hz, machine.clock_hz);
 }
 
 TEST_F(Calibrate, RefusesKeysThatAreNotTimes) {

@@ -34,6 +34,33 @@ TEST_F(Report, EachTrackOfATraceAddsUpAndNeverOverlaps) {
   EXPECT_NEAR(ends.begin()->second * 1e-6, json()["seconds"], 1e-9);
 }
 
+TEST_F(Report, TheRecordedOptionsRepeatTheRun) {
+  const std::string machine = std::filesystem::relative(scratch_.write("it's.yaml", "base: bow"));
+  ASSERT_EQ(run({"--json", path("json"), "--threads=1", "--check-memory", "--machine", machine}),
+            0);
+  const nlohmann::json first = json();
+  Arguments words = first["invocation"]["options"];
+  EXPECT_THAT(words, testing::ElementsAre(testing::StartsWith("--machine=/"), "--set=tiles=8",
+                                          "--dim=batch=4", "--check-memory"));
+  EXPECT_THAT(first["invocation"]["command"].get<std::string>(),
+              HasSubstr("it'\\''s.yaml' --set=tiles=8"));
+  words.insert(words.begin(), {"run", first["invocation"]["model_path"], "--json", path("json")});
+  ASSERT_EQ(call(words), 0);
+  EXPECT_EQ(json(), first);
+}
+
+TEST_F(Report, AConvolutionsSplitNamesItsAxes) {
+  ASSERT_EQ(call({"run", QUILTSIM_SOURCE_DIR "/examples/models/resnet_tiny/model.onnx", "--inputs",
+                  QUILTSIM_SOURCE_DIR "/examples/models/resnet_tiny/test_data_set_0",
+                  "--set=tiles=16", "--plan-only", "--report", path("page")}),
+            0)
+      << error_;
+  EXPECT_THAT(
+      scratch_.read("page"),
+      testing::ContainsRegex(
+          R"("output channels",[^[]*."rows",[^[]*."columns",[^[]*."input channels",3,[0-9,]*true)"));
+}
+
 TEST_F(Report, PlanningAloneGivesTheSameEstimateAndStillChecksTheFit) {
   ASSERT_EQ(run({"--json", path("json")}), 0);
   const nlohmann::json expected = {{"estimated", json()["cycles"]["estimated"]}};

@@ -24,7 +24,7 @@ class Train : public CommandLineTest {
 
   int resnet(const Arguments& options) {
     return train({kResnet + "model.onnx", "--inputs", kResnet + "test_data_set_0", "--loss",
-                  "output:logits", "--gradients", "--check-memory"},
+                  "output:logits", "--gradients", "--check-memory", "--set=tiles=8"},
                  options);
   }
 
@@ -83,9 +83,10 @@ TEST_F(Train, AutoMeetsABudgetWithTheSameGradients) {
 }
 
 TEST_F(Train, SavedBytesAreTheChangeOfThePeak) {
-  ASSERT_EQ(resnet({"--recompute", "none"}), 0) << error_;
+  ASSERT_EQ(spirals({"--recompute", "none"}), 0) << error_;
   const Bytes plain = peak();
-  ASSERT_EQ(resnet({"--recompute", "all"}), 0) << error_;
+  ASSERT_EQ(spirals({"--recompute", "all"}), 0) << error_;
+  EXPECT_NE(peak(), plain);
   EXPECT_EQ(json()["recompute"]["saved_bytes"], plain - peak());
 }
 

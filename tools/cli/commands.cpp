@@ -46,7 +46,7 @@ Reply perform(const Usage& usage, const Arguments& arguments,
   }
   require(!(operand && operand->empty()) && !(usage.needs_output && job.reporting.output.empty()),
           "usage: quiltsim {}", usage.synopsis);
-  ProgressLine line;
+  ProgressLine line(!job.calibration.measured.empty());
   if (job.dumped_passes.empty()) job.progress = std::bind_front(&ProgressLine::show, &line);
   Reply reply = work(job);
   reply.beside_a_file = outputs_of(job).writes_standard_output();

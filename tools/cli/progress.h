@@ -10,7 +10,8 @@ namespace quiltsim {
 /// long.
 class ProgressLine {
  public:
-  ProgressLine();
+  /// With `logs`, a file or a pipe gets a line every few seconds.
+  explicit ProgressLine(bool logs);
   ~ProgressLine() { clear(); }
 
   void show(std::string_view activity, double done);
@@ -18,6 +19,7 @@ class ProgressLine {
 
  private:
   const bool on_terminal_;
+  const bool logs_;
   std::mutex mutex_;
   std::chrono::steady_clock::time_point next_update_;
   bool shown_ = false;

@@ -10,34 +10,35 @@ const TIME_COLOURS = {
   host: GREEN, remote: PINK, link: PALETTE[7], idle: GREY, none: GREY,
 };
 
-Chart.defaults.animation = false;
-Chart.defaults.maintainAspectRatio = false;
-Chart.defaults.color = theme("--faint");
-Chart.defaults.borderColor = theme("--line");
-Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
-Object.assign(Chart.defaults.plugins.legend, { position: "bottom" });
-Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 10 });
-
 // ---- Numbers
 
-const grouped = (value) => Math.round(value).toLocaleString("en-US");
-const digits = (value) => (Math.abs(value) >= 1000 ? grouped(value) : `${Number(value.toPrecision(3))}`);
+const grouped = (value) => (Math.round(value) + 0).toLocaleString("en-US");
+const rounded = (value, places) => (Math.abs(value) >= 10 ** places ? grouped(value) : `${Number(value.toPrecision(places))}`);
+const digits = (value) => rounded(value, 3);
 const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : "-");
 const change = (ratio) => ((ratio > 1 && ratio < Infinity ? "+" : "") + percent(ratio - 1)).replace(/^.0\.0%/, "0.0%");
 const words = (key) => key.replaceAll("_", " ");
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+const signed = (format) => (value) => (value > 0 ? "+" : "") + format(value);
+const sum = (values) => values.reduce((a, b) => a + b, 0);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 
-function scaled(value, base, prefixes, start) {
+function scaled(value, base, prefixes, start, places = 3) {
   let at = start;
   for (; Math.abs(value) >= base && at + 1 < prefixes.length; at++) value /= base;
   for (; value !== 0 && Math.abs(value) < 1 && at > 0; at--) value *= base;
-  return `${digits(value)} ${prefixes[at]}`;
+  return `${rounded(value, places)} ${prefixes[at]}`;
 }
-const si = (unit) => (value) => (scaled(value, 1000, ["p", "n", "µ", "m", "", "k", "M", "G", "T", "P"], 4) + unit).trim();
+const si = (unit, places) => (value) => (scaled(value, 1000, ["p", "n", "µ", "m", "", "k", "M", "G", "T", "P"], 4, places) + unit).trim();
 const bytes = (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"], 0);
-const [seconds, joules, watts, compact] = ["s", "J", "W", ""].map(si);
+const [seconds, joules, watts, compact] = ["s", "J", "W", ""].map((unit) => si(unit));
 const area = (value) => `${digits(value)} mm²`;
+
+/** For the values of a machine key, by its unit. */
+const keyFormat = (key) => (key.endsWith("_bytes") ? bytes : key.endsWith("_hz") ? si("Hz") : key.endsWith("bytes_per_second") ? si("B/s")
+  : key.endsWith("_seconds") ? seconds : (value) => rounded(value, Math.abs(value) < 1000 ? 6 : 3));
 
 function groupBy(items, keyOf) {
   const groups = new Map();
@@ -57,11 +58,45 @@ function add(parent, tag, properties = {}, ...children) {
   return parent.appendChild(element);
 }
 
-function heading(title, note) {
+const button = (parent, text, title, onclick) => add(parent, "button", { type: "button", title, onclick }, text);
+
+function copyable(parent, text) {
+  const box = add(parent, "div", { className: "command" });
+  const code = add(box, "code", {}, text);
+  button(box, "Copy", "Copy the command", (event) => {
+    event.stopPropagation();
+    getSelection().selectAllChildren(code);
+    document.execCommand("copy");
+  });
+}
+
+/** Each fact is [label, text, whether it is a command]. Those with no text are left out. */
+function facts(parent, list) {
+  const grid = add(parent, "dl");
+  for (const [label, text, isCommand] of list.filter((fact) => fact[1])) {
+    add(grid, "dt", {}, label);
+    if (isCommand) copyable(add(grid, "dd"), text);
+    else add(grid, "dd", {}, text);
+  }
+}
+
+const invocationFacts = ({ model_path: path, options, command, from_memory: lacking }) => [
+  ["Model", path], ["Options", options.join(" ") || "none"], ["Command", command, true],
+  ["It lacks", lacking.length > 0 && `What was passed in memory: ${lacking.join(", ")}`],
+];
+
+function heading(title, notes, list) {
   document.title = `${title} - quiltsim`;
   const header = add(document.body, "header");
+  const controls = add(header, "div", { className: "controls" });
+  chooser(header, "Theme", ["System theme", "Light", "Dark"], (choice) => {
+    chosenTheme = { Light: "light", Dark: "dark" }[choice];
+    applyTheme();
+  });
+  button(controls, "Print", "Print the page", () => print());
   add(header, "h1", {}, title);
-  add(header, "p", {}, note);
+  add(header, "p", {}, notes.join("  ·  "));
+  facts(header, list);
 }
 
 /** Each figure is [label, value, note, class of the note]. */
@@ -75,105 +110,63 @@ function figures(list) {
   }
 }
 
-function card(title, note, className = "") {
-  const section = add(document.body, "section", { className });
+function card(title, note, className = "", parent = document.body) {
+  const section = add(parent, "section", { className });
   add(section, "div", { className: "controls" });
   add(section, "h2", {}, title);
   if (note) add(section, "p", {}, note);
   return section;
 }
+const titleOf = (section) => section.querySelector("h2").textContent;
 
-/** Calls `show` with the first choice now, and with each later one. */
-function chooser(section, label, choices, show) {
-  const select = add(section.firstChild, "select", { ariaLabel: label, onchange: () => show(choices[select.selectedIndex]) });
+/** Calls `show` with the `first` choice now, and with each later one. */
+function chooser(section, label, choices, show, first = 0) {
+  const select = add(section.firstChild, "select", {
+    ariaLabel: label, onchange: () => show(choices[select.selectedIndex], select.selectedIndex),
+  });
   for (const choice of choices) add(select, "option", {}, choice);
-  select.hidden = choices.length < 2;
-  show(choices[0]);
+  Object.assign(select, { hidden: choices.length < 2, selectedIndex: first });
+  show(choices[first], first);
 }
 
-// ---- Charts
+// ---- Saving
 
-function chart(section, height, config) {
-  const box = add(section, "div", { className: "plot" });
-  box.style.height = `${height}px`;
-  return new Chart(add(box, "canvas", { role: "img", ariaLabel: section.querySelector("h2").textContent }), config);
+function download(section, extension, href) {
+  const name = titleOf(section).toLowerCase().replace(/[^a-z0-9]+/g, "-").replace(/^-|-$/g, "").slice(0, 80);
+  Object.assign(document.createElement("a"), { href, download: `${name || "quiltsim"}.${extension}` }).click();
 }
 
-const axis = (text, format, more = {}) => ({
-  type: "linear", title: { display: Boolean(text), text }, ticks: { callback: format, maxTicksLimit: 9, maxRotation: 0 }, ...more,
-});
-
-/** Labels and rules only the powers of ten, or also 2 and 5 times them on a short axis. */
-const logAxis = (text, format, more = {}) => axis(text, format, {
-  type: "logarithmic",
-  afterBuildTicks(scale) {
-    const range = scale.max / scale.min;
-    const leads = range > 300 ? "1" : range > 10 ? "125" : "123456789";
-    scale.ticks = scale.ticks.filter(({ value }) => new RegExp(`^[${leads}]\\.00e`).test(value.toExponential(2)));
-  },
-  ...more,
-});
-
-/** Points carry their own `tip`: the lines of their tooltip. */
-const tips = { callbacks: { title: () => "", label: ({ raw }) => raw.tip ?? "" }, displayColors: false, filter: ({ raw }, index) => raw.tip && index < 3 };
-const dots = (label, colour, points, more = {}) => ({
-  label, data: points, backgroundColor: `${colour}b0`, borderColor: colour, borderWidth: 1, pointRadius: 3.5, pointHoverRadius: 6, ...more,
-});
-const line = (label, colour, points, more = {}) => ({
-  label, data: points, showLine: true, backgroundColor: colour, borderColor: colour, borderWidth: 1.5, pointRadius: 0, ...more,
-});
-const DASHED = { borderDash: [5, 4], backgroundColor: "transparent" };
-
-function scatter(section, height, datasets, x, y) {
-  return chart(section, height, {
-    type: "scatter",
-    data: { datasets },
-    options: { scales: { x, y }, interaction: { mode: "nearest", intersect: false }, plugins: { tooltip: tips } },
-  });
+/** As in the command's own CSV files, text that a spreadsheet would take for a formula starts with '. */
+function csvField(value) {
+  if (typeof value === "number") return Number.isFinite(value) ? `${value}` : "";
+  const text = `${value ?? ""}`;
+  return text && `"${/^\s*[=+\-@]/.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
 }
 
-// ---- Tables
+/** `rows` gives the header and the rows, when they are wanted. */
+const csvButton = (section, rows) => button(section.firstChild, "CSV", "Save the figures", () => {
+  const text = rows().map((row) => `${row.map(csvField).join(",")}\n`).join("");
+  download(section, "csv", URL.createObjectURL(new Blob([text], { type: "text/csv" })));
+});
 
-const MOST_ROWS = 2000;
+// ---- Themes and printing
 
-/** A column is {title, value(row), format}. With a format it holds numbers. */
-function table(section, columns, rows, sortedBy = -1, order = -1) {
-  const filter = add(section.firstChild, "input", { type: "search", placeholder: "Filter", hidden: rows.length < 20, oninput: draw });
-  const element = add(add(section, "div", { className: "scroll" }), "table");
-  const head = add(add(element, "thead"), "tr");
-  const body = add(element, "tbody");
-  const footer = add(section, "p");
-  const classOf = ({ format, wraps }) => (format ? "number" : wraps ? "wraps" : "");
-  columns.forEach((column, index) => {
-    const sort = () => {
-      order = index === sortedBy ? -order : column.format ? -1 : 1;
-      sortedBy = index;
-      draw();
-    };
-    add(head, "th", { className: classOf(column), tabIndex: 0, onclick: sort, onkeydown: ({ key }) => key === "Enter" && sort() }, column.title);
-  });
-  const cells = rows.map((row) => columns.map((column) => column.value(row)));
-  const absent = (value) => value === undefined || value === null || Number.isNaN(value);
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+let chosenTheme;
 
-  function draw() {
-    const wanted = filter.value.toLowerCase();
-    const shown = cells.filter((row) => row.some((cell) => `${cell}`.toLowerCase().includes(wanted)));
-    if (sortedBy >= 0) {
-      shown.sort(({ [sortedBy]: a }, { [sortedBy]: b }) => absent(a) - absent(b) || order * (a < b ? -1 : a > b ? 1 : 0));
-    }
-    [...head.children].forEach((cell, index) => cell.setAttribute("aria-sort", index !== sortedBy ? "none" : order > 0 ? "ascending" : "descending"));
-    body.replaceChildren();
-    for (const row of shown.slice(0, MOST_ROWS)) {
-      const tr = add(body, "tr", { onclick: () => tr.classList.toggle("open") });
-      columns.forEach((column, index) => {
-        const text = absent(row[index]) ? "" : (column.format ?? String)(row[index]);
-        const cell = add(tr, "td", { className: classOf(column), title: text });
-        if (column.colours && text) add(cell, "i", { className: "dot" }).style.background = column.colours[text];
-        cell.append(text);
-      });
-    }
-    footer.hidden = shown.length <= MOST_ROWS;
-    footer.textContent = `The first ${grouped(MOST_ROWS)} of ${grouped(shown.length)} rows. Sort or filter to see others.`;
-  }
-  draw();
+function applyTheme(name = chosenTheme ?? (prefersDark.matches ? "dark" : "light")) {
+  if (document.documentElement.dataset.theme === name) return;
+  document.documentElement.dataset.theme = name;
+  Object.values(Chart.instances).forEach((plot) => paint(plot));
 }
+
+/** The browser lays out the paper after this returns, too late for a chart. So the page takes its printed width first. */
+function setPrinting(printing) {
+  document.documentElement.classList.toggle("printing", printing);
+  applyTheme(printing ? "light" : undefined);
+  Object.values(Chart.instances).forEach((plot) => paint(plot, printing ? 3 : devicePixelRatio));
+}
+
+prefersDark.addEventListener("change", () => document.documentElement.classList.contains("printing") || applyTheme());
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));

@@ -20,6 +20,14 @@ class StudyFile : public testing::Test {
     return points_of(study_);
   }
 
+  static std::vector<Point> points_of(const Study& study) {
+    PointMaker maker(study);
+    std::vector<Point> points;
+    for (const Design& design : listed_designs(study))
+      points.push_back(maker.point(study.models[0], design));
+    return points;
+  }
+
   Words column(const std::string& text, const std::string& key) {
     Words values;
     for (const Point& point : points(text)) values.push_back(point.value_of(key));
@@ -85,6 +93,13 @@ TEST_F(StudyFile, TheBundledStudyFillsItsArea) {
   EXPECT_EQ(points_of(other).size(), 24);
 }
 
+TEST_F(StudyFile, ASearchKnowsTheOrderOfNumbersOnly) {
+  points("vary: {tile.sram_bytes: [1 MiB, 2 KiB, 4096], precision: [fp16, fp32]}");
+  const SearchSpace space = search_space(study_);
+  EXPECT_THAT(space.at(0).positions, ElementsAre(1, 0, 0.5));
+  EXPECT_THAT(space.at(1).positions, ElementsAre());
+}
+
 TEST_F(StudyFile, MistakesNameTheirLineAndCause) {
   const std::pair<std::string, std::string> mistakes[] = {
       {"vary:\n  tils: [1]", "study.yaml:3: unknown key 'tils'; the nearest is 'tiles'"},
@@ -110,6 +125,16 @@ TEST_F(StudyFile, MistakesNameTheirLineAndCause) {
       {"limits: {area: 1}", "area_mm2"},
       {"vary: {tiles: [1]}\nfill: tiles", "needs 'limits"},
       {"limits: {power_watts: 1}\nscreen: {margin: 0}", "cannot tell"},
+      {"objective: speed", "not one of seconds, energy_joules, energy_delay"},
+      {"objective: energy_delay\nscreen: {margin: 0}", "does not estimate energy"},
+      {"search: {budget: 4}", "needs an 'objective'"},
+      {"objective: seconds\nsearch: {seed: 4}", "'budget' is missing"},
+      {"objective: seconds\nsearch: {budget: 2001}", "2000"},
+      {"objective: seconds\nsearch: {budget: 999, batch: 1}", "raise 'batch'"},
+      {"objective: seconds\nsearch: {budget: 4}\nsample: {count: 4}", "neither 'sample'"},
+      {"sensitivity: {keys: [tile]}", "the nearest is 'tiles'"},
+      {"sensitivity: {keys: [exchange.topology]}", "with a number"},
+      {"sensitivity: {step: 0}", "a share from"},
   };
   for (const auto& mistake : mistakes) {
     EXPECT_THAT([&] { points(mistake.first); }, RefusesWith(mistake.second)) << mistake.first;
@@ -117,6 +142,8 @@ TEST_F(StudyFile, MistakesNameTheirLineAndCause) {
   EXPECT_THAT([&] { points("tiles: 4", ""); }, RefusesWith("'models'"));
   EXPECT_THAT([&] { points("models: [gone]", ""); }, RefusesWith("there is no file"));
   EXPECT_THAT([&] { points("models: [m, m]", ""); }, RefusesWith("its own 'name'"));
+  EXPECT_THAT([&] { points("models: [{path: m, weight: 2}]", ""); }, RefusesWith("an 'objective'"));
+  EXPECT_THAT([&] { points("models: [{path: m, weight: 0}]", ""); }, RefusesWith("a weight is"));
 }
 
 TEST(Pareto, AgreesWithComparingAllPairs) {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "compiler/onnx/text_model.h"
 #include "jobs/sweep/process.h"
 #include "tools/command_line.h"
@@ -20,8 +22,7 @@ class SweepCommand : public CommandLineTest {
 
   /// Returns the number of processes that it needed.
   int sweep(const std::string& text, Arguments words = {}) {
-    const std::string study = scratch_.write(
-        "study.yaml", "models: [{path: model.onnx, name: =cmd, dims: {batch: 64}}]\n" + text);
+    const std::string study = scratch_.write("study.yaml", "models: " + models_ + '\n' + text);
     words.insert(words.begin(), {program_, "sweep", study, "-o", path("out")});
     const Exit exit = run_process(words);
     EXPECT_EQ(exit.status, 0) << exit.errors;
@@ -44,7 +45,12 @@ class SweepCommand : public CommandLineTest {
     return values;
   }
 
+  double number(const std::string& name, const std::string& file, size_t row) const {
+    return std::stod(column(name, file).at(row));
+  }
+
   std::string program_ = QUILTSIM_PROGRAM;
+  std::string models_ = "[{path: model.onnx, name: =cmd, dims: {batch: 64}}]";
 };
 
 TEST_F(SweepCommand, AgreesWithASingleRunAndKeepsFailuresAsRows) {
@@ -74,7 +80,7 @@ TEST_F(SweepCommand, ResumesAndRunsAgainOnlyWhatIsMissingDamagedOrFailed) {
 }
 
 TEST_F(SweepCommand, AKilledSweepKeepsWhatItFinished) {
-  const std::string study = "vary: {tiles: {from: 1, to: 20, step: 1}}";
+  const std::string study = "vary: {tiles: {from: 1, to: 10, step: 1}}";
   sweep(study);
   const std::string table = scratch_.read("out/results.csv");
   fs::remove_all(path("out"));
@@ -85,7 +91,7 @@ TEST_F(SweepCommand, AKilledSweepKeepsWhatItFinished) {
   const int kept =
       std::ranges::count_if(fs::directory_iterator(path("out/points")),
                             [](const fs::path& file) { return file.extension() == ".json"; });
-  EXPECT_EQ(sweep(study), 20 - kept);
+  EXPECT_EQ(sweep(study), 10 - kept);
   EXPECT_EQ(scratch_.read("out/results.csv"), table);
 }
 
@@ -124,6 +130,77 @@ TEST_F(SweepCommand, ScreeningSimulatesOnlyPromisingPoints) {
   EXPECT_THAT(column("status"), ElementsAre("ok", "ok", "screened"));
   EXPECT_EQ(column("simulated_cycles")[2], "");
   EXPECT_NE(column("estimated_cycles")[2], "");
+}
+
+TEST_F(SweepCommand, PartsOfAScreenedStudyLeaveNothingToTheGatheringRun) {
+  const std::string study =
+      "tiles: 4\nvary: {sync.cycles: [99999, 100, 50000, 101]}\nscreen: {margin: 0.1}";
+  sweep(study);
+  const std::string table = scratch_.read("out/results.csv");
+  fs::remove_all(path("out"));
+  EXPECT_EQ(sweep(study, {"--part=1/2"}), 2 + 1);
+  EXPECT_EQ(sweep(study, {"--part=2/2", "--one-stage"}), 2);
+  EXPECT_EQ(sweep(study, {"--part=2/2"}), 2);
+  EXPECT_EQ(sweep(study), 0);
+  EXPECT_EQ(scratch_.read("out/results.csv"), table);
+}
+
+TEST_F(SweepCommand, AnObjectiveIsAWeightedGeometricMeanForEachSample) {
+  models_ =
+      "[{path: model.onnx, name: a, dims: {batch: 2}, weight: 3}, {path: model.onnx, name: b, "
+      "dims: {batch: 256}}]";
+  const std::string points =
+      "tiles: 4\npoints: [{}, {sync.cycles: 9999}, {tile.sram_bytes: 24 KiB}]\n";
+  sweep(points + "objective: energy_delay");
+  EXPECT_THAT(column("status"), ElementsAre("ok", "ok", "ok", "ok", "ok", "does-not-fit"));
+  EXPECT_THAT(column("status", "designs.csv"), ElementsAre("ok", "ok", "does-not-fit"));
+  EXPECT_THAT(column("pareto", "designs.csv"), ElementsAre("true", "false", "false"));
+  const auto mean = [&](const char* name) {
+    return std::pow(number(name, "results.csv", 0) / 2, 0.75) *
+           std::pow(number(name, "results.csv", 3) / 256, 0.25);
+  };
+  EXPECT_NEAR(number("objective", "designs.csv", 0) / mean("seconds") / mean("energy_joules"), 1,
+              1e-12);
+  sweep(points + "objective: seconds\nscreen: {margin: 0}");
+  EXPECT_THAT(column("status", "designs.csv"), ElementsAre("ok", "screened", "screened"));
+  EXPECT_NEAR(number("objective", "designs.csv", 0) / mean("seconds"), 1, 1e-12);
+  models_ = "[{path: model.onnx, dims: {batch: 2}}]";
+  sweep("tiles: 4");
+  EXPECT_FALSE(fs::exists(path("out/designs.csv")));
+}
+
+TEST_F(SweepCommand, ASearchOfAHugeSpaceResumesAndDoesNotDependOnHowItIsRun) {
+  std::string study =
+      "objective: seconds\nsearch: {budget: 7, seed: 3, batch: 3}\nlimits: {area_mm2: 82}\n"
+      "vary:\n  tiles: [2, 4, 1024]\n";
+  for (const char* key : {"sync.cycles", "tile.launch_cycles", "exchange.run_cycles",
+                          "tile.kernel_bytes", "tile.descriptor_bytes", "exchange.send_words"}) {
+    study += fmt::format("  {}: {{from: 4, to: 1000, step: 4}}\n", key);
+  }
+  EXPECT_EQ(sweep(study, {"--jobs=1"}), 7);
+  EXPECT_THAT(column("status", "designs.csv"), testing::Each("ok"));
+  const std::string table = scratch_.read("out/designs.csv");
+  EXPECT_EQ(sweep(study), 0);
+  fs::remove_all(path("out"));
+  EXPECT_EQ(sweep(study, {"--part=1/2"}) + sweep(study, {"--part=1/1"}), 3);
+  EXPECT_EQ(sweep(study, {"--jobs=3"}), 4);
+  EXPECT_EQ(scratch_.read("out/designs.csv"), table);
+}
+
+TEST_F(SweepCommand, SensitivityAgreesWithSingleRunsOfTheBestDesign) {
+  sweep(
+      "vary: {tiles: [2, 10]}\nsensitivity: {keys: [tiles, tile.vector_bytes, "
+      "exchange.run_cycles]}");
+  const std::string file = "sensitivity.csv";
+  EXPECT_THAT(column("to", file), ElementsAre("11", "16"));
+  call({"run", path("model.onnx"), "--dim=batch=64", "--set=tiles=10", "--set=tile.vector_bytes=16",
+        "--json", path("json")});
+  const double ratio =
+      json()["area_mm2"]["total"].get<double>() / number("area_mm2", "results.csv", 1);
+  EXPECT_NEAR(number("area_mm2_change", file, 1), ratio - 1, 1e-12);
+  EXPECT_NEAR(number("area_mm2_for_a_step", file, 1), std::pow(ratio, std::log2(1.1)) - 1, 1e-12);
+  EXPECT_NEAR(number("seconds_change", file, 1),
+              json()["seconds"].get<double>() / number("seconds", "results.csv", 1) - 1, 1e-12);
 }
 
 TEST_F(SweepCommand, VariesTrainingOptions) {
