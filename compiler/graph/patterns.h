@@ -12,8 +12,8 @@ namespace quiltsim {
 /// An option's shell patterns. It remembers which have matched, so that a misspelt one is noticed.
 class Patterns {
  public:
-  Patterns(std::string_view option, const std::vector<std::string>& patterns)
-      : option_(option), patterns_(patterns), used_(patterns.size()) {}
+  Patterns(std::string_view option, std::vector<std::string> patterns)
+      : option_(option), patterns_(std::move(patterns)), used_(patterns_.size()) {}
 
   bool match(const std::string& name) {
     bool any = false;
@@ -34,7 +34,7 @@ class Patterns {
 
  private:
   std::string_view option_;
-  const std::vector<std::string>& patterns_;
+  std::vector<std::string> patterns_;
   std::vector<bool> used_;
 };
 

@@ -1,31 +1,25 @@
 #include "compiler/scale/places.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "compiler/graph/editing.h"
+#include "compiler/graph/patterns.h"
 #include "compiler/graph/shell_word.h"
 
 namespace quiltsim {
 
 void assign_places(Graph& graph, const std::vector<PlaceRule>& rules) {
   for (const auto& [pattern, place] : rules) {
-    bool used = false;
-    const auto matches = [&](const std::string& name) {
-      const bool found = pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-      used = used || found;
-      return found;
-    };
+    Patterns names("--place", {pattern});
     for (Op& op : graph.ops) {
-      if (auto* input = op.as<op::Input>(); input && matches(input->name)) input->place = place;
-      if (auto* output = op.as<op::Output>(); output && matches(output->name))
+      if (auto* input = op.as<op::Input>(); input && names.match(input->name)) input->place = place;
+      if (auto* output = op.as<op::Output>(); output && names.match(output->name))
         output->place = place;
-      if (auto* stored = op.as<op::Stored>(); stored && matches(stored->name))
+      if (auto* stored = op.as<op::Stored>(); stored && names.match(stored->name))
         stored->place = place;
     }
-    require(used, "--place: '{}' matches no input, output or weight", pattern);
+    names.require_all_used("inputs, outputs and weights");
   }
   for (Op& op : graph.ops) {
     auto* stored = op.as<op::Stored>();

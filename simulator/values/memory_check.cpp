@@ -83,21 +83,12 @@ void MemoryCheck::perform(const ComputeStep& step) {
     forget({tile, tile + 1, *step.scratch, pattern.scratch_bytes});
   }
   for (size_t operand = 0; operand < step.operands.size(); ++operand) {
-    std::vector<std::vector<ByteRun>> footprints;
-    for (size_t vertex = 0; vertex < pattern.vertices.size(); ++vertex) {
-      footprints.push_back(code_.of(step.pattern, vertex).footprint(operand));
-    }
-    for (int64_t tile = 0; tile < std::ssize(pattern.vertex_of_tile); ++tile) {
-      const int32_t index = pattern.vertex_of_tile[tile];
-      if (index < 0) continue;
-      const Vertex& vertex = pattern.vertices[index];
+    const auto touch = [&](int64_t tile, const Vertex& vertex, Address address, Bytes size) {
       const bool is_read = operand < vertex.reads.size();
-      for (const auto& [offset, size] : footprints[index]) {
-        const Address address = step.operands[operand] + offset;
-        if (is_read || vertex.accumulate) require_written(tile, address, size);
-        if (!is_read) write(tile, address, size);
-      }
-    }
+      if (is_read || vertex.accumulate) require_written(tile, address, size);
+      if (!is_read) write(tile, address, size);
+    };
+    code_.for_each_run(step, pattern, operand, touch);
   }
 }
 

@@ -21,22 +21,15 @@ bool holds_nan(const Tensor& tensor) {
 
 bool NanTrail::holds_nan(const ComputeStep& step, size_t operand, Sram& sram) const {
   const ComputePattern& pattern = program_.compute_patterns[step.pattern];
-  std::vector<std::vector<ByteRun>> footprints;
-  for (size_t vertex = 0; vertex < pattern.vertices.size(); ++vertex) {
-    footprints.push_back(code_.of(step.pattern, vertex).footprint(operand));
-  }
-  for (int64_t tile = 0; tile < std::ssize(pattern.vertex_of_tile); ++tile) {
-    const int32_t index = pattern.vertex_of_tile[tile];
-    if (index < 0) continue;
-    const Vertex& vertex = pattern.vertices[index];
+  bool found = false;
+  const auto look = [&](int64_t tile, const Vertex& vertex, Address address, Bytes size) {
     const size_t reads = vertex.reads.size();
     const DType type =
         (operand < reads ? vertex.reads[operand] : vertex.writes[operand - reads]).type;
-    for (const auto& [offset, size] : footprints[index]) {
-      if (has_nan(sram.tile(tile) + step.operands[operand] + offset, size, type)) return true;
-    }
-  }
-  return false;
+    found = found || has_nan(sram.tile(tile) + address, size, type);
+  };
+  code_.for_each_run(step, pattern, operand, look);
+  return found;
 }
 
 RowId NanTrail::maker_of(Buffer buffer) const {
