@@ -28,7 +28,7 @@ Graph import_model() {
 struct Stages {
   Stages() {
     prepare(prepared, machine, options.partials);
-    attempt = plan_to_fit(prepared, machine, options, cache);
+    attempt = plan_to_fit(prepared, machine, options, cache, nullptr);
   }
   Draft draft() const { return draft_steps(attempt->schedule, cache.routines, options.inplace); }
 
