@@ -39,5 +39,5 @@ completes() {
 }
 completes train tr
 completes --precision run model.onnx --prec
-completes 'fp32 fp16' run --precision ''
+completes 'fp32 fp16' run --partials ''
 completes --costliest validate regret --costl
