@@ -17,6 +17,7 @@ MANUAL = ROOT / "docs" / "commands.md"
 MARK = "<!-- packaging/describe_settings.py writes the rest of this page. -->\n"
 
 STUBS_HEAD = """# packaging/describe_settings.py writes this file.
+# ruff: noqa: E501
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict

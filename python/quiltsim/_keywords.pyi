@@ -1,4 +1,5 @@
 # packaging/describe_settings.py writes this file.
+# ruff: noqa: E501
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
