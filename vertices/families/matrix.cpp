@@ -25,7 +25,7 @@ class MatrixForms {
         mode_(*offer.machine.matrix_mode(offer.problem.product_types())),
         lanes_(roles_.outputs),
         depths_(roles_.sums) {
-    if (!offer.every_form && !lanes_.empty()) keep_promising_axes();
+    if (!offer.every_form && !lanes_.empty() && !depths_.empty()) keep_promising_axes();
   }
 
   void add(Feed feed, std::vector<Form>& forms) const {
