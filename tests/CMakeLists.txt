@@ -25,7 +25,8 @@ quiltsim_test(target unit quiltsim_target)
 quiltsim_test(compiler/graph unit quiltsim_compiler)
 # ONNX's parser lets tests write models as text.
 find_library(ONNX_LIBRARY onnx REQUIRED)
-quiltsim_test(compiler/onnx unit quiltsim_compiler ${ONNX_LIBRARY} onnx_messages PkgConfig::libzip)
+quiltsim_test(compiler/onnx unit quiltsim_onnx quiltsim_passes quiltsim_training ${ONNX_LIBRARY}
+  onnx_messages PkgConfig::libzip)
 quiltsim_test(simulator unit quiltsim_simulator PkgConfig::SystemC)
 quiltsim_test(compiler/pooling unit quiltsim_compiler quiltsim_simulator)
 quiltsim_test(compiler/alias unit quiltsim_compiler)
