@@ -6,7 +6,6 @@
 #include "compiler/passes/passes.h"
 
 namespace quiltsim {
-namespace {
 
 bool only_rounds(const Op& op) {
   const auto is_step = [](const ExprNode& node) {
@@ -14,11 +13,10 @@ bool only_rounds(const Op& op) {
            !is_narrow(node.type);
   };
   const auto* compute = op.as<op::Compute>();
-  return expr_of(op) && op.inputs.size() == 1 && compute->reduced.empty() &&
-         compute->reads[0].guards.empty() && std::ranges::all_of(expr_of(op)->nodes, is_step);
+  return expr_of(op) && op.inputs.size() == 1 && op.outputs.size() == 1 &&
+         compute->reduced.empty() && compute->reads[0].guards.empty() &&
+         std::ranges::all_of(expr_of(op)->nodes, is_step);
 }
-
-}  // namespace
 
 Read OperandTrace::source(const Op& op, size_t k) const {
   const op::Compute& compute = *op.as<op::Compute>();

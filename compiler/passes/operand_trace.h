@@ -28,5 +28,7 @@ class OperandTrace {
 /// The op's product, if it has one with a sum of several terms and a result that is not fp64.
 const op::Product* contraction_of(const Graph& graph, const Op& op);
 bool is_lookup(const Op& op);
+/// Whether all that an op does is cast between floats of 16 bits or more.
+bool only_rounds(const Op& op);
 
 }  // namespace quiltsim

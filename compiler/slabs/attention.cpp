@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/graph/editing.h"
+#include "compiler/passes/operand_trace.h"
 #include "compiler/passes/passes.h"
 #include "compiler/scale/places.h"
 #include "compiler/slabs/nest.h"
@@ -28,14 +29,6 @@ struct Attention {
   SharedAxis queries, keys;
   int64_t query_block = 0, key_block = 0;
 };
-
-bool is_cast(const Op& op) {
-  const Expr* expr = expr_of(op);
-  return expr && op.as<op::Compute>()->reduced.empty() && op.inputs.size() == 1 &&
-         op.outputs.size() == 1 && std::ranges::all_of(expr->nodes, [](const ExprNode& node) {
-           return is_float(node.type) && (node.fn == Fn::Load || node.fn == Fn::Cast);
-         });
-}
 
 class Matcher {
  public:
@@ -61,7 +54,7 @@ class Matcher {
       const std::vector<const Op*>& readers = readers_[last->outputs[0]];
       if (readers.size() != 1 || !readers[0]->site.runs_with(last->site)) return {};
       found.ops.push_back(last = readers[0]);
-    } while (is_cast(*last));
+    } while (only_rounds(*last));
     const auto* product = last->as<op::Compute>();
     if (!product || !std::holds_alternative<op::Product>(product->body)) return {};
 

@@ -89,9 +89,8 @@ void add_forms(const Offer& offer, std::vector<Form>& forms) {
   if (!offer.problem.is_product()) return;
   const auto [operands, sums] = offer.problem.product_types();
   // Scaled codes may lie outside fp16's range, unless even their sums are in it.
-  const auto is_scaled = [](const Coding& coding) { return coding.scale.has_value(); };
-  const bool any_range = is_narrow(operands) && sums != DType::F16 &&
-                         std::ranges::any_of(offer.problem.product().codings, is_scaled);
+  const bool any_range =
+      is_narrow(operands) && sums != DType::F16 && has_scales(offer.problem.product().codings);
   if (!holds(DType::F16, operands) || !is_float(sums) || any_range) return;
   for (const int streamed : {0, 1}) add_form(offer, streamed, forms);
 }

@@ -13,11 +13,15 @@ int32_t converted(Expr& expr, int32_t node, DType type) {
 DType working_type(const Codings& codings, ProductTypes types) {
   if (!is_float(types.sums)) return types.sums;
   if (!is_narrow(types.operands)) return types.operands;
-  const auto is_scaled = [](const Coding& coding) { return coding.scale.has_value(); };
-  return std::ranges::any_of(codings, is_scaled) ? DType::F32 : DType::F16;
+  return has_scales(codings) ? DType::F32 : DType::F16;
 }
 
 }  // namespace
+
+bool has_scales(const Codings& codings) {
+  return std::ranges::any_of(codings,
+                             [](const Coding& coding) { return coding.scale.has_value(); });
+}
 
 Expr sum_of_products(const std::vector<DType>& reads, const Codings& codings, ProductTypes types,
                      DType result) {
