@@ -18,9 +18,6 @@ remote:
 link:
   chips_per_card: 1             # published (V)
 
-energy:
-  clock_pj: 11.2                # assumed: keeps the card's 185 W, with the fp8 mode's leakage
-
 area:
   included_link_bytes_per_second: 326.4 Gibit/s  # derived: three links beyond the first
   included_remote_bytes: 0                       # derived: this machine's own

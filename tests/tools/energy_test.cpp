@@ -61,7 +61,8 @@ TEST(Energy, MoreLinksAndRemoteMemoryDrawPowerBeyondTheirArea) {
 }
 
 TEST(Energy, C600DrawsItsPublishedPowerAtItsPeak) {
-  const Machine machine = load_machine("c600");
+  // The coefficients were scaled without the fp8 mode, whose leakage comes on top.
+  const Machine machine = load_machine("c600", {"tile.matrix.fp8.inputs=0"});
   constexpr int64_t kPositions = 1000;
   const LoopNest stream = {.body = {.matrix = ProductTypes{DType::F16, DType::F16}},
                            .trips = kPositions};
