@@ -102,14 +102,23 @@ sys.exit(7)
 
 def test_a_thousand_runs_do_not_grow_the_memory(python):
     printed = python("""
-import mmap, quiltsim
+import ctypes, mmap, quiltsim
+class Heap(ctypes.Structure):
+    _fields_ = [("sizes", ctypes.c_size_t * 10)]
+mallinfo = ctypes.CDLL(None).mallinfo2
+mallinfo.restype = Heap
+HBLKHD, UORDBLKS = 4, 7
 for runs in (200, 1000):
     for _ in range(runs):
         quiltsim.run(SPIRALS, ([[0, 1], [2, 3]],), **SMALL).outputs
     print(int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE)
+    heap = mallinfo()
+    print(heap.sizes[HBLKHD] + heap.sizes[UORDBLKS])
 """)
-    warm, end = map(int, printed.split())
-    assert end - warm < 2 << 20
+    warm_pages, warm_heap, pages, heap = map(int, printed.split())
+    assert heap - warm_heap < 1 << 20
+    # For stacks and mappings. Each arena that a new thread first meets also keeps some free pages.
+    assert pages - warm_pages < 8 << 20
 
 
 def test_the_example(tmp_path):
