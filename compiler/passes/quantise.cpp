@@ -52,13 +52,8 @@ Access scale_access(const Shape& shape, const Shape& block) {
 TensorId with_scales(Builder& builder, TensorId x, TensorId scales, const Shape& block,
                      const Formula& formula) {
   const Shape shape = builder.shape(x);
-  Expr expr;
-  const Val value =
-      formula({Val::load(expr, 0, builder.type(x)), Val::load(expr, 1, builder.type(scales))});
-  expr.results = {{value.node()}};
-  return builder.compute(
-      {shape, {}, {Access::identity(shape.size()), scale_access(shape, block)}, expr},
-      {x, scales})[0];
+  return builder.compute(shape, {}, {Access::identity(shape.size()), scale_access(shape, block)},
+                         {x, scales}, formula);
 }
 
 TensorId dequantised(Builder& builder, TensorId codes, TensorId scales, const Shape& block,
