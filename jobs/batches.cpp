@@ -117,6 +117,28 @@ Tensor join_batches(std::span<const Tensor> batches, std::optional<int64_t> axis
   return all;
 }
 
+Tensor trim_batches(const Stream& stream, const Tensor& all, const Shape& lengths) {
+  const int64_t axis = stream.batch_axis.value_or(0);
+  require(
+      axis < std::ssize(all.shape) && all.shape[axis] == stream.shape[axis] * std::ssize(lengths),
+      "the lengths of '{}' do not suit its shape", stream.name);
+  const int64_t bound = stream.shape[axis];
+  Shape shape = all.shape;
+  shape[axis] = 0;
+  for (const int64_t length : lengths) {
+    require(length >= 0 && length <= bound, "'{}' has the length {}, but room for {}", stream.name,
+            length, bound);
+    shape[axis] += length;
+  }
+  Tensor trimmed(all.type, shape);
+  const Bytes row = run_bytes(all, axis + 1);
+  auto next = trimmed.bytes.begin();
+  for (int64_t k = 0; next != trimmed.bytes.end(); ++k)
+    next = std::copy_n(all.bytes.begin() + k * bound * row, lengths[k % std::ssize(lengths)] * row,
+                       next);
+  return trimmed;
+}
+
 double mean_of_scalars(std::span<const Tensor> scalars) {
   double sum = 0;
   for (const Tensor& scalar : scalars) sum += scalar.reals()[0];

@@ -25,6 +25,9 @@ StreamTensors bind_rows(const Program& program, const NamedTensors& given);
 /// Undoes `split_batches`. Without a batch axis, the batches follow each other along the first.
 Tensor join_batches(std::span<const Tensor> batches, std::optional<int64_t> axis);
 
+/// Drops the padding of an output with an open length, from each of its joined batches.
+Tensor trim_batches(const Stream& stream, const Tensor& all, const Shape& lengths);
+
 double mean_of_scalars(std::span<const Tensor> scalars);
 
 }  // namespace quiltsim

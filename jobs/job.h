@@ -61,6 +61,7 @@ struct Job {
   Labels labels;
   std::map<std::string, int64_t> dims;
   BatchAxes batch_axes;
+  std::vector<std::string> until;  ///< The tensors at which the model is cut.
   TypeChoice types;
   CompileOptions compile;
   std::set<std::string> dumped_passes;

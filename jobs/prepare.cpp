@@ -42,7 +42,8 @@ PreparedJob prepare_model(const Job& job) {
   set_precision(imported.graph, float_type(job.types, imported.graph, machine));
   narrow_products(imported.graph, job.types);
   Program program = compile(std::move(imported.graph), machine, compile_options(job));
-  return {results_of(job, model, std::move(program), std::move(imported.fixed_inputs)),
+  return {results_of(job, model, std::move(program), std::move(imported.fixed_inputs),
+                     std::move(imported.notices)),
           std::move(given)};
 }
 
@@ -110,6 +111,13 @@ std::vector<NamedTensor> output_tensors(const Results& results) {
     all[program.streams[id].name] = last_step_of(program, program.streams[id], tensors);
     unlisted.insert(program.streams[id].name);
   }
+  for (const Stream& stream : program.streams) {
+    const auto lengths = all.find(length_output(stream.name));
+    if (stream.direction != Direction::Store || lengths == all.end()) continue;
+    all[stream.name] = trim_batches(stream, all.at(stream.name), lengths->second.integers());
+    unlisted.erase(lengths->first);
+    all.erase(lengths);
+  }
   std::vector<NamedTensor> tensors;
   for (const std::string& name : program.output_names) {
     if (all.contains(name)) tensors.push_back({name, all.at(name)});
@@ -125,7 +133,10 @@ bool is_compiled(const Job& job) {
   return job.compiled || (!job.onnx && is_program_file(job.model));
 }
 
-OnnxModel model_of(const Job& job) { return job.onnx ? *job.onnx : OnnxModel(job.model); }
+OnnxModel model_of(const Job& job) {
+  const OnnxModel model = job.onnx ? *job.onnx : OnnxModel(job.model);
+  return job.until.empty() ? model : model.until(job.until);
+}
 
 Machine machine_of(const Job& job) {
   Machine machine = chosen_machine(job, [&] { return load_machine("mk2", job.overrides); });
@@ -192,13 +203,15 @@ NamedTensors read_inputs(const Job& job, const OnnxModel& model,
 }
 
 Results results_of(const Job& job, const OnnxModel& model, Program program,
-                   std::vector<FixedInput> fixed_inputs) {
+                   std::vector<FixedInput> fixed_inputs, std::vector<std::string> notices) {
   require_followed(job.compile.pins, program);
   const Machine machine = program.machine;
   program.fixed_inputs = std::move(fixed_inputs);
   program.input_names = input_names(model, false);
   program.output_names = model.output_names();
-  return {job.model.filename(), std::move(program), machine, simulate_options(job)};
+  Results results{job.model.filename(), std::move(program), machine, simulate_options(job)};
+  results.notices = std::move(notices);
+  return results;
 }
 
 PreparedJob prepare(const Job& job) {

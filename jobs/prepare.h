@@ -34,6 +34,6 @@ std::vector<std::string> input_names(const OnnxModel& model, bool with_default);
 NamedTensors read_inputs(const Job& job, const OnnxModel& model,
                          const std::vector<std::string>& extra_names = {});
 Results results_of(const Job& job, const OnnxModel& model, Program program,
-                   std::vector<FixedInput> fixed_inputs);
+                   std::vector<FixedInput> fixed_inputs, std::vector<std::string> notices);
 
 }  // namespace quiltsim

@@ -77,7 +77,7 @@ PreparedTraining prepare_training(const Job& job, const OnnxModel& model) {
   prepared.results = results_of(
       job, model,
       compile_training(std::move(training), machine, compile_options(job), job.recompute),
-      std::move(imported.fixed_inputs));
+      std::move(imported.fixed_inputs), std::move(imported.notices));
   Program& program = prepared.results.program;
   if (loss != LossKind::External) program.output_names = {std::string(kLossOutput)};
   prepared.results.options.values = values;

@@ -2,14 +2,32 @@
 
 #include <algorithm>
 
+#include "compiler/graph/editing.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/shell_word.h"
+#include "compiler/onnx/lengths.h"
 
 namespace quiltsim {
 namespace {
 
 /// Elements that one import may visit: about a second's work.
 constexpr double kFoldingBudget = 1 << 23;
+
+/// Far above any extent.
+constexpr int64_t kFirstTag = int64_t{1} << 52;
+
+/// Whether the op's result is right for whatever extent a tag among its inputs stands for.
+bool only_moves(const Op& op, const std::vector<Tensor>& inputs) {
+  const Expr* expr = expr_of(op);
+  if (!expr) return op.is_view() || op.as<op::Concat>();
+  // Exporters replace any -1 in the target of an Expand, and no extent equals that.
+  const bool tests_sign = std::ranges::any_of(inputs, [](const Tensor& input) {
+    return std::ranges::all_of(input.reals(), [](double value) { return value < 0; });
+  });
+  return std::ranges::all_of(expr->nodes, [&](const ExprNode& node) {
+    return node.fn == Fn::Load || node.fn == Fn::Select || (node.fn == Fn::Equal && tests_sign);
+  });
+}
 
 bool is_weight(const op::Stored& stored, const TensorInfo& tensor) {
   return !stored.name.empty() && is_float(tensor.type) && !tensor.shape.empty();
@@ -27,7 +45,10 @@ void Constants::catch_up() {
     if (const auto* stored = op.as<op::Stored>()) {
       literal = literal && stored->known && !is_weight(*stored, graph_.tensors[op.outputs[0]]);
     }
-    for (const TensorId output : op.outputs) facts_[output] = {seen_ops_, literal};
+    const bool needs_inputs = op.as<op::Input>() || std::ranges::any_of(op.inputs, [&](TensorId x) {
+                                return facts_[x].needs_inputs;
+                              });
+    for (const TensorId output : op.outputs) facts_[output] = {seen_ops_, literal, needs_inputs};
   }
 }
 
@@ -41,7 +62,36 @@ const Op& Constants::producer(TensorId tensor) {
   return graph_.ops[facts_[tensor].producer];
 }
 
+bool Constants::needs_inputs(TensorId tensor) {
+  catch_up();
+  return facts_[tensor].needs_inputs;
+}
+
+TensorId Constants::before_reshapes(TensorId tensor) {
+  while (producer(tensor).as<op::Reshape>()) tensor = producer(tensor).inputs[0];
+  return tensor;
+}
+
+int64_t Constants::tag(TensorId tensor) {
+  const int64_t number = kFirstTag + tags_++;
+  values_[tensor.value] = Tensor::of_integers(DType::I64, graph_.shape(tensor), {number});
+  return number;
+}
+
+bool Constants::has_tags(const Tensor& tensor) const {
+  return tags_ > 0 && tensor.type == DType::I64 &&
+         std::ranges::any_of(tensor.integers(), [&](int64_t value) {
+           return value >= kFirstTag && value < kFirstTag + tags_;
+         });
+}
+
 const Tensor& Constants::value(TensorId tensor) {
+  const Tensor& found = tagged_value(tensor);
+  if (has_tags(found)) refuse_open_axis();
+  return found;
+}
+
+const Tensor& Constants::tagged_value(TensorId tensor) {
   // A chain can be as long as the graph, which is too deep for recursion.
   std::vector<TensorId> wanted = {tensor};
   while (!wanted.empty()) {
@@ -73,6 +123,8 @@ void Constants::evaluate_op(const Op& op) {
   }
   std::vector<Tensor> inputs;
   for (const TensorId input : op.inputs) inputs.push_back(values_.at(input.value));
+  const auto is_tagged = [&](const Tensor& input) { return has_tags(input); };
+  if (std::ranges::any_of(inputs, is_tagged) && !only_moves(op, inputs)) refuse_open_axis();
   std::vector<Tensor> outputs = evaluate(graph_, op, inputs);
   for (size_t k = 0; k < outputs.size(); ++k) values_[op.outputs[k].value] = std::move(outputs[k]);
 }

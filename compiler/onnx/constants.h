@@ -18,10 +18,19 @@ class Constants {
   /// Evaluates whatever the tensor depends on. Inputs among that become fixed.
   const Tensor& value(TensorId tensor);
 
+  /// Gives the one int64 of this tensor a number that stands for it, as its value is not known yet.
+  int64_t tag(TensorId tensor);
+  /// As `value`, but it may hold tags, which ops can move and nothing more.
+  const Tensor& tagged_value(TensorId tensor);
+
+  bool needs_inputs(TensorId tensor);
+
   /// Whether the tensor follows from small constants alone, and from no input or weight.
   bool is_literal(TensorId tensor);
 
   const Op& producer(TensorId tensor);
+  /// The tensor that this one is a reshape of, or itself.
+  TensorId before_reshapes(TensorId tensor);
 
   const std::vector<FixedInput>& fixed_inputs() const { return fixed_inputs_; }
 
@@ -29,9 +38,11 @@ class Constants {
   struct Facts {
     int32_t producer = -1;
     bool literal = false;
+    bool needs_inputs = false;
   };
 
   void catch_up();
+  bool has_tags(const Tensor& tensor) const;
   void evaluate_op(const Op& op);
   Tensor fix(const op::Input& input, TensorId tensor);
 
@@ -40,6 +51,7 @@ class Constants {
   Table<TensorId, Facts> facts_;
   int32_t seen_ops_ = 0;
   std::unordered_map<int32_t, Tensor> values_;
+  int64_t tags_ = 0;
   double spent_ = 0;
   std::vector<FixedInput> fixed_inputs_;
 };

@@ -6,18 +6,22 @@
 #include <unordered_set>
 
 #include "compiler/graph/shell_word.h"
+#include "compiler/onnx/annotations.h"
 #include "compiler/onnx/batch_axes.h"
+#include "compiler/onnx/cut.h"
 #include "compiler/onnx/filled_weights.h"
 #include "compiler/onnx/input_shapes.h"
 #include "compiler/onnx/node_order.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/recovery/recovery.h"
+#include "compiler/onnx/unsupported.h"
 
 namespace quiltsim {
 namespace {
 
-constexpr int kMaxNesting = 64;
 constexpr size_t kMaxLabel = 1024;
+/// What onnxruntime's operators take from ONNX's is as in this opset.
+constexpr int64_t kRuntimeOpset = 21;
 
 /// The names that one graph or function body sees.
 struct Scope {
@@ -34,40 +38,6 @@ struct Scope {
     return outer->find(name);
   }
 };
-
-using NodesByKind = std::map<std::string, std::vector<std::string>>;
-
-/// Lists what is unsupported in `graph`, and adds the functions that it calls to `called`.
-void survey(const GraphDef& graph, const ModelFile& model, NodesByKind& unsupported,
-            std::vector<const FunctionDef*>& called) {
-  for (const NodeDef& node : graph.nodes) {
-    if (const auto function = model.functions.find(node.kind); function != model.functions.end()) {
-      called.push_back(&function->second);
-    } else if (!find_operator(node.kind)) {
-      unsupported[node.kind].push_back(label_of(node));
-    }
-    for (const GraphDef* inner : subgraphs_of(node)) survey(*inner, model, unsupported, called);
-  }
-}
-
-void require_supported(const ModelFile& model) {
-  NodesByKind unsupported;
-  std::vector<const FunctionDef*> called;
-  std::unordered_set<const FunctionDef*> seen;
-  survey(model.graph, model, unsupported, called);
-  for (size_t k = 0; k < called.size(); ++k) {
-    if (seen.insert(called[k]).second) survey(called[k]->body, model, unsupported, called);
-  }
-  constexpr size_t kNamesShown = 5;
-  std::string list;
-  for (auto& [kind, names] : unsupported) {
-    const size_t count = names.size();
-    names.resize(std::min(count, kNamesShown));
-    list += fmt::format("\n  {}: node '{}'", kind, fmt::join(names, "', '"));
-    if (count > kNamesShown) list += fmt::format(" and {} more", count - kNamesShown);
-  }
-  require(list.empty(), "the model has unsupported operators:{}", list);
-}
 
 /// Roughly what importing a node must touch, each time that it is expanded.
 Bytes bytes_of(const NodeDef& node) {
@@ -92,18 +62,20 @@ Bytes bytes_of(const Attribute& attribute) {
 
 class Importer {
  public:
-  Importer(const ModelFile& model, const ImportOptions& options, const TensorRecords& records)
-      : model_(model), records_(records), state_(options) {}
+  Importer(const ModelFile& model, const ImportOptions& options, const TensorRecords& records,
+           bool fixes_selections = false)
+      : model_(model), records_(records), state_(options) {
+    state_.fixes_selections = fixes_selections;
+  }
+
+  bool selects_at_run_time() const { return !state_.selections.empty(); }
+  /// The outputs with an open axis, and which that is.
+  const BatchAxes& open_outputs() const { return open_outputs_; }
 
   ImportedModel run(const std::vector<ModelInput>& inputs) {
     Builder& builder = state_.builder;
-    const std::map<std::string, Shape> shapes = input_shapes(inputs, state_.options);
     Scope scope{.opset = model_.opset};
-    for (const ModelInput& input : inputs) {
-      if (!shapes.contains(input.name)) continue;
-      builder.begin(input.name, "Input");
-      scope.values[input.name] = builder.input(input.name, input.type, shapes.at(input.name));
-    }
+    std::vector<FixedInput> fixed = add_inputs(inputs, scope);
     add_initializers(model_.graph, scope);
     const ValueList results = import_graph(model_.graph, scope);
     std::unordered_set<std::string_view> sent;
@@ -119,10 +91,37 @@ class Importer {
     // Side by side, the inputs share one step of host transfers.
     std::ranges::stable_partition(state_.graph.ops,
                                   [](const Op& op) { return op.as<op::Input>() != nullptr; });
-    return {std::move(state_.graph), state_.constants.fixed_inputs(), state_.statistics, records_};
+    std::ranges::copy(state_.constants.fixed_inputs(), std::back_inserter(fixed));
+    if (!annotations_.empty()) {
+      notices_.push_back(fmt::format("Ignored attributes that ONNX does not define: {}",
+                                     fmt::join(annotations_, ", ")));
+    }
+    return {std::move(state_.graph), fixed, state_.statistics, records_, notices_};
   }
 
  private:
+  /// Gives the optional inputs that are left empty, which the program then holds for.
+  std::vector<FixedInput> add_inputs(const std::vector<ModelInput>& inputs, Scope& scope) {
+    const std::map<std::string, Shape> shapes = input_shapes(inputs, state_.options);
+    std::vector<FixedInput> empty;
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const ModelInput& input = inputs[k];
+      if (const auto shape = shapes.find(input.name); shape != shapes.end()) {
+        state_.builder.begin(input.name, "Input");
+        scope.values[input.name] = state_.builder.input(input.name, input.type, shape->second);
+        for (size_t axis = 0; input.dims && axis < input.dims->size(); ++axis) {
+          if (const auto* symbol = std::get_if<std::string>(&(*input.dims)[axis]))
+            state_.symbols[*symbol] = shape->second[axis];
+        }
+      } else if (!input.has_default && !model_.graph.inputs[k].is_cut_off) {
+        scope.values[input.name] = {};
+        empty.push_back({input.name, Tensor(input.type, {0})});
+        notices_.push_back(fmt::format("The optional input '{}' is empty", input.name));
+      }
+    }
+    return empty;
+  }
+
   void add_output(const ValueDef& output, const Value& result) {
     require(output.is_tensor && result.tensor.valid(), "only tensors are supported as outputs");
     const DType made = state_.builder.type(result.tensor);
@@ -131,6 +130,14 @@ class Importer {
             "it is declared as {}, but the graph gives {}", name_of(declared), name_of(made));
     state_.builder.begin(output.name, "Output");
     state_.builder.add(op::Output{output.name, declared}, {result.tensor}, {});
+    if (const std::optional<Length> length = state_.lengths.of(result.tensor)) {
+      require(!state_.options.training, "its length depends on values, so it cannot be trained");
+      state_.builder.output(length_output(output.name), state_.lengths.extent(*length));
+      open_outputs_[output.name] = length->axis;
+      notices_.push_back(fmt::format("The length of '{}' depends on values, and is timed at {}",
+                                     output.name,
+                                     state_.builder.shape(result.tensor)[length->axis]));
+    }
   }
 
   ValueList import_graph(const GraphDef& graph, Scope& scope) {
@@ -140,8 +147,19 @@ class Importer {
     auto [order, is_new] = orders_.try_emplace(&graph);
     if (is_new) order->second = ordered_nodes(graph);
     for (const NodeDef* node : order->second) {
-      about(fmt::format("node '{}' ({})", label_of(*node), node->kind),
-            [&] { import_node(*node, scope); });
+      const auto import = [&] {
+        about(fmt::format("node '{}' ({})", label_of(*node), node->kind),
+              [&] { import_node(*node, graph, scope); });
+      };
+      if (scope.depth > 0 || !state_.lengths.any()) {
+        import();
+        continue;
+      }
+      try {
+        import();
+      } catch (const InputError& error) {
+        refuse("{}{}", error.what(), advice_to_avoid(graph, {node}));
+      }
     }
     ValueList results;
     for (const ValueDef& output : graph.outputs) {
@@ -206,7 +224,7 @@ class Importer {
     return name;
   }
 
-  ValueList lower(const NodeDef& def, const Scope& scope, ValueList inputs) {
+  ValueList lower(const NodeDef& def, const GraphDef& graph, const Scope& scope, ValueList inputs) {
     Node::AttributeView attributes = attributes_of(def, scope);
     if (const auto found = model_.functions.find(def.kind); found != model_.functions.end()) {
       const FunctionDef& function = found->second;
@@ -218,30 +236,49 @@ class Importer {
                   {nullptr, &attributes, function.opset != 0 ? function.opset : scope.opset,
                    scope.depth + 1, state_.builder.origin.name + "/"});
     }
-    require(scope.opset != 0, "the model does not say which opset it uses");
-    require(scope.opset >= 1 && scope.opset <= kNewestOpset,
-            "opset {} is not supported; export with opset {} or lower", scope.opset, kNewestOpset);
-    const auto run = [&](const GraphDef& graph, const ValueList& arguments) {
-      return call(graph, arguments,
-                  {&scope, scope.arguments, scope.opset, scope.depth + 1, scope.prefix});
-    };
     const Operator* const entry = find_operator(def.kind);
     require(entry != nullptr, "the operator is not supported");
+    const int64_t opset = entry->is_standard ? scope.opset : kRuntimeOpset;
+    require(opset != 0, "the model does not say which opset it uses");
+    require(opset >= 1 && opset <= kNewestOpset,
+            "opset {} is not supported; export with opset {} or lower", opset, kNewestOpset);
+    const auto run = [&](const GraphDef& body, const ValueList& arguments) {
+      return call(body, arguments,
+                  {&scope, scope.arguments, scope.opset, scope.depth + 1, scope.prefix});
+    };
+    std::erase_if(attributes, [&](const auto& attribute) {
+      const bool foreign = entry->is_standard && is_annotation(def.kind, attribute.first);
+      if (foreign) annotations_.emplace(attribute.first);
+      return foreign;
+    });
     for (const auto& [name, attribute] : attributes) state_.spend(0, bytes_of(*attribute));
-    Node node(state_, def, std::move(inputs), std::move(attributes), scope.opset, run);
+    const bool reads_open = has_open_axis(inputs);
+    const int64_t paddings = state_.lengths.paddings_taken();
+    Node node(state_, def, std::move(inputs), std::move(attributes), opset, run);
+    if (!def.outputs.empty() && graph.declared_shapes.contains(def.outputs[0]))
+      node.declared_result = &graph.declared_shapes.at(def.outputs[0]);
     ValueList outputs = entry->lower(node);
     node.require_all_read();
+    state_.lengths.catch_up();
+    // Otherwise the operator took the bound for the length.
+    if (reads_open && !has_open_axis(outputs) && paddings == state_.lengths.paddings_taken())
+      refuse_open_axis();
     return outputs;
   }
 
-  void import_node(const NodeDef& def, Scope& scope) {
+  bool has_open_axis(const ValueList& values) {
+    return std::ranges::any_of(
+        values, [&](const Value& value) { return state_.lengths.of(value.tensor).has_value(); });
+  }
+
+  void import_node(const NodeDef& def, const GraphDef& graph, Scope& scope) {
     state_.spend(1, bytes_of(def));
     ValueList inputs;
     for (const std::string& name : def.inputs) {
       inputs.push_back(name.empty() ? Value{} : scope.find(name));
     }
     state_.builder.begin(unique_name(def, scope), def.kind);
-    const ValueList outputs = lower(def, scope, std::move(inputs));
+    const ValueList outputs = lower(def, graph, scope, std::move(inputs));
     for (size_t k = 0; k < def.outputs.size(); ++k) {
       const std::string& name = def.outputs[k];
       if (name.empty()) continue;
@@ -261,6 +298,9 @@ class Importer {
   std::map<const GraphDef*, std::vector<const NodeDef*>> orders_;
   std::map<std::pair<const NodeDef*, std::string>, std::string> names_;
   std::unordered_map<std::string, int64_t> uses_;
+  std::set<std::string> annotations_;
+  std::vector<std::string> notices_;
+  BatchAxes open_outputs_;
 };
 
 std::vector<ModelInput> inputs_of(const GraphDef& graph) {
@@ -270,8 +310,8 @@ std::vector<ModelInput> inputs_of(const GraphDef& graph) {
   for (const ValueDef& input : graph.inputs) {
     about(fmt::format("input '{}'", input.name), [&] {
       require(input.is_tensor, "only tensors are supported as inputs");
-      inputs.push_back(
-          {input.name, type_of_code(input.type_code), input.dims, defaults.contains(input.name)});
+      inputs.push_back({input.name, type_of_code(input.type_code), input.dims,
+                        defaults.contains(input.name), input.is_optional});
     });
   }
   return inputs;
@@ -310,13 +350,36 @@ BatchAxes traced_batch_axes(const ModelFile& model, const std::vector<ModelInput
   return axes;
 }
 
+/// Where an open length cannot be followed, the given inputs may still settle it. The outputs that
+/// keep one are joined along it.
+ImportedModel import_nodes(const ModelFile& model, const std::vector<ModelInput>& inputs,
+                           ImportOptions& options, const TensorRecords& records) {
+  Importer importer(model, options, records);
+  try {
+    ImportedModel imported = importer.run(inputs);
+    for (const auto& [name, axis] : importer.open_outputs()) options.batch_axes[name] = axis;
+    return imported;
+  } catch (const InputError& error) {
+    if (!importer.selects_at_run_time() || options.given.empty()) throw;
+    try {
+      Importer second(model, options, records, true);
+      ImportedModel imported = second.run(inputs);
+      for (const auto& [name, axis] : second.open_outputs()) options.batch_axes[name] = axis;
+      imported.notices.emplace_back("NonZero and Compress have the lengths that these inputs give");
+      return imported;
+    } catch (const InputError&) {
+      refuse("{}", error.what());
+    }
+  }
+}
+
 ImportedModel import_file(const ModelFile& model, const std::vector<ModelInput>& inputs,
                           ImportOptions options, const TensorRecords& records) {
   options.batch_axes = declared_batch_axes(model.graph, options.batch_axes);
   if (shapes_need_batch_axes(inputs, options)) {
     options.batch_axes = traced_batch_axes(model, inputs, options);
   }
-  ImportedModel imported = Importer(model, options, records).run(inputs);
+  ImportedModel imported = import_nodes(model, inputs, options, records);
   if (const auto open = assign_batch_axes(imported.graph, options.batch_axes)) {
     require_uncut(*open, imported.graph, options);
   }
@@ -337,7 +400,6 @@ OnnxModel::OnnxModel(const std::filesystem::path& name, std::string bytes) {
 
 void OnnxModel::adopt(ModelFile file) {
   file_ = std::make_shared<const ModelFile>(std::move(file));
-  require_supported(*file_);
   require(!file_->graph.outputs.empty(), "the graph has no outputs");
   inputs_ = inputs_of(file_->graph);
 }
@@ -352,7 +414,18 @@ std::vector<std::string> OnnxModel::output_names() const {
   return names;
 }
 
+OnnxModel OnnxModel::until(const std::vector<std::string>& tensors) const {
+  ModelFile file = *file_;
+  file.graph = cut_at(std::move(file.graph), tensors);
+  OnnxModel cut = *this;
+  cut.file_ = std::make_shared<const ModelFile>(std::move(file));
+  for (size_t k = 0; k < inputs_.size(); ++k)
+    cut.inputs_[k].is_optional |= cut.file_->graph.inputs[k].is_cut_off;
+  return cut;
+}
+
 ImportedModel OnnxModel::import(const ImportOptions& options) const {
+  require_supported(*file_);
   if (!options.training) return import_file(*file_, inputs_, options, {});
   const Recovery recovery = recover_parameters(*file_);
   ModelFile restored = *file_;

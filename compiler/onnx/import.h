@@ -19,6 +19,7 @@ struct ModelInput {
   DType type = DType::F32;
   std::optional<std::vector<DeclaredExtent>> dims;  ///< Empty if the model gives no rank.
   bool has_default = false;                         ///< An initializer of the same name exists.
+  bool is_optional = false;                         ///< It is empty unless it is given.
 };
 
 /// By the name of an input or output. An empty axis means that it has none.
@@ -44,8 +45,13 @@ struct ImportedModel {
   Graph graph;
   std::vector<FixedInput> fixed_inputs;
   std::vector<std::string> statistics;  ///< The names of batch norms' running means and variances.
-  TensorRecords records;  ///< For training: what the export says about its initializers.
+  TensorRecords records;             ///< For training: what the export says about its initializers.
+  std::vector<std::string> notices;  ///< What the user should know about how it was read.
 };
+
+/// An output with an open length has its bound along its batch axis. Another output, of this name,
+/// says how much of that is in use.
+inline std::string length_output(const std::string& name) { return "#length of " + name; }
 
 /// An ONNX file. Weights stay in their files until a tensor's source is called, which remains
 /// possible after the model is gone.
@@ -59,6 +65,10 @@ class OnnxModel {
   std::vector<std::string> output_names() const;
   /// The files of its external data. They need not exist.
   std::vector<std::filesystem::path> data_files() const;
+
+  /// The model with only these outputs, and the nodes that lead to them. Its inputs stay, but those
+  /// that it no longer reads are optional.
+  OnnxModel until(const std::vector<std::string>& tensors) const;
 
   ImportedModel import(const ImportOptions& options) const;
 

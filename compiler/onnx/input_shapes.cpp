@@ -147,7 +147,8 @@ std::map<std::string, Shape> input_shapes(const std::vector<ModelInput>& inputs,
     if (given != options.given.end()) {
       about(subject(input), [&] { bind(input, options, symbols); });
     }
-    if (given != options.given.end() || !input.has_default) fed.push_back(&input);
+    if (given != options.given.end() || !(input.has_default || input.is_optional))
+      fed.push_back(&input);
   }
   require_bound(fed, symbols);
   std::map<std::string, Shape> shapes;

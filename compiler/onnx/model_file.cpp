@@ -1,6 +1,8 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
+#include <algorithm>
+
 #include "compiler/onnx/proto.h"
 
 namespace quiltsim {
@@ -20,6 +22,8 @@ constexpr int kGraphMetadata = 16;
 constexpr int kValueMetadata = 4;
 constexpr int kFunctionDefaults = 11;
 constexpr int kFunctionOverload = 13;
+/// In a TensorProto this number is a segment, which nothing writes.
+constexpr int kOptionalTensor = 3;
 
 CodedInputStream stream_of(std::string_view bytes) {
   return CodedInputStream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
@@ -124,9 +128,13 @@ int64_t opset_of(const Proto& proto) {
 }
 
 ValueDef read_value(const onnx::ValueInfoProto& proto) {
-  const auto& tensor = proto.type().tensor_type();
-  ValueDef value{proto.name(), proto.type().has_tensor_type() || proto.type().value_case() == 0,
+  const bool is_optional = proto.type().has_optional_type();
+  const onnx::TypeProto& type =
+      is_optional ? proto.type().optional_type().elem_type() : proto.type();
+  const auto& tensor = type.tensor_type();
+  ValueDef value{proto.name(), type.has_tensor_type() || type.value_case() == 0,
                  tensor.elem_type()};
+  value.is_optional = is_optional;
   if (!tensor.has_shape()) return value;
   auto& dims = value.dims.emplace();
   for (const auto& dim : tensor.shape().dim()) {
@@ -193,7 +201,12 @@ GraphDef read_graph(const onnx::GraphProto& proto, const ModelFile& model) {
   }
   graph.signature =
       metadata_of(proto, kGraphMetadata, "pkg.torch.export.ExportedProgram.graph_signature");
+  const auto declare = [&](const ValueDef& value) {
+    if (value.dims) graph.declared_shapes[value.name] = *value.dims;
+  };
+  std::ranges::for_each(graph.outputs, declare);
   for (const auto& value : proto.value_info()) {
+    declare(read_value(value));
     std::string list = metadata_of(value, kValueMetadata, "pkg.onnxscript.optimizer.folded_from");
     if (!list.empty()) graph.folded_from[value.name()] = std::move(list);
   }
@@ -259,8 +272,15 @@ ModelFile read_model_file(const std::filesystem::path& path,
 Tensor read_tensor_proto(const std::filesystem::path& path) {
   const ModelFile file =
       open_file(path, std::make_shared<const MappedFile>(path), *onnx::TensorProto::descriptor());
-  const TensorDef tensor = read_mapped_tensor(file.mapping->bytes(), file);
+  std::string_view bytes = file.mapping->bytes();
+  for_each_payload(file.mapping->bytes(),
+                   [&](int number, size_t /*start*/, std::string_view inner) {
+                     if (number == kOptionalTensor) bytes = inner;
+                   });
+  count_parts(bytes, *onnx::TensorProto::descriptor());
+  const TensorDef tensor = read_mapped_tensor(bytes, file);
   require(tensor.type_code != 0, "the file holds no tensor");
+  require(!tensor.external || !file.data_files.empty(), "the tensor has a shape, but no data");
   type_of_code(tensor.type_code);  // Refuses the types that have no source.
   return tensor.source();
 }

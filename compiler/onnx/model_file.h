@@ -15,8 +15,8 @@ struct TensorDef {
   std::string name;
   int32_t type_code = 0;
   Shape shape;
-  TensorSource source;  ///< Empty if the type is not supported.
-  bool external = false;
+  TensorSource source;    ///< Empty if the type is not supported.
+  bool external = false;  ///< Its values are not in the model's file, and may be absent.
 };
 
 struct GraphDef;
@@ -46,6 +46,8 @@ struct ValueDef {
   bool is_tensor = true;
   int32_t type_code = 0;
   std::optional<std::vector<DeclaredExtent>> dims;
+  bool is_optional = false;
+  bool is_cut_off = false;  ///< An input that only the part after a cut reads.
 };
 
 struct GraphDef {
@@ -53,6 +55,7 @@ struct GraphDef {
   std::vector<ValueDef> outputs;
   std::vector<TensorDef> initializers;
   std::vector<NodeDef> nodes;
+  std::map<std::string, std::vector<DeclaredExtent>> declared_shapes;
   // What PyTorch's default exporter records: the model's state, and the sources of folded tensors.
   std::string signature;
   std::map<std::string, std::string> folded_from;
@@ -80,7 +83,7 @@ struct GraphEdits;
 ModelFile read_model_file(const std::filesystem::path& path,
                           std::shared_ptr<const MappedFile> mapping);
 
-/// Reads a file that holds one TensorProto.
+/// Reads a file that holds one TensorProto, which may be inside an OptionalProto.
 Tensor read_tensor_proto(const std::filesystem::path& path);
 
 void write_model_file(const ModelFile& model, const GraphEdits& edits,

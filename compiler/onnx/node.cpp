@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/operators.h"
 #include "compiler/onnx/recovery/fx_text.h"
 
 namespace quiltsim {
@@ -40,6 +41,12 @@ void ImportState::spend(int64_t steps, Bytes bytes) {
   require(steps_ <= kMaxSteps, "the model expands to more than {} nodes and ops", kMaxSteps);
 }
 
+TensorId ImportState::open_extent(const Length& length, int64_t bound) {
+  const TensorId extent = builder.reshape(builder.cast(lengths.extent(length), DType::I64), {1});
+  open_extents[constants.tag(extent)] = {length, bound};
+  return extent;
+}
+
 int axis_in(int64_t axis, int64_t rank) {
   require(axis >= -rank && axis < rank, "axis {} does not exist at rank {}", axis, rank);
   return static_cast<int>(floor_mod(axis, rank));
@@ -72,6 +79,13 @@ Node::Node(ImportState& state, const NodeDef& def, ValueList inputs, AttributeVi
       used_(inputs_.size()),
       attributes_(std::move(attributes)) {
   if (opset < 6) ignore("consumed_inputs");  // Only ever a hint about memory.
+}
+
+ValueList Node::all_as(std::string_view kind, ValueList inputs) {
+  Node inner(state, def_, std::move(inputs), attributes_, opset, run);
+  ValueList outputs = find_operator(kind)->lower(inner);
+  read_.merge(inner.read_);
+  return outputs;
 }
 
 std::string Node::source_function() const { return parse_fx_call(def_.fx_node).function; }
@@ -115,6 +129,20 @@ const Tensor& Node::value(size_t k) {
 }
 
 Shape Node::integers(size_t k) { return clamped(value(k).integers()); }
+
+Extents Node::extents(size_t k) {
+  if (state.open_extents.empty()) return {integers(k)};
+  Extents result{state.constants.tagged_value(input(k)).integers()};
+  for (int axis = 0; axis < std::ssize(result.shape); ++axis) {
+    const auto found = state.open_extents.find(result.shape[axis]);
+    if (found == state.open_extents.end()) continue;
+    if (result.length) refuse_open_axis();
+    result.length = {axis, found->second.first.count, found->second.first.unit};
+    result.shape[axis] = found->second.second;
+  }
+  result.shape = clamped(result.shape);
+  return result;
+}
 
 int64_t Node::integer(size_t k) {
   real(k);  // Checks the size.

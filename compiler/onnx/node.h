@@ -4,6 +4,7 @@
 
 #include "compiler/graph/builder.h"
 #include "compiler/onnx/constants.h"
+#include "compiler/onnx/lengths.h"
 #include "compiler/onnx/model_file.h"
 
 namespace quiltsim {
@@ -26,6 +27,12 @@ struct ValueList : std::vector<Value> {
   ValueList(TensorId tensor) : std::vector<Value>{tensor} {}  // NOLINT(google-explicit-constructor)
 };
 
+/// A shape that an input gives. An open axis has its bound there.
+struct Extents {
+  Shape shape;
+  std::optional<Length> length;
+};
+
 /// What all the nodes of one import share.
 class ImportState {
  public:
@@ -35,10 +42,22 @@ class ImportState {
   /// model's size. Call it before any loop whose length a file can choose freely.
   void spend(int64_t steps, Bytes bytes = 0);
 
+  /// The extent of an open axis as an int64 list of one, which Node::extents can recognise.
+  TensorId open_extent(const Length& length, int64_t bound);
+
   const ImportOptions& options;
   Graph graph;
   Builder builder{graph};
   Constants constants{graph, options.given};
+  Lengths lengths{builder};
+  /// What the tags of `open_extent` stand for: a length and its bound.
+  std::map<int64_t, std::pair<Length, int64_t>> open_extents;
+  /// NonZero and Compress take their inputs' values at compile time, and give no open axes.
+  bool fixes_selections = false;
+  std::map<TensorId, TensorId> selections;  ///< The places of each mask's nonzero elements.
+  /// The codes of each type in a weight's bytes.
+  std::map<std::pair<TensorId, DType>, TensorId> unpacked;
+  std::map<std::string, int64_t> symbols;  ///< The symbolic dimensions of the inputs.
   /// For each variable, its value after the step and the node that gives it.
   std::map<TensorId, std::pair<TensorId, Stamp>> updates;
   std::vector<std::string> statistics;
@@ -71,6 +90,15 @@ class Node {
   /// Imports a graph that sees the names around this node.
   const GraphRunner run;
 
+  /// The shape that the model declares for the first output, or null.
+  const std::vector<DeclaredExtent>* declared_result = nullptr;
+
+  /// The outputs of another operator, with these inputs and this node's attributes.
+  ValueList all_as(std::string_view kind, ValueList inputs);
+  TensorId as(std::string_view kind, ValueList inputs) {
+    return all_as(kind, std::move(inputs))[0].tensor;
+  }
+
   /// The PyTorch function that it was exported from, if the file says.
   std::string source_function() const;
 
@@ -95,6 +123,8 @@ class Node {
   // to just beyond any tensor's size, so that sums of them cannot overflow.
   const Tensor& value(size_t k);
   Shape integers(size_t k);
+  /// As `integers`, for a shape that may have taken the extent of an open axis.
+  Extents extents(size_t k);
   int64_t integer(size_t k);
   double real(size_t k);
   /// The value of input k if that is one element and a literal.

@@ -6,9 +6,7 @@
 #include <utility>
 
 namespace quiltsim {
-namespace {
 
-/// The node's inputs, and the outer names that its subgraphs use.
 std::vector<std::string_view> names_read(const NodeDef& node) {
   std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
   for (const GraphDef* graph : subgraphs_of(node)) {
@@ -26,8 +24,6 @@ std::vector<std::string_view> names_read(const NodeDef& node) {
   }
   return names;
 }
-
-}  // namespace
 
 std::vector<const GraphDef*> subgraphs_of(const NodeDef& node) {
   std::vector<const GraphDef*> graphs;

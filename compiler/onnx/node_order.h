@@ -4,8 +4,14 @@
 
 namespace quiltsim {
 
+/// Of functions and subgraphs.
+inline constexpr int kMaxNesting = 64;
+
 /// The graphs in a node's attributes.
 std::vector<const GraphDef*> subgraphs_of(const NodeDef& node);
+
+/// The node's inputs, and the outer names that its subgraphs use.
+std::vector<std::string_view> names_read(const NodeDef& node);
 
 /// The node's name, or else that of its first output.
 const std::string& label_of(const NodeDef& node);

@@ -12,6 +12,17 @@ struct Family {
   Operators operators;
 };
 
+Operators of_runtime(Operators operators) {
+  for (Operator& entry : operators) entry.is_standard = false;
+  return operators;
+}
+
+Operators detection_operators() {
+  Operators operators = region_operators();
+  std::ranges::copy(suppression_operators(), std::back_inserter(operators));
+  return operators;
+}
+
 const std::vector<Family>& families() {
   static const std::vector<Family> kFamilies = {
       {"Element-wise", elementwise_operators()},
@@ -28,9 +39,13 @@ const std::vector<Family>& families() {
       {"Constants", constant_operators()},
       {"Resizing", resize_operators()},
       {"Sampling", sampling_operators()},
+      {"Detection", detection_operators()},
       {"Fourier transforms", fourier_operators()},
       {"Quantisation", quantisation_operators()},
-      {"Control flow and sequences", control_operators()},
+      {"Control flow, sequences and optional values", control_operators()},
+      {"onnxruntime's fused operators", of_runtime(runtime_fused_operators())},
+      {"onnxruntime's attention and experts", of_runtime(runtime_attention_operators())},
+      {"onnxruntime's quantised operators", of_runtime(runtime_quantised_operators())},
   };
   return kFamilies;
 }
@@ -67,8 +82,10 @@ std::string operator_manual() {
   return fmt::format(
       "# Operators\n\n"
       "<!-- Generated from compiler/onnx/operators.cpp. test_compiler_onnx checks it. -->\n\n"
-      "quiltsim imports these {} ONNX operators up to opset {}, and a model's own functions.\n"
-      "An attribute or input that it does not support is an error.\n\n"
+      "quiltsim imports these {} operators, with ONNX's up to opset {}, and a model's own "
+      "functions.\n"
+      "An attribute or input that it does not support is an error, except for\n"
+      "[other tools' annotations](models.md#workloads-of-other-mappers).\n\n"
       "| Family | Operators |\n|---|---|\n{}\n"
       "## Notes\n\n"
       "Shapes, axes, pads and counts must be [known at compile time](models.md#shapes).\n\n"

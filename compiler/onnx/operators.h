@@ -20,6 +20,7 @@ struct Operator {
   std::string_view name;
   Lowering lower;
   std::string_view limits;  ///< For the manual.
+  bool is_standard = true;  ///< ONNX defines it, and onnxruntime the others.
 };
 using Operators = std::vector<Operator>;
 
@@ -41,6 +42,11 @@ Operators resize_operators();
 Operators sampling_operators();
 Operators fourier_operators();
 Operators random_operators();
+Operators region_operators();
+Operators suppression_operators();
+Operators runtime_fused_operators();
+Operators runtime_attention_operators();
+Operators runtime_quantised_operators();
 
 /// Null if the operator is not supported.
 const Operator* find_operator(std::string_view name);

@@ -69,6 +69,12 @@ Tensor from_lists(DType type, const Shape& shape, const onnx::TensorProto& proto
   }
 }
 
+bool has_values(const onnx::TensorProto& proto, std::optional<std::string_view> raw) {
+  return !raw.value_or(proto.raw_data()).empty() || !proto.float_data().empty() ||
+         !proto.double_data().empty() || !proto.int32_data().empty() ||
+         !proto.int64_data().empty() || !proto.uint64_data().empty();
+}
+
 void require_size(Bytes size, DType type, const Shape& shape) {
   const Bytes needed = bytes_of(type, element_count(shape));
   require(size == needed, "it holds {} bytes, but {}{} needs {}", size, name_of(type),
@@ -144,8 +150,14 @@ TensorDef read_tensor_def(const onnx::TensorProto& proto, const ModelFile& model
   if (!find_type(def.type_code)) return def;
   const DType type = type_of_code(def.type_code);
   def.source = about(fmt::format("tensor '{}'", def.name), [&]() -> TensorSource {
-    element_count(def.shape);  // Enforces the size limits.
+    const int64_t count = element_count(def.shape);  // Enforces the size limits.
     if (def.external) return external_source(proto, type, def.shape, model);
+    if (count > 0 && !has_values(proto, raw)) {
+      def.external = true;
+      return [name = def.name]() -> Tensor {
+        throw AbsentWeights(fmt::format("tensor '{}' has a shape, but no data", name));
+      };
+    }
     if (!raw && !proto.has_raw_data()) return source_of(from_lists(type, def.shape, proto));
     require_size(std::ssize(raw.value_or(proto.raw_data())), type, def.shape);
     if (!raw) return source_of(from_bytes(type, def.shape, proto.raw_data()));

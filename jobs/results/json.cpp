@@ -187,6 +187,7 @@ std::string to_json(const Results& results, bool with_files) {
   for (const auto& [name, kind, error, growth] : results.errors)
     json["errors"].push_back(
         {{"name", name}, {"kind", kind}, {"error", error}, {"growth", growth}});
+  if (!results.notices.empty()) json["notices"] = results.notices;
   json["losses"] = results.losses;
   json["first_nan"] = first_nan_json(results);
   json["files"] = Json::object();

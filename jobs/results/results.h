@@ -33,6 +33,7 @@ struct Results {
   std::vector<double> losses;
   std::vector<NodeError> errors;
   Invocation invocation;
+  std::vector<std::string> notices;  ///< About how the model was read.
 };
 
 /// Each row's useful FLOPs at the peak of one chip of the simulated machine, in cycles.

@@ -35,6 +35,12 @@ std::string heading(const Results& results) {
                      results.timing && !results.options.values ? " (timing only)" : "");
 }
 
+std::string notice_lines(const Results& results) {
+  std::string text;
+  for (const std::string& notice : results.notices) text += line("Note", printable(notice));
+  return text;
+}
+
 std::string timing_lines(const Results& results) {
   const Timing& timing = *results.timing;
   const Program& program = results.program;
@@ -215,13 +221,13 @@ std::string summary(const Results& results) {
   if (results.timing) {
     return heading(results) + timing_lines(results) + product_lines(results.program) +
            scaling_lines(results) + idle_chips_line(results) + memory_lines(results) +
-           training_lines(results) + nan_line(results) + slowest_ops(results) +
-           largest_errors(results);
+           training_lines(results) + nan_line(results) + notice_lines(results) +
+           slowest_ops(results) + largest_errors(results);
   }
   return heading(results) +
          line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +
          product_lines(results.program) + idle_chips_line(results) + memory_lines(results) +
-         guess_lines(results.program.training);
+         guess_lines(results.program.training) + notice_lines(results);
 }
 
 }  // namespace quiltsim

@@ -80,6 +80,11 @@ TensorId numpy_matmul(Builder& builder, TensorId left, TensorId right);
 /// The convolution that the node's attributes describe, without a bias.
 TensorId convolve(Node& node, TensorId x, TensorId weights);
 
+TensorId inverse_deviation(Builder& builder, TensorId variance, double epsilon);
+/// The running sums or products along `axis`. With `exclusive`, each leaves out its own element.
+TensorId accumulated(Builder& builder, Fn reduction, TensorId x, int axis, bool backwards = false,
+                     bool exclusive = false);
+
 /// out[.., i, ..] = data[.., indices[.., i, ..], ..]. The result has the shape of `indices`.
 TensorId gather_along(Builder& builder, TensorId data, TensorId indices, int axis);
 /// The reverse of gather_along. Without a reduction, the last update of an element wins.

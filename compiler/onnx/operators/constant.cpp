@@ -32,7 +32,9 @@ ValueList constant_of_shape(Node& node) {
   Builder& builder = node.builder;
   const TensorId value = node.has("value") ? builder.reshape(tensor_attribute(node), {})
                                            : builder.scalar(DType::F32, 0);
-  return builder.broadcast(value, node.integers(0));
+  const Extents target = node.extents(0);
+  const TensorId result = builder.broadcast(value, target.shape);
+  return target.length ? node.state.lengths.opened(result, *target.length) : result;
 }
 
 ValueList shape_of(Node& node) {
@@ -41,7 +43,17 @@ ValueList shape_of(Node& node) {
     const int64_t axis = node.integer(name, otherwise);
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  return integer_list(node.builder, part(node.shape(0), bound("start", 0), bound("end", rank)));
+  Builder& builder = node.builder;
+  const int64_t first = bound("start", 0), last = bound("end", rank);
+  const Shape shape = node.shape(0);
+  const std::optional<Length> length = node.state.lengths.of(node.input(0));
+  node.state.lengths.padded(node.input(0));
+  if (!length || length->axis < first || length->axis >= last)
+    return integer_list(builder, part(shape, first, last));
+  return builder.concat({integer_list(builder, part(shape, first, length->axis)),
+                         node.state.open_extent(*length, shape[length->axis]),
+                         integer_list(builder, part(shape, length->axis + 1, last))},
+                        0);
 }
 
 ValueList range(Node& node) {

@@ -1,4 +1,4 @@
-// Control flow and sequences. Both are resolved at import, so the graph has neither.
+// Control flow, sequences and optional values. All are resolved at import.
 
 #include "compiler/onnx/operators/common.h"
 
@@ -153,6 +153,11 @@ ValueList concat_from_sequence(Node& node) {
   return stacks ? stack(node.builder, items, axis) : node.builder.concat(items, axis);
 }
 
+ValueList optional_element(Node& node) {
+  require(node.has(0), "the optional value is empty");
+  return {node.any(0)};
+}
+
 }  // namespace
 
 Operators control_operators() {
@@ -160,6 +165,16 @@ Operators control_operators() {
       {"If", branch, "The condition is needed at compile time"},
       {"Loop", loop, "Unrolled. The trip count and conditions are needed at compile time"},
       {"Scan", scan, "Unrolled. From opset 9"},
+      {"Optional",
+       [](Node& node) {
+         node.ignore("type");  // An empty value needs none.
+         return ValueList{node.any(0)};
+       }},
+      {"OptionalGetElement", optional_element},
+      {"OptionalHasElement",
+       [](Node& node) -> ValueList {
+         return node.builder.scalar(DType::Bool, node.any(0).present() ? 1 : 0);
+       }},
       {"ConcatFromSequence", concat_from_sequence},
       {"SequenceAt", sequence_at},
       {"SequenceConstruct", [](Node& node) { return sequence(node.inputs()); }},

@@ -39,20 +39,6 @@ struct Convolution {
   Access per_window, covered, filters;
 };
 
-/// Checks the operands against each other, and gives the number of groups.
-int64_t check_operands(Node& node, const Shape& x, const Shape& weights, bool transposed) {
-  const int64_t groups = node.integer("group", 1);
-  const bool fits = x.size() >= 3 && weights.size() == x.size() && groups > 0 &&
-                    weights[0] % groups == 0 && element_count(weights) > 0 &&
-                    x[1] == (transposed ? weights[0] : weights[1] * groups);
-  require(fits, "weights of shape {} do not suit an input of shape {} with group {}",
-          to_string(weights), to_string(x), groups);
-  const Shape kernel = part(weights, 2);
-  require(node.integers("kernel_shape", kernel) == kernel,
-          "kernel_shape differs from the weights' shape {}", to_string(weights));
-  return groups;
-}
-
 TensorId add_bias(Node& node, TensorId y) {
   if (!node.has(2)) return y;
   return node.builder.map(Fn::Add, {y, along(node.builder, node.input(2), y, 1)});

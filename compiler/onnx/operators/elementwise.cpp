@@ -1,6 +1,6 @@
-#include <numbers>
-
 #include "compiler/graph/editing.h"
+#include "compiler/onnx/layers/activations.h"
+#include "compiler/onnx/operators/bit_cast.h"
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
@@ -170,28 +170,16 @@ ValueList cast(Node& node, DType type) {
   });
 }
 
-Val relu(Val x) { return call(Fn::Max, x, 0.0); }
-
-/// In a form that overflows for no x, and has the slope 1/2 at 0.
-Val softplus(Val x) {
-  const Val positive = x > 0;
-  return select(positive, x, x.constant(0)) +
-         call(Fn::Log1p, call(Fn::Exp, select(positive, -x, x)));
-}
-
-/// The unused branch is kept finite, so that it cannot make a gradient NaN.
-Val elu(Val x, double alpha, double slope = 1) {
-  const Val positive = x > 0;
-  const Val negative = select(positive, x.constant(0), slope == 1 ? x : x * slope);
-  return select(positive, x, call(Fn::Expm1, negative) * alpha);
-}
-
-Val gelu(Val x, Node& node) {
-  using std::numbers::pi;
-  const Val curve = node.choice("approximate", {"none", "tanh"}) == "none"
-                        ? call(Fn::Erf, x * std::sqrt(0.5))
-                        : call(Fn::Tanh, x * (x * x * 0.044715 + 1) * std::sqrt(2 / pi));
-  return x * 0.5 * (curve + 1);
+/// The activation of the node's own name. `second` is the attribute that follows alpha.
+Operator activation(std::string_view name, std::string_view second = "beta") {
+  return {name, [=](Node& node) -> ValueList {
+            Activation function(name);
+            for (size_t k = 0; k < function.parameter_count(); ++k) {
+              const std::string_view key = k == 0 ? "alpha" : second;
+              if (node.has(key)) function.parameter(k) = node.real(key, 0);
+            }
+            return node.builder.map({node.input(0)}, [&](const Vals& v) { return function(v[0]); });
+          }};
 }
 
 Val shrink(Val x, Node& node) {
@@ -252,30 +240,23 @@ Operators elementwise_operators() {
          const double alpha = node.real("alpha", 1);
          return elu(x, alpha, 1 / alpha);
        })},
-      {"Elu", unary([](Val x, Node& node) { return elu(x, node.real("alpha", 1)); })},
-      {"Gelu", unary(gelu)},
-      {"HardSigmoid", unary([](Val x, Node& node) {
-         return clamp(x * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1);
+      activation("Elu"),
+      {"Gelu", unary([](Val x, Node& node) {
+         return gelu(x, node.choice("approximate", {"none", "tanh"}) == "tanh");
        })},
-      {"HardSwish", unary([](Val x, Node&) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); })},
+      activation("HardSigmoid"),
+      activation("HardSwish"),
       {"IsInf", unary(is_infinite)},
-      {"LeakyRelu",
-       unary([](Val x, Node& node) { return select(x > 0, x, x * node.real("alpha", 0.01)); })},
+      activation("LeakyRelu"),
       {"Mish", unary([](Val x, Node&) { return x * call(Fn::Tanh, softplus(x)); })},
       {"Reciprocal", unary([](Val x, Node&) { return 1 / x; })},
-      {"Relu", unary([](Val x, Node&) { return relu(x); })},
-      {"Selu", unary([](Val x, Node& node) {
-         return elu(x, node.real("alpha", 1.6732632423543772)) *
-                node.real("gamma", 1.0507009873554805);
-       })},
+      activation("Relu"),
+      activation("Selu", "gamma"),
       {"Shrink", unary(shrink)},
-      {"Softplus", unary([](Val x, Node&) { return softplus(x); })},
-      {"Softsign", unary([](Val x, Node&) { return x / (call(Fn::Abs, x) + 1); })},
-      {"Swish",
-       unary([](Val x, Node& node) { return x * call(Fn::Sigmoid, x * node.real("alpha", 1)); })},
-      {"ThresholdedRelu", unary([](Val x, Node& node) {
-         return select(x > node.real("alpha", 1), x, x.constant(0));
-       })},
+      activation("Softplus"),
+      activation("Softsign"),
+      {"Swish", unary([](Val x, Node& node) { return swish(x, node.real("alpha", 1)); })},
+      activation("ThresholdedRelu"),
 
       {"Add", binary(Fn::Add)},
       {"And", binary(Fn::And)},
@@ -304,6 +285,10 @@ Operators elementwise_operators() {
       {"Sum", variadic(Fn::Add)},
       {"Clip", clip},
       {"Where", where},
+      {"BitCast",
+       unary([](Val x, Node& node) { return with_same_bits(x, type_of_code(node.integer("to"))); }),
+       "To or from a float, tiles work out the fields by arithmetic, which takes cycles and gives "
+       "every NaN the same bits. No floats below 16 bits"},
       {"Cast",
        marked(Idiom::Cast, [](Node& node) { return cast(node, type_of_code(node.integer("to"))); }),
        "No strings or complex numbers"},

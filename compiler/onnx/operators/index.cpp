@@ -1,4 +1,4 @@
-#include "compiler/onnx/operators/common.h"
+#include "compiler/onnx/operators/open_axes.h"
 
 namespace quiltsim {
 namespace {
@@ -34,10 +34,18 @@ std::optional<TensorId> gather_as_slice(Node& node, int axis) {
 ValueList gather(Node& node) {
   const int axis = node.axis(0);
   const TensorId indices = index_input(node, 1);
-  if (node.state.constants.is_literal(indices)) {
+  if (node.state.constants.is_literal(indices) &&
+      !node.state.lengths.is_open(node.input(0), axis)) {
     if (const auto view = gather_as_slice(node, axis)) return *view;
   }
-  return node.builder.gather(node.input(0), indices, axis);
+  const auto [data, safe] = lookup_operands(node, axis);
+  return node.builder.gather(data, safe, axis);
+}
+
+ValueList gather_elements(Node& node) {
+  index_input(node, 1);
+  const auto [data, indices] = lookup_operands(node, node.axis(0));
+  return gather_along(node.builder, data, indices, node.axis(0));
 }
 
 void require_within(const Shape& indices, const Shape& data, int axis) {
@@ -88,11 +96,13 @@ ValueList gather_nd(Node& node) {
   const int64_t end = batch_axes + tuple_size(node, batch_axes);
   const Shape from = node.shape(0);
   const Shape addressed = part(from, batch_axes, end);
-  const TensorId flat = flat_positions(builder, node.input(1), addressed);
+  const auto [source, tuples] =
+      lookup_operands(node, static_cast<int>(batch_axes), end - batch_axes);
+  const TensorId flat = flat_positions(builder, tuples, addressed);
   const int64_t batches = element_count(part(from, 0, batch_axes));
   const int64_t count = element_count(part(builder.shape(flat), batch_axes));
   const int64_t width = element_count(part(from, end));
-  const TensorId data = builder.reshape(node.input(0), {batches, element_count(addressed), width});
+  const TensorId data = builder.reshape(source, {batches, element_count(addressed), width});
   const TensorId indices =
       builder.broadcast(builder.reshape(flat, {batches, count, 1}), {batches, count, width});
   return builder.reshape(gather_along(builder, data, indices, 1),
@@ -178,7 +188,27 @@ Shape nonzero_positions(const Tensor& tensor) {
   return found;
 }
 
+/// Whether what input k selects is only known when the program runs.
+bool selects_later(Node& node, size_t k) {
+  const ImportState& state = node.state;
+  return !state.options.training && !state.fixes_selections && node.rank(k) > 0 &&
+         element_count(node.shape(k)) > 0 && node.state.constants.needs_inputs(node.input(k));
+}
+
+ValueList nonzero_later(Node& node) {
+  Builder& builder = node.builder;
+  const auto column = [&](const Shape& values) {
+    return builder.constant(Tensor::of_integers(DType::I32, {node.rank(0), 1}, values));
+  };
+  const TensorId places = unsqueeze(builder, nonzero_places(node, 0), 0);
+  if (node.rank(0) == 1) return builder.cast(places, DType::I64);
+  return builder.map(
+      {places, column(row_major_strides(node.shape(0))), column(node.shape(0))},
+      [](const Vals& v) { return call(Fn::TruncMod, v[0] / v[1], v[2]).to(DType::I64); });
+}
+
 ValueList nonzero(Node& node) {
+  if (selects_later(node, 0)) return nonzero_later(node);
   const Shape found = nonzero_positions(node.value(0));
   const Shape shape = node.shape(0);
   const Shape strides = row_major_strides(shape);
@@ -193,6 +223,12 @@ ValueList compress(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.has("axis") ? node.input(0) : flatten(builder, node.input(0));
   const int axis = node.has("axis") ? node.axis(0) : 0;
+  if (selects_later(node, 1)) {
+    Lengths& lengths = node.state.lengths;
+    node.input_of_rank(1, 1, 1);
+    return builder.gather(lengths.is_open(x, axis) ? lengths.padded(x) : x, nonzero_places(node, 1),
+                          axis);
+  }
   const Shape kept = nonzero_positions(node.value(1));
   if (!kept.empty()) require_index(kept.back(), builder.shape(x)[axis]);
   return builder.gather(
@@ -267,15 +303,14 @@ TensorId reverse_prefixes(Builder& builder, TensorId x, TensorId lengths, int ax
 }
 
 Operators index_operators() {
+  constexpr std::string_view kOpen =
+      "Of computed values, it gives an [open length](models.md#lengths-that-depend-on-values)";
   return {
-      {"Compress", compress, "The condition is needed at compile time"},
+      {"Compress", compress, kOpen},
       {"Gather", gather},
-      {"GatherElements",
-       [](Node& node) -> ValueList {
-         return gather_along(node.builder, node.input(0), index_input(node, 1), node.axis(0));
-       }},
+      {"GatherElements", gather_elements},
       {"GatherND", gather_nd},
-      {"NonZero", nonzero, "The input is needed at compile time"},
+      {"NonZero", nonzero, kOpen},
       {"OneHot", one_hot},
       {"ReverseSequence", reverse_sequence},
       {"Scatter", scatter_elements},

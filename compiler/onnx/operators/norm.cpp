@@ -1,3 +1,4 @@
+#include "compiler/onnx/layers/transformer.h"
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
@@ -5,11 +6,11 @@ namespace {
 
 double epsilon_of(Node& node) { return node.real("epsilon", 1e-5); }
 
-std::vector<TensorId> normalise(Node& node, TensorId x, TensorId scale, TensorId bias, AxisSet axes,
-                                bool centred = true) {
+std::vector<TensorId> normalise(Node& node, TensorId x, TensorId scale, TensorId bias,
+                                AxisSet axes) {
   require(element_count(node.shape(0)) > 0, "the input is empty");
   node.ignore("stash_type");  // Statistics are always fp32.
-  return node.builder.norm({axes, epsilon_of(node), centred}, x, scale, bias);
+  return node.builder.norm({axes, epsilon_of(node)}, x, scale, bias);
 }
 
 TensorId per_channel(Node& node, size_t k) {
@@ -20,17 +21,14 @@ ValueList layer_norm(Node& node) {
   const auto results = normalise(node, node.input(0), node.input(1), node.input_or(2, 0),
                                  axes_from(node.axis(-1), node.rank(0)));
   if (!node.wants(2)) return {results[0], results[1]};
-  const double epsilon = epsilon_of(node);
-  return {results[0], results[1], node.builder.map({results[2]}, [&](const Vals& v) {
-            return call(Fn::Rsqrt, v[0] + epsilon);
-          })};
+  return {results[0], results[1], inverse_deviation(node.builder, results[2], epsilon_of(node))};
 }
 
-ValueList rms_norm(Node& node) {
-  const TensorId y =
-      normalise(node, node.input(0), node.input(1), node.builder.scalar(node.type(0), 0),
-                axes_from(node.axis(-1), node.rank(0)), false)[0];
-  return node.builder.cast(y, node.type(1));
+ValueList root_mean_square_norm(Node& node) {
+  node.ignore("stash_type");  // Statistics are always fp32.
+  const auto results =
+      rms_norm(node.builder, node.input(0), node.input(1), node.axis(-1), epsilon_of(node));
+  return node.builder.cast(results[0], node.type(1));
 }
 
 ValueList instance_norm(Node& node) {
@@ -172,6 +170,10 @@ ValueList hardmax(Node& node) {
 
 }  // namespace
 
+TensorId inverse_deviation(Builder& builder, TensorId variance, double epsilon) {
+  return builder.map({variance}, [&](const Vals& v) { return call(Fn::Rsqrt, v[0] + epsilon); });
+}
+
 Operators norm_operators() {
   return {
       {"BatchNormalization", batch_norm,
@@ -185,7 +187,7 @@ Operators norm_operators() {
       {"LpNormalization", lp_norm},
       {"LRN", local_response_norm},
       {"MeanVarianceNormalization", mean_variance_norm},
-      {"RMSNormalization", rms_norm},
+      {"RMSNormalization", root_mean_square_norm},
       {"Softmax", softmax(false)},
   };
 }

@@ -1,18 +1,10 @@
 // Each operator is spelt with Quantize and Dequantize. The compiler later fuses the decoding of an
 // operand into the product that reads it.
 
-#include "compiler/onnx/operators/common.h"
+#include "compiler/onnx/operators/quantisation.h"
 
 namespace quiltsim {
 namespace {
-
-/// Input k, a scale or zero point, shaped to broadcast to `x`. A list lies along `axis`.
-TensorId parameter(Node& node, size_t k, TensorId x, int64_t axis) {
-  Builder& builder = node.builder;
-  if (element_count(node.shape(k)) == 1) return builder.reshape(node.input(k), {});
-  if (node.rank(k) != 1) return node.input(k);
-  return along(builder, node.input(k), x, axis_in(axis, builder.rank(x)));
-}
 
 /// As `parameter`, for the operators that can have one for each block of an axis.
 TensorId block_parameter(Node& node, size_t k) {
@@ -21,8 +13,7 @@ TensorId block_parameter(Node& node, size_t k) {
   const int64_t block = node.integer("block_size", 0);
   if (block == 0) return parameter(node, k, node.input(0), axis);
   const TensorId blocks = node.input_of_rank(k, node.rank(0), node.rank(0));
-  return builder.slice(repeat(builder, blocks, node.axis(1), block, true), node.axis(1), 0,
-                       node.shape(0)[node.axis(1)]);
+  return spread_blocks(builder, blocks, node.axis(1), block, node.shape(0)[node.axis(1)]);
 }
 
 std::optional<DType> type_attribute(Node& node, std::string_view name) {
@@ -58,31 +49,6 @@ bool follows_a_sum(Node& node, TensorId x) {
     x = op.inputs[0];
   }
   return false;
-}
-
-/// `inputs` are the values, the scale, and the zero point if there is one.
-TensorId quantised(Node& node, std::vector<TensorId> inputs, DType type,
-                   std::optional<DType> precision = {}, bool saturates = true) {
-  Builder& builder = node.builder;
-  const bool inverts = !precision && follows_a_sum(node, inputs[0]);
-  if (inverts)
-    inputs[1] = builder.map(
-        {inputs[1]}, [](const Vals& v) { return (1 / widened(v[0])).to(wide_type(v[0].type())); });
-  return builder.map(inputs, [&](const Vals& v) {
-    const Val steps = inverts     ? widened(v[0]) * widened(v[1])
-                      : precision ? widened(v[0].to(*precision) / v[1].to(*precision))
-                                  : widened(v[0]) / widened(v[1]);
-    return to_codes(steps, v.size() > 2 ? std::optional(v[2]) : std::nullopt, type, node,
-                    saturates);
-  });
-}
-
-/// `inputs` are the codes, the scale, and the zero point if there is one.
-TensorId dequantised(Builder& builder, const std::vector<TensorId>& inputs, DType type) {
-  return builder.map(inputs, [&](const Vals& v) {
-    const Val steps = v.size() > 2 ? widened(v[0]) - widened(v[2]) : widened(v[0]);
-    return (steps * widened(v[1])).to(type);
-  });
 }
 
 std::vector<TensorId> block_inputs(Node& node) {
@@ -126,56 +92,93 @@ ValueList quantise_dynamically(Node& node) {
   return {quantised(node, {node.input(0), scale, zero}, DType::U8), scale, zero};
 }
 
-/// Input k less the zero point in input `k + 2`, as int32.
-TensorId centred(Node& node, size_t k, int axis) {
-  const TensorId x = node.input(k);
-  if (!shifts(node, k + 2)) return node.builder.cast(x, DType::I32);
-  return node.builder.map({x, parameter(node, k + 2, x, axis)},
-                          [](const Vals& v) { return v[0].to(DType::I32) - v[1].to(DType::I32); });
-}
-
-/// `x`, with the scale in input `scale` and the zero point in the next. Lists lie along `axis`.
-std::vector<TensorId> with_parameters(Node& node, TensorId x, size_t scale, int axis) {
-  std::vector<TensorId> inputs = {x, parameter(node, scale, x, axis)};
-  if (shifts(node, scale + 1)) inputs.push_back(parameter(node, scale + 1, x, axis));
-  return inputs;
-}
-
-TensorId operand(Node& node, size_t k, int axis) {
-  return dequantised(node.builder, with_parameters(node, node.input(k), k + 1, axis), DType::F32);
-}
-
 TensorId requantised(Node& node, TensorId y) {
-  return quantised(node, with_parameters(node, y, 6, 1), node.type(7));
+  return quantised(node, coded(node, y, 6, 7, 1), node.type(7));
 }
 
 ValueList quantised_conv(Node& node) {
   Builder& builder = node.builder;
-  const TensorId x = operand(node, 0, 1);
-  const TensorId y = convolve(node, x, operand(node, 3, 0));
+  const TensorId x = decoded_input(node, 0, 1);
+  const TensorId y = convolve(node, x, decoded_input(node, 3, 0));
   if (!node.has(8)) return requantised(node, y);
-  const TensorId bias = builder.map(
-      {along(builder, node.input(8), y, 1), parameter(node, 1, y, 1), parameter(node, 4, y, 1)},
-      [](const Vals& v) { return (widened(v[0]) * widened(v[1]) * widened(v[2])).to(DType::F32); });
+  const TensorId counts = along(builder, node.input(8), y, 1);
+  const TensorId input_scale = parameter(node, 1, y, 1);
+  const TensorId bias = decoded_bias(builder, counts, input_scale, parameter(node, 4, y, 1));
   return requantised(node, builder.map(Fn::Add, {y, bias}));
 }
 
 ValueList quantised_matmul(Node& node) {
-  const TensorId left = operand(node, 0, -2);
-  return requantised(node, numpy_matmul(node.builder, left, operand(node, 3, -1)));
+  const TensorId left = decoded_input(node, 0, -2);
+  return requantised(node, numpy_matmul(node.builder, left, decoded_input(node, 3, -1)));
 }
 
 ValueList integer_conv(Node& node) {
-  const TensorId x = centred(node, 0, 1);
-  return convolve(node, x, centred(node, 1, 0));
+  const TensorId x = centred(node, node.input(0), 2, 1);
+  return convolve(node, x, centred(node, node.input(1), 3, 0));
 }
 
 ValueList integer_matmul(Node& node) {
-  const TensorId left = centred(node, 0, -2);
-  return numpy_matmul(node.builder, left, centred(node, 1, -1));
+  const TensorId left = centred(node, node.input(0), 2, -2);
+  return numpy_matmul(node.builder, left, centred(node, node.input(1), 3, -1));
 }
 
 }  // namespace
+
+TensorId parameter(Node& node, size_t k, TensorId x, int64_t axis) {
+  Builder& builder = node.builder;
+  if (element_count(node.shape(k)) == 1) return builder.reshape(node.input(k), {});
+  if (node.rank(k) != 1) return node.input(k);
+  return along(builder, node.input(k), x, axis_in(axis, builder.rank(x)));
+}
+
+std::vector<TensorId> coded(Node& node, TensorId x, size_t scale, size_t zero, int axis) {
+  std::vector<TensorId> inputs = {x, parameter(node, scale, x, axis)};
+  if (shifts(node, zero)) inputs.push_back(parameter(node, zero, x, axis));
+  return inputs;
+}
+
+TensorId spread_blocks(Builder& builder, TensorId blocks, int axis, int64_t block, int64_t extent) {
+  return builder.slice(repeat(builder, blocks, axis, block, true), axis, 0, extent);
+}
+
+TensorId quantised(Node& node, std::vector<TensorId> inputs, DType type,
+                   std::optional<DType> precision, bool saturates) {
+  Builder& builder = node.builder;
+  const bool inverts = !precision && follows_a_sum(node, inputs[0]);
+  if (inverts)
+    inputs[1] = builder.map(
+        {inputs[1]}, [](const Vals& v) { return (1 / widened(v[0])).to(wide_type(v[0].type())); });
+  return builder.map(inputs, [&](const Vals& v) {
+    const Val steps = inverts     ? widened(v[0]) * widened(v[1])
+                      : precision ? widened(v[0].to(*precision) / v[1].to(*precision))
+                                  : widened(v[0]) / widened(v[1]);
+    return to_codes(steps, v.size() > 2 ? std::optional(v[2]) : std::nullopt, type, node,
+                    saturates);
+  });
+}
+
+TensorId dequantised(Builder& builder, const std::vector<TensorId>& inputs, DType type) {
+  return builder.map(inputs, [&](const Vals& v) {
+    const Val steps = v.size() > 2 ? widened(v[0]) - widened(v[2]) : widened(v[0]);
+    return (steps * widened(v[1])).to(type);
+  });
+}
+
+TensorId decoded_input(Node& node, size_t k, int axis) {
+  return dequantised(node.builder, coded(node, node.input(k), k + 1, k + 2, axis), DType::F32);
+}
+
+TensorId decoded_bias(Builder& builder, TensorId bias, TensorId left_scale, TensorId right_scale) {
+  return builder.map({bias, left_scale, right_scale}, [](const Vals& v) {
+    return (widened(v[0]) * widened(v[1]) * widened(v[2])).to(DType::F32);
+  });
+}
+
+TensorId centred(Node& node, TensorId x, size_t zero, int axis) {
+  if (!shifts(node, zero)) return node.builder.cast(x, DType::I32);
+  return node.builder.map({x, parameter(node, zero, x, axis)},
+                          [](const Vals& v) { return v[0].to(DType::I32) - v[1].to(DType::I32); });
+}
 
 Operators quantisation_operators() {
   return {

@@ -1,5 +1,6 @@
 // RNN, GRU and LSTM, unrolled over time.
 
+#include "compiler/onnx/layers/activations.h"
 #include "compiler/onnx/operators/common.h"
 
 namespace quiltsim {
@@ -7,16 +8,11 @@ namespace {
 
 using Tensors = std::vector<TensorId>;
 
-struct Activation {
-  std::string name;
+struct Gate {
+  Activation function;
   double clip = kInfinity;
 
-  Val operator()(Val x) const {
-    if (clip != kInfinity) x = clamp(x, -clip, clip);
-    if (name == "Relu") return call(Fn::Max, x, 0.0);
-    require(name == "Tanh" || name == "Sigmoid", "the activation '{}' is not supported", name);
-    return call(name == "Tanh" ? Fn::Tanh : Fn::Sigmoid, x);
-  }
+  Val operator()(Val x) const { return function(clip == kInfinity ? x : clamp(x, -clip, clip)); }
 };
 
 /// What one direction of a layer uses at every step.
@@ -26,7 +22,7 @@ struct Direction {
   int64_t hidden = 0;
   TensorId recurrence;  ///< [hidden, gates * hidden].
   TensorId bias;        ///< Of the recurrence, if there is one.
-  std::vector<Activation> activations;
+  std::vector<Gate> activations;
 
   Tensors gates_of(TensorId joint) const {
     const int last = node.builder.rank(joint) - 1;
@@ -94,7 +90,7 @@ Tensors lstm_step(const Direction& layer, TensorId fed, const Tensors& states) {
         return keep * v[3] + admit * activations[1](v[2]);
       });
   const TensorId output = builder.map({peeping(1, cell), cell}, [&](const Vals& v) {
-    return activations[0](v[0]) * Activation{activations[2].name}(v[1]);
+    return activations[0](v[0]) * activations[2].function(v[1]);
   });
   return {output, cell};
 }
@@ -139,17 +135,27 @@ class Layer {
     return pick(builder_, input, 0, number);
   }
 
-  std::vector<Activation> activations_of(int64_t number) {
-    std::vector<std::string> names = cell_.activations;
-    if (node_.has("activations")) {
-      const auto all = node_.get<std::vector<std::string>>("activations");
-      require(all.size() >= directions_ * names.size(), "there are too few activations");
-      std::copy_n(all.begin() + number * std::ssize(names), names.size(), names.begin());
+  /// Each function that has an alpha or a beta takes the next from its list, through both
+  /// directions.
+  std::vector<Gate> activations_of(int64_t number) {
+    const std::vector<std::string>& usual = cell_.activations;
+    std::vector<std::string> names = usual;
+    if (directions_ == 2) names.insert(names.end(), usual.begin(), usual.end());
+    names = node_.get<std::vector<std::string>>("activations", names);
+    require(names.size() >= directions_ * usual.size(), "there are too few activations");
+    std::vector<Gate> gates;
+    for (size_t k = 0; k < (number + 1) * usual.size(); ++k)
+      gates.push_back({Activation(names[k]), node_.real("clip", kInfinity)});
+    for (const size_t k : {0, 1}) {
+      const auto values = node_.get<std::vector<double>>(
+          k == 0 ? "activation_alpha" : "activation_beta", std::vector<double>());
+      auto next = values.begin();
+      for (Gate& gate : gates) {
+        if (k < gate.function.parameter_count() && next != values.end())
+          gate.function.parameter(k) = *next++;
+      }
     }
-    std::vector<Activation> activations;
-    for (const std::string& name : names)
-      activations.push_back({name, node_.real("clip", kInfinity)});
-    return activations;
+    return {gates.end() - std::ssize(usual), gates.end()};
   }
 
   /// Takes `fresh` for the sequences that reach `time`, and `stale` for those that have ended.
@@ -214,7 +220,7 @@ Lowering recurrent(Cell cell) {
 }  // namespace
 
 Operators recurrent_operators() {
-  constexpr std::string_view kNote = "Unrolled. Activations are Sigmoid, Tanh or Relu";
+  constexpr std::string_view kNote = "Unrolled";
   return {
       {"GRU", recurrent({3, 1, {"Sigmoid", "Tanh"}, gru_step}), kNote},
       {"LSTM", recurrent({4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}), kNote},

@@ -23,8 +23,14 @@ Lowering reduction(Reducer reducer) {
 }
 
 Lowering reduction(Fn fn) {
-  return reduction(
-      [fn](Builder& builder, TensorId x, AxisSet axes) { return builder.reduce(fn, x, axes); });
+  return [fn](Node& node) {
+    return reduction([&](Builder& builder, TensorId x, AxisSet axes) {
+      const std::optional<Length> length = node.state.lengths.of(x);
+      if (length && axes.has(length->axis))
+        x = node.state.lengths.filled(x, identity_of(fn, builder.type(x)));
+      return builder.reduce(fn, x, axes);
+    })(node);
+  };
 }
 
 Lowering formula(Val (*of_row)(Val)) {
@@ -85,29 +91,33 @@ ValueList top_k(Node& node) {
   return {gather_along(builder, x, indices, axis), builder.cast(indices, DType::I64)};
 }
 
-/// Adds copies shifted by 1, 2, 4, ... (Hillis and Steele, 1986).
-ValueList cumulative_sum(Node& node) {
-  Builder& builder = node.builder;
-  const int axis = axis_in(node.integer(1), node.rank(0));
-  const Shape shape = node.shape(0);
-  const int64_t direction = node.flag("reverse") ? 1 : -1;
-  const auto shifted = [&](int64_t distance) {
-    Access read = Access::identity(shape.size());
-    read.dims[axis].offset = direction * distance;
-    return read;
+Lowering cumulative(Fn fn) {
+  return [fn](Node& node) -> ValueList {
+    return accumulated(node.builder, fn, node.input(0), axis_in(node.integer(1), node.rank(0)),
+                       node.flag("reverse"), node.flag("exclusive"));
   };
-  TensorId x = node.input(0);
-  if (node.flag("exclusive")) {
-    x = builder.compute(shape, {}, {shifted(1)}, {x}, [](const Vals& v) { return v[0]; });
-  }
-  for (int64_t distance = 1; distance < shape[axis]; distance *= 2) {
-    x = builder.compute(shape, {}, {shifted(0), shifted(distance)}, {x, x},
-                        [](const Vals& v) { return v[0] + v[1]; });
-  }
-  return x;
 }
 
 }  // namespace
+
+// Combines copies shifted by 1, 2, 4, ... (Hillis and Steele, 1986).
+TensorId accumulated(Builder& builder, Fn reduction, TensorId x, int axis, bool backwards,
+                     bool exclusive) {
+  const Shape shape = builder.shape(x);
+  const auto shifted = [&](int64_t distance) {
+    Access read = Access::identity(shape.size());
+    read.dims[axis].offset = backwards ? distance : -distance;
+    read.fill = identity_of(reduction, builder.type(x));
+    return read;
+  };
+  if (exclusive)
+    x = builder.compute(shape, {}, {shifted(1)}, {x}, [](const Vals& v) { return v[0]; });
+  for (int64_t distance = 1; distance < shape[axis]; distance *= 2) {
+    x = builder.compute(shape, {}, {Access::identity(shape.size()), shifted(distance)}, {x, x},
+                        [&](const Vals& v) { return call(combiner_of(reduction), v[0], v[1]); });
+  }
+  return x;
+}
 
 Val row_norm(Val x, double p) {
   require(p > 0, "p is {}", p);
@@ -130,7 +140,8 @@ Operators reduction_operators() {
   return {
       {"ArgMax", arg_extreme(Fn::ReduceMax)},
       {"ArgMin", arg_extreme(Fn::ReduceMin)},
-      {"CumSum", cumulative_sum},
+      {"CumProd", cumulative(Fn::ReduceProduct)},
+      {"CumSum", cumulative(Fn::ReduceSum)},
       {"GlobalAveragePool", marked(Idiom::AveragePool, global_pool(mean))},
       {"GlobalLpPool", marked(Idiom::LpPool, global_lp_pool)},
       {"GlobalMaxPool",

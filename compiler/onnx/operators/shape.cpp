@@ -1,4 +1,4 @@
-#include "compiler/onnx/operators/common.h"
+#include "compiler/onnx/operators/open_axes.h"
 
 namespace quiltsim {
 namespace {
@@ -9,9 +9,46 @@ Shape required_list(Node& node, std::string_view name, size_t k) {
   return *list;
 }
 
+/// If the file that holds the target is absent, the result's declared shape stands in for it.
+Extents reshape_target(Node& node) {
+  if (!node.has(1)) return {required_list(node, "shape", 1)};
+  try {
+    return node.extents(1);
+  } catch (const AbsentWeights&) {
+    if (!node.declared_result) throw;
+    Shape shape;
+    for (const DeclaredExtent& dim : *node.declared_result) {
+      const auto* symbol = std::get_if<std::string>(&dim);
+      const auto& bound = node.state.symbols;
+      shape.push_back(!symbol                   ? std::get<int64_t>(dim)
+                      : bound.contains(*symbol) ? bound.at(*symbol)
+                                                : -1);
+    }
+    if (std::ranges::count(shape, -1) > 1) throw;
+    return {shape};
+  }
+}
+
+/// The open axis of a result must be the one whose extent the target leaves to the input.
+void check_open_axis(Node& node, const Extents& target, TensorId result) {
+  Lengths& lengths = node.state.lengths;
+  const std::optional<Length> before = lengths.of(node.input(0)), after = lengths.of(result);
+  if (!before || !after) {
+    if (target.length) refuse_open_axis();
+    return;
+  }
+  const Shape& asked = target.shape;
+  const bool copies = before->axis < std::ssize(asked) && asked[before->axis] == 0;
+  const bool agrees = target.length ? target.length->axis == after->axis && !copies
+                      : copies      ? before->axis == after->axis
+                                    : asked[after->axis] == -1;
+  if (!agrees) refuse_open_axis();
+}
+
 ValueList reshape(Node& node) {
   const Shape from = node.shape(0);
-  const Shape asked = required_list(node, "shape", 1);
+  const Extents target = reshape_target(node);
+  const Shape& asked = target.shape;
   const bool keeps_zero = node.flag("allowzero");
   Shape shape = asked;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
@@ -24,7 +61,29 @@ ValueList reshape(Node& node) {
             to_string(from), to_string(asked));
     *open = element_count(from) / rest;
   }
-  return node.builder.reshape(node.input(0), shape);
+  const TensorId result = node.builder.reshape(node.input(0), shape);
+  check_open_axis(node, target, result);
+  return result;
+}
+
+ValueList expand(Node& node) {
+  const Extents target = node.extents(1);
+  const Shape shape = broadcast_shapes(node.shape(0), target.shape);
+  const TensorId result = node.builder.broadcast(node.input(0), shape);
+  if (!target.length) return result;
+  Length length = *target.length;
+  length.axis += static_cast<int>(shape.size() - target.shape.size());
+  const std::optional<Length> own = node.state.lengths.of(result);
+  if (own && own->axis == length.axis && own->count == length.count) return result;
+  return node.state.lengths.opened(result, length);
+}
+
+ValueList concat(Node& node) {
+  const int axis = node.axis(node.opset < 4 ? std::optional<int64_t>(1) : std::nullopt);
+  const std::vector<TensorId> parts = node.inputs();
+  const auto is_open = [&](TensorId x) { return node.state.lengths.is_open(x, axis); };
+  return std::ranges::any_of(parts, is_open) ? concat_open(node, parts, axis)
+                                             : node.builder.concat(parts, axis);
 }
 
 ValueList flatten_at_axis(Node& node) {
@@ -79,12 +138,18 @@ ValueList slice(Node& node) {
   Shape extents = node.shape(0);
   Shape starts(extents.size(), 0);
   Shape steps(extents.size(), 1);
+  int64_t open_end = kMaxElements;
   for (size_t k = 0; k < axes.size(); ++k) {
     const int axis = axis_in(axes[k], node.rank(0));
     const int64_t size = extents[axis];
     const int64_t step = steps[axis] = strides[k];
     require(step != 0, "a step is 0");
     if (size == 0) continue;
+    if (node.state.lengths.is_open(node.input(0), axis)) {
+      if (firsts[k] != 0 || ends[k] < 0 || step != 1) refuse_open_axis();
+      open_end = ends[k];
+      continue;
+    }
     const int64_t highest = step > 0 ? size : size - 1;
     const auto place = [&](int64_t position, int64_t lowest) {
       return std::clamp(position < 0 ? position + size : position, lowest, highest);
@@ -93,7 +158,7 @@ ValueList slice(Node& node) {
     const int64_t span = place(ends[k], step > 0 ? 0 : -1) - starts[axis];
     extents[axis] = std::max<int64_t>(0, ceil_div(step > 0 ? span : -span, std::abs(step)));
   }
-  return node.builder.slice(node.input(0), starts, extents, steps);
+  return open_prefix(node, node.builder.slice(node.input(0), starts, extents, steps), open_end);
 }
 
 ValueList split_outputs(Node& node) {
@@ -227,17 +292,9 @@ ValueList space_to_depth(Node& node) {
 Operators shape_operators() {
   return {
       {"CenterCropPad", centre_crop_pad},
-      {"Concat",
-       [](Node& node) -> ValueList {
-         const auto otherwise = node.opset < 4 ? std::optional<int64_t>(1) : std::nullopt;
-         return node.builder.concat(node.inputs(), node.axis(otherwise));
-       }},
+      {"Concat", concat},
       {"DepthToSpace", depth_to_space},
-      {"Expand",
-       [](Node& node) -> ValueList {
-         return node.builder.broadcast(node.input(0),
-                                       broadcast_shapes(node.shape(0), node.integers(1)));
-       }},
+      {"Expand", expand},
       {"Flatten", flatten_at_axis},
       {"Identity", [](Node& node) { return ValueList{node.any(0)}; }},
       {"Pad", pad,

@@ -26,6 +26,9 @@ using Windows = std::vector<Window>;
 
 Shape each(const Windows& windows, int64_t Window::* field);
 
+/// Checks a convolution's operands against each other, and gives the number of groups.
+int64_t check_operands(Node& node, const Shape& x, const Shape& weights, bool transposed);
+
 /// The windows that the node's attributes lay over axes of these sizes.
 Windows windows_over(Node& node, const Shape& sizes, const Shape& kernel, bool ceil_mode = false);
 

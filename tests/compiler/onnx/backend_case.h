@@ -28,6 +28,17 @@ inline std::string difference(const Tensor& got, const Tensor& want) {
   return "";
 }
 
+/// The first `length` positions along an axis, as the host trims an open one.
+inline Tensor in_use(const Tensor& tensor, int64_t axis, int64_t length) {
+  Shape shape = tensor.shape;
+  shape[axis] = length;
+  Tensor part(tensor.type, shape);
+  const int64_t row = element_count(Shape(shape.begin() + axis + 1, shape.end()));
+  for (int64_t k = 0; k < part.size(); ++k)
+    part.set(k, tensor.at(k / (length * row) * tensor.shape[axis] * row + k % (length * row)));
+  return part;
+}
+
 /// Runs a folder in the layout of ONNX's backend tests, and says what differs.
 inline std::string run_backend_case(const std::filesystem::path& folder) {
   const OnnxModel model(folder / "model.onnx");
@@ -40,10 +51,18 @@ inline std::string run_backend_case(const std::filesystem::path& folder) {
   }
   Graph graph = model.import(options).graph;
   set_precision(graph, std::nullopt);
+  std::map<std::string, int64_t> axes;
+  for (const Op& op : graph.ops) {
+    if (const auto* output = op.as<op::Output>())
+      axes[output->name] = output->batch_axis.value_or(0);
+  }
   const NamedTensors results = Reference(std::move(graph)).step(options.given);
   const std::vector<std::string> names = model.output_names();
   for (size_t k = 0; k < names.size(); ++k) {
-    const std::string found = difference(results.at(names[k]), read("output", k));
+    Tensor got = results.at(names[k]);
+    if (const auto length = results.find(length_output(names[k])); length != results.end())
+      got = in_use(got, axes.at(names[k]), length->second.integers()[0]);
+    const std::string found = difference(got, read("output", k));
     if (!found.empty()) return names[k] + ": " + found;
   }
   return "";

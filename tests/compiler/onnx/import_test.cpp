@@ -67,8 +67,8 @@ TEST(Mistakes, AllUnsupportedOperatorsAreListed) {
 }
 
 TEST(Mistakes, NothingIsIgnored) {
-  EXPECT_THAT(importing("(float[1] x) => (float y) { y = Relu<alpha=1.0>(x) }"),
-              RefusesWith("node 'y' (Relu): the attribute 'alpha' is not supported"));
+  EXPECT_THAT(importing("(float[1] x) => (float y) { y = Add<broadcast=1>(x, x) }"),
+              RefusesWith("node 'y' (Add): the attribute 'broadcast' is not supported"));
   EXPECT_THAT(importing("(float[1] x) => (float y) { y = Relu(x, x) }"), RefusesWith("input 1"));
   EXPECT_THAT(importing("(float[1] x) => (float y) { y, z = Relu(x) }"), RefusesWith("output 1"));
   EXPECT_THAT(importing("(float[1] x) => (float y) { y = Relu(x) }", {}, 99),

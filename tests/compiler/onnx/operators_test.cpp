@@ -310,5 +310,45 @@ TEST(Random, NormalHasItsMeanAndScale) {
   EXPECT_NEAR(std::inner_product(y.begin(), y.end(), y.begin(), 0.0) / 1e4 - mean * mean, 4, 0.25);
 }
 
+TEST(Recurrent, ActivationsTakeTheirParametersInTurn) {
+  EXPECT_THAT(run_text("(float[1,1,1] x) => (float y) <float[2,1,1] w = {1, 1}> {"
+                       R"(y = RNN<direction="bidirectional", activations=["LeakyRelu", "Affine"],)"
+                       "activation_alpha=[0.5, 3.0], activation_beta=[1.0]>(x, w, w) }",
+                       {{"x", floats({1, 1, 1}, {-2})}}),
+              Holds({1, 2, 1, 1}, {-1, -5}));
+}
+
+TEST(CumProd, StartsFromOne) {
+  EXPECT_THAT(run_text("(float[3] x) => (float y) <int64 a = {0}> {"
+                       "y = CumProd<exclusive=1, reverse=1>(x, a) }",
+                       {{"x", counting({3}, 2)}}, 26),
+              Holds({3}, {12, 4, 1}));
+}
+
+TEST(TensorScatter, WritesEachRowAtItsOwnPlace) {
+  EXPECT_THAT(
+      run_text("(float[2,3] x) => (float y) <float[2,2] u = {6, 7, 8, 9}, int64[2] at = {1, 2}>"
+               R"({ y = TensorScatter<axis=1, mode="circular">(x, u, at) })",
+               {{"x", counting({2, 3})}}, 24),
+      Holds({2, 3}, {0, 6, 7, 9, 4, 8}));
+}
+
+TEST(BitCast, KeepsEveryHalfThatIsANumber) {
+  Tensor bits(DType::U16, {1 << 16});
+  for (int64_t k = 0; k < bits.size(); ++k) {
+    const bool is_nan = (k & 0x7fff) > 0x7c00;
+    bits.set(k, scalar_of(DType::U16, is_nan ? 0x7e00 : static_cast<double>(k)));
+  }
+  const NamedTensors results = Reference(import_text("(uint16[65536] x) => (float16 f, uint16 y) {"
+                                                     "f = BitCast<to=10>(x) y = BitCast<to=4>(f) }",
+                                                     {}, 26)
+                                             .graph)
+                                   .step({{"x", bits}});
+  EXPECT_TRUE(results.at("y") == bits);
+  constexpr int kBytesBeforeNan = 2 * 0x7c01;
+  EXPECT_TRUE(std::equal(bits.bytes.begin(), bits.bytes.begin() + kBytesBeforeNan,
+                         results.at("f").bytes.begin()));
+}
+
 }  // namespace
 }  // namespace quiltsim
