@@ -18,7 +18,13 @@
 namespace quiltsim {
 namespace {
 
-using Stages = std::vector<std::unique_ptr<LoweredChip>>;
+std::vector<StageEstimate> estimates_of(const Stages& stages, const Machine& machine,
+                                        const CompileOptions& options) {
+  std::vector<StageEstimate> all;
+  for (const auto& stage : stages)
+    all.push_back(estimate_stage(stage->draft, stage->schedule, machine, options.costs));
+  return all;
+}
 
 /// Plans the chips of one replica.
 class StagePlanner {
@@ -27,22 +33,25 @@ class StagePlanner {
       : machine_(machine), options_(options), only_(only), budget_(budget_of(machine, options)) {}
 
   /// Overlap takes tiles from the computation, so unless it is demanded it must earn its place.
-  Stages plan(const std::vector<Graph>& graphs) const {
+  Stages plan(std::vector<Graph> graphs) const {
     Stages plain = plan_with(graphs, 0);
     const ScaleOptions& scale = options_.scale;
     const bool streams = uses_remote_memory(graphs[0], scale);
     if (!scale.overlap.value_or(streams || scale.stages > 1 || scale.micro_batches > 1))
       return plain;
-    const IoTileChoice choice = choose_io_tiles(estimates(plain), machine_, budget_);
-    if (choice.tiles == 0 || !(scale.overlap || (choice.promising && excess(plain) == 0)))
+    const IoTileChoice choice =
+        choose_io_tiles(estimates_of(plain, machine_, options_), machine_, budget_);
+    if (choice.tiles == 0 || !(scale.overlap || (choice.promising && peak_of(plain) <= budget_)))
       return plain;
     Stages overlapped = plan_with(graphs, choice.tiles);
-    const bool better = excess(overlapped) == 0 && cycles(overlapped) < cycles(plain);
+    const bool better =
+        peak_of(overlapped) <= budget_ &&
+        cycles_of(overlapped, machine_, options_) < cycles_of(plain, machine_, options_);
     return std::move(scale.overlap || better ? overlapped : plain);
   }
 
  private:
-  Stages plan_with(const std::vector<Graph>& graphs, int64_t io_tiles) const {
+  Stages plan_with(std::vector<Graph>& graphs, int64_t io_tiles) const {
     Machine computing = machine_;
     computing.tiles -= io_tiles;
     PlanCache* cache = options_.cache.get();
@@ -52,28 +61,11 @@ class StagePlanner {
       cache = smaller.get();
     }
     Stages stages;
-    for (Graph graph : graphs) {
+    for (Graph& graph : graphs) {
       graph.execution.io_tiles = io_tiles;
       stages.push_back(plan_chip(graph, computing, options_, *cache, only_));
     }
     return stages;
-  }
-
-  std::vector<StageEstimate> estimates(const Stages& stages) const {
-    std::vector<StageEstimate> all;
-    for (const auto& stage : stages)
-      all.push_back(estimate_stage(stage->draft, stage->schedule, machine_, options_.costs));
-    return all;
-  }
-
-  double cycles(const Stages& stages) const {
-    return estimate_run(estimates(stages), stages[0]->schedule.graph);
-  }
-
-  Bytes excess(const Stages& stages) const {
-    Bytes most = 0;
-    for (const auto& stage : stages) most = std::max(most, stage->map.use.peak() - budget_);
-    return most;
   }
 
   const Machine& machine_;
@@ -87,12 +79,28 @@ class StagePlanner {
 std::shared_ptr<PlanCache> make_plan_cache() { return std::make_shared<PlanCache>(); }
 
 Program compile(Graph graph, const Machine& machine, const CompileOptions& options) {
-  return compile(std::move(graph), machine, options, nullptr);
+  CompileOptions cached = options;
+  if (!cached.cache) cached.cache = make_plan_cache();
+  return emit(plan_chips(std::move(graph), machine, cached, nullptr), machine, cached);
 }
 
-Program compile(Graph graph, const Machine& machine, const CompileOptions& given, OneRound* only) {
+Bytes peak_of(const Stages& stages) {
+  Bytes peak = 0;
+  for (const auto& stage : stages) peak = std::max(peak, stage->map.use.peak());
+  return peak;
+}
+
+double cycles_of(const Stages& stages, const Machine& machine, const CompileOptions& options) {
+  return estimate_run(estimates_of(stages, machine, options), stages[0]->schedule.graph);
+}
+
+Program emit(const Stages& stages, const Machine& machine, const CompileOptions& options) {
+  return emit(stages, stages[0]->schedule.graph.execution.links, machine, options.costs);
+}
+
+Stages plan_chips(Graph graph, const Machine& machine, const CompileOptions& given,
+                  OneRound* only) {
   CompileOptions options = given;
-  if (!options.cache) options.cache = make_plan_cache();
   const ScaleOptions& scale = options.scale;
   check(scale, machine);
   assign_places(graph, scale.places);
@@ -116,9 +124,9 @@ Program compile(Graph graph, const Machine& machine, const CompileOptions& given
     stage.execution.links = chips.links;
     end_pass("chips", stage, options.after_pass);
   }
-  const Stages stages = StagePlanner(machine, options, only).plan(chips.stages);
+  Stages stages = StagePlanner(machine, options, only).plan(std::move(chips.stages));
   for (const auto& stage : stages) end_pass("plan", stage->schedule.graph, options.after_pass);
-  return emit(stages, std::move(chips.links), machine, options.costs);
+  return stages;
 }
 
 GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
@@ -135,7 +143,7 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
   prepare(graph, machine, options.partials, {}, options.fuse);
   OneRound only{std::move(prices)};
-  const auto attempt = plan_to_fit(std::move(graph), machine, options, *cache, &only);
+  const auto attempt = plan_to_fit(graph, machine, options, *cache, &only);
   const Schedule& schedule = attempt->schedule;
   for (const draft::Step& step : attempt->draft.steps) {
     const int32_t position = schedule.graph.ops[step.op].origin.position;
@@ -150,9 +158,7 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
     if (const Placement* placement = schedule.placements[tensor])
       costs.tile_bytes[tensor] = placement->layout.cell_bytes();
   }
-  const MemoryUse& use = attempt->map.use;
-  costs.peak_bytes = use.peak();
-
+  costs.peak_bytes = attempt->map.use.peak();
   return costs;
 }
 

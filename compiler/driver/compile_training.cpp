@@ -25,12 +25,6 @@ constexpr double kModelError = 0.05;
 /// No price of memory saves this many times the budget.
 constexpr Bytes kHopeless = 4;
 
-Bytes peak_of(const Program& program) {
-  Bytes peak = 0;
-  for (const ChipProgram& chip : program.chips) peak = std::max(peak, chip.memory.peak());
-  return peak;
-}
-
 /// Splits each norm into its parts, so that its small statistics can stay while its result goes.
 void expand_norms(Graph& graph) {
   Builder builder(graph);
@@ -140,16 +134,18 @@ class TrainingCompiler {
       CompileOptions observed = options_;
       observed.after_pass = after_pass_;
       std::optional<OneRound> only = round_at(chosen.prices);
-      compile(*chosen.graph, machine_, observed, only ? &*only : nullptr);
+      plan_chips(*chosen.graph, machine_, observed, only ? &*only : nullptr);
     }
     if (!chosen.repeats) {
-      chosen.program.training.saved_bytes = 0;
+      chosen.facts.saved_bytes = 0;
     } else if (fits(chosen)) {
       // Recomputing can raise the peak as well, so only plans without it can tell.
       const Bytes plain = plain_peak_ ? *plain_peak_ : compile_with(none(), chosen.prices).peak;
-      chosen.program.training.saved_bytes = plain - chosen.peak;
+      chosen.facts.saved_bytes = plain - chosen.peak;
     }
-    return std::move(chosen.program);
+    Program program = emit(chosen.stages, machine_, options_);
+    program.training = std::move(chosen.facts);
+    return program;
   }
 
  private:
@@ -157,7 +153,8 @@ class TrainingCompiler {
   using Prices = std::optional<MemoryPrices>;
 
   struct Attempt {
-    Program program;
+    Stages stages;
+    TrainingFacts facts;
     Prices prices, next_prices;
     Bytes peak = 0;
     bool repeats = false;
@@ -267,9 +264,9 @@ class TrainingCompiler {
 
   /// Keeps the fastest program that fits, or else the smallest.
   void offer(Attempt attempt) {
-    if (fits(best_)
-            ? fits(attempt) && attempt.program.estimated_cycles < best_.program.estimated_cycles
-            : attempt.peak < best_.peak) {
+    if (fits(best_) ? fits(attempt) && cycles_of(attempt.stages, machine_, options_) <
+                                           cycles_of(best_.stages, machine_, options_)
+                    : attempt.peak < best_.peak) {
       best_ = std::move(attempt);
     }
   }
@@ -311,11 +308,19 @@ class TrainingCompiler {
     }
     std::optional<Graph> kept = after_pass_ ? std::optional(graph) : std::nullopt;
     std::optional<OneRound> only = round_at(prices);
-    Program program = compile(std::move(graph), machine_, options_, only ? &*only : nullptr);
-    program.training = std::move(facts);
-    const Bytes peak = peak_of(program);
-    const bool any = std::ranges::count(program.rows, Pass::Recompute, &Row::pass) > 0;
-    return {std::move(program), prices, only ? Prices(only->next) : Prices(), peak, any,
+    Stages stages = plan_chips(std::move(graph), machine_, options_, only ? &*only : nullptr);
+    const Bytes peak = peak_of(stages);
+    const bool any = std::ranges::any_of(stages, [](const auto& stage) {
+      return std::ranges::any_of(stage->schedule.graph.ops, [](const Op& op) {
+        return op.as<op::Compute>() && op.site.pass == Pass::Recompute;
+      });
+    });
+    return {std::move(stages),
+            std::move(facts),
+            prices,
+            only ? Prices(only->next) : Prices(),
+            peak,
+            any,
             std::move(kept)};
   }
 

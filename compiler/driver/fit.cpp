@@ -36,12 +36,12 @@ Bytes budget_of(const Machine& machine, const CompileOptions& options) {
   return options.memory_budget > 0 ? options.memory_budget : machine.tile.sram_bytes;
 }
 
-std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
+std::unique_ptr<LoweredChip> plan_to_fit(const Graph& graph, const Machine& machine,
                                          const CompileOptions& options, PlanCache& cache,
                                          OneRound* only) {
   if (!cache.planner) cache.planner.emplace(machine, options.costs);
   if (only) {
-    auto chip = plan_at(only->prices, std::move(graph), machine, options, cache);
+    auto chip = plan_at(only->prices, graph, machine, options, cache);
     set_limits(only->next, *chip, *cache.planner);
     return chip;
   }

@@ -22,7 +22,7 @@ struct OneRound {
 
 /// Plans a prepared graph for speed, and at rising prices of memory until it fits. Gives the first
 /// plans that do, or else the smallest.
-std::unique_ptr<LoweredChip> plan_to_fit(Graph graph, const Machine& machine,
+std::unique_ptr<LoweredChip> plan_to_fit(const Graph& graph, const Machine& machine,
                                          const CompileOptions& options, PlanCache& cache,
                                          OneRound* only);
 

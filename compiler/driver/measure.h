@@ -16,7 +16,16 @@ struct GraphCosts {
 GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
                    MemoryPrices prices);
 
-/// As the public function; or with `only`, at its prices whether or not the graph then fits.
-Program compile(Graph graph, const Machine& machine, const CompileOptions& options, OneRound* only);
+/// The chips of one replica. They refer to the cache of the options that they were planned with.
+using Stages = std::vector<std::unique_ptr<LoweredChip>>;
+
+/// All of `compile` but the writing of the program. With `only`, it plans at those prices whether
+/// or not the graph then fits. The options must have a cache.
+Stages plan_chips(Graph graph, const Machine& machine, const CompileOptions& options,
+                  OneRound* only);
+Bytes peak_of(const Stages& stages);
+/// The estimate for the whole run.
+double cycles_of(const Stages& stages, const Machine& machine, const CompileOptions& options);
+Program emit(const Stages& stages, const Machine& machine, const CompileOptions& options);
 
 }  // namespace quiltsim

@@ -46,7 +46,7 @@ struct Variant {
 std::optional<Graph> graph_of(Graph graph, Variant variant, const ScaleOptions& scale,
                               Bytes chip_bytes) {
   if (!uses_remote_memory(graph, scale)) {
-    if (variant.in_slabs && !run_in_slabs(graph, chip_bytes, scale, nullptr)) return {};
+    if (!run_in_slabs(graph, chip_bytes, scale, nullptr)) return {};
   } else {
     RemoteHomes homes(graph);
     fetch_rows(graph, scale, homes);
@@ -54,6 +54,7 @@ std::optional<Graph> graph_of(Graph graph, Variant variant, const ScaleOptions& 
     hand_over_remotely(graph, homes);
     stream_in_phases(graph, scale, chip_bytes, variant.what, homes);
   }
+  verify(graph);
   return graph;
 }
 
@@ -70,14 +71,17 @@ std::unique_ptr<LoweredChip> plan_chip(const Graph& graph, const Machine& machin
   /// Returns whether there is such a variant.
   const auto offer = [&](Variant variant) {
     if (best && best->map.use.peak() <= budget) return false;
-    std::optional<Graph> made = graph_of(graph, variant, options.scale, budget * tiles);
-    if (!made) return false;
-    if (streams || variant.in_slabs) verify(*made);
-    if (least_live_bytes(*made) > sram * machine.tiles) {
-      too_large = std::move(made);
+    std::optional<Graph> changed;
+    if (streams || variant.in_slabs) {
+      changed = graph_of(graph, variant, options.scale, budget * tiles);
+      if (!changed) return false;
+    }
+    const Graph& made = changed ? *changed : graph;
+    if (least_live_bytes(made) > sram * machine.tiles) {
+      too_large = made;
       return true;
     }
-    auto chip = plan_to_fit(std::move(*made), machine, options, cache, only);
+    auto chip = plan_to_fit(made, machine, options, cache, only);
     // Slabs follow the budget, so a peak that they miss it by is no budget that would work.
     const Bytes peak = chip->map.use.peak();
     if (!best ||
@@ -91,7 +95,7 @@ std::unique_ptr<LoweredChip> plan_chip(const Graph& graph, const Machine& machin
     offer({in_slabs, Streamed::Activations});
     offer({in_slabs, Streamed::Code});
   }
-  return best ? std::move(best) : plan_to_fit(std::move(*too_large), machine, options, cache, only);
+  return best ? std::move(best) : plan_to_fit(*too_large, machine, options, cache, only);
 }
 
 }  // namespace quiltsim

@@ -3,7 +3,6 @@
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
-#include <deque>
 #include <numeric>
 #include <utility>
 
@@ -12,16 +11,21 @@
 namespace quiltsim {
 namespace {
 
-/// The greatest of each run of `width` values.
+/// The greatest of each run of `width` values. Cut into stretches of that width, a run is the end
+/// of one stretch and the start of the next.
 std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width) {
-  std::vector<Bytes> maxima;
-  std::deque<int64_t> leaders;
-  for (int64_t k = 0; k < std::ssize(values); ++k) {
-    while (!leaders.empty() && values[leaders.back()] <= values[k]) leaders.pop_back();
-    leaders.push_back(k);
-    if (leaders.front() <= k - width) leaders.pop_front();
-    if (k + 1 >= width) maxima.push_back(values[leaders.front()]);
+  std::vector<Bytes> maxima(values.size());
+  const auto greater = [](Bytes one, Bytes other) { return std::max(one, other); };
+  for (int64_t first = 0; first < std::ssize(values); first += width) {
+    const int64_t end = std::min(first + width, std::ssize(values));
+    std::partial_sum(values.rend() - end, values.rend() - first, maxima.rend() - end, greater);
+    Bytes start = values[first];
+    for (int64_t k = first; first > 0 && k < end; ++k) {
+      start = std::max(start, values[k]);
+      maxima[k + 1 - width] = std::max(maxima[k + 1 - width], start);
+    }
   }
+  maxima.resize(values.size() + 1 - width);
   return maxima;
 }
 
@@ -69,10 +73,11 @@ std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes) {
   };
   std::array<std::pair<Bytes, std::vector<Address>>, priorities.size()> results;
   tbb::parallel_for(size_t{0}, priorities.size(), [&](size_t attempt) {
+    std::vector<std::pair<int64_t, int64_t>> keys(blocks.size());
+    std::ranges::transform(blocks, keys.begin(), priorities[attempt]);
     std::vector<size_t> order(blocks.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{},
-                             [&](size_t k) { return priorities[attempt](blocks[k]); });
+    std::ranges::stable_sort(order, std::greater{}, [&](size_t k) { return keys[k]; });
     auto& [top, addresses] = results[attempt];
     addresses = first_fit(blocks, order, bank_bytes);
     for (size_t k = 0; k < blocks.size(); ++k) top = std::max(top, addresses[k] + blocks[k].bytes);

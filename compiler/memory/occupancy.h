@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory_resource>
+
 #include "compiler/memory/allocate.h"
 
 namespace quiltsim {
@@ -23,20 +25,27 @@ class Occupancy {
   /// The ranges of blocks that meet the same other blocks' tiles.
   struct Held {
     Interval tiles;
-    std::vector<Range> ranges;  ///< Ascending, and apart.
+    std::pmr::vector<Range> ranges;  ///< Ascending, and apart.
   };
+  using Ranges = std::pmr::vector<Held>;
   struct Node {
-    std::vector<Held> throughout, sometime;
+    Ranges throughout, partly;
   };
 
   /// As the first and the last of `first_tiles_` that it has.
   Interval tiles_of(const Block& block) const;
-  /// Calls `visit(node, whole)` for the nodes that the block's steps fill, and those above them.
+  /// The fewest nodes whose steps together are the block's. Node k has the children 2k and 2k + 1.
   template <typename Visit>
-  static void descend(const Block& block, size_t node, Interval steps, const Visit& visit);
+  void for_each_filled(const Block& block, const Visit& visit) const;
+  /// The nodes above those, if they are in use.
+  template <typename Visit>
+  void for_each_above(const Block& block, const Visit& visit) const;
 
   std::vector<int64_t> first_tiles_;
-  Interval steps_;
+  size_t leaves_ = 1;
+  /// Each node's place in `nodes_`, or -1 if no block fills it, so that none asks what it holds.
+  std::vector<int32_t> slots_;
+  std::pmr::monotonic_buffer_resource arena_;
   std::vector<Node> nodes_;
 };
 

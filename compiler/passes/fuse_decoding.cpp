@@ -82,6 +82,11 @@ class DecodingFuser {
   explicit DecodingFuser(Graph& graph) : graph_(graph), trace_(graph) {}
 
   void run() {
+    const auto decodes = [&](const Op& op) {
+      return contraction_of(graph_, op) ? decoding_of(op, 0) || decoding_of(op, 1)
+                                        : is_lookup(op) && decoding_of(op, 0);
+    };
+    if (std::ranges::none_of(graph_.ops, decodes)) return;
     for (const Op& op : graph_.ops) {
       if (contraction_of(graph_, op)) {
         fuse_into_product(op);

@@ -115,6 +115,7 @@ class EdgeFinder {
 std::vector<Edges> find_edges(Graph& graph, int64_t tiles, bool fuse) {
   const EdgeFinder finder(graph, tiles);
   std::vector<Op> ops = std::exchange(graph.ops, {});
+  graph.ops.reserve(ops.size());
   std::vector<Edges> edges;
   for (size_t position = 0; position < ops.size(); ++position) {
     const bool has_next =

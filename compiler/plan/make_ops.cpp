@@ -18,14 +18,15 @@ class OpMaker {
     for (const Decision& step : steps) {
       if (step.edge >= 0) {
         TensorId& input = op.inputs[step.edge];
-        input = add_step(op, step, {input}, {twin(input, step, 0)})[0];
+        input = add_step({{}, {input}, {twin(input, step, 0)}, op.stamp()}, step)[0];
         continue;
       }
       std::vector<TensorId> outputs = op.outputs;
       for (size_t k = 0; &step != &steps.back() && k < outputs.size(); ++k) {
         outputs[k] = twin(outputs[k], step, k);
       }
-      results = add_step(op, step, step.edge == Decision::kTheOp ? op.inputs : results, outputs);
+      results = add_step(
+          {{}, step.edge == Decision::kTheOp ? op.inputs : results, outputs, op.stamp()}, step);
     }
     if (!steps.empty()) return;
     if (op.as<op::Assign>())
@@ -44,15 +45,12 @@ class OpMaker {
                                graph_.tensors[like].name});
   }
 
-  std::vector<TensorId> add_step(Op op, const Decision& step, std::vector<TensorId> inputs,
-                                 std::vector<TensorId> outputs) {
-    for (size_t k = 0; k < inputs.size(); ++k)
-      schedule_.placements[inputs[k]] = step.plan->reads[k];
-    for (size_t k = 0; k < outputs.size(); ++k)
-      schedule_.placements[outputs[k]] = step.plan->writes[k];
+  std::vector<TensorId> add_step(Op op, const Decision& step) {
+    for (size_t k = 0; k < op.inputs.size(); ++k)
+      schedule_.placements[op.inputs[k]] = step.plan->reads[k];
+    for (size_t k = 0; k < op.outputs.size(); ++k)
+      schedule_.placements[op.outputs[k]] = step.plan->writes[k];
     op.body = planner_.problem(step.problem).compute;
-    op.inputs = std::move(inputs);
-    op.outputs = std::move(outputs);
     schedule_.steps.push_back({step.plan, step.edge != Decision::kTheOp,
                                step.folding ? *step.folding : Folding(), step.layer});
     return graph_.ops.emplace_back(std::move(op)).outputs;
@@ -118,6 +116,7 @@ Schedule make_ops(Graph graph, std::span<const Decision> decisions, Planner& pla
   std::vector<Op> ops = std::exchange(graph.ops, {});
   Schedule schedule{std::move(graph)};
   schedule.placements.resize(schedule.graph.tensors.size());
+  schedule.graph.ops.reserve(ops.size() + decisions.size());
   OpMaker maker(schedule, planner);
   for (size_t position = 0; position < ops.size(); ++position) {
     size_t count = 0;

@@ -189,7 +189,11 @@ class Splitter {
 
 ChipGraphs split_into_chips(Graph graph, const std::vector<TensorId>& accumulators,
                             const ScaleOptions& scale) {
-  if (scale.stages == 1 && scale.batches() == 1) return {{std::move(graph)}};
+  if (scale.stages == 1 && scale.batches() == 1) {
+    ChipGraphs one;
+    one.stages.push_back(std::move(graph));
+    return one;
+  }
   Splitter splitter(graph, scale);
   for (const Op& op : graph.ops) splitter.add(op);
   splitter.add_unread_inputs();
