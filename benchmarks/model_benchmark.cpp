@@ -5,6 +5,7 @@
 
 #include "compiler/driver/fit.h"
 #include "compiler/lower/emit.h"
+#include "compiler/memory/allocate.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/precision.h"
@@ -105,6 +106,26 @@ void load_program(benchmark::State& state) {
   std::filesystem::remove(file);
 }
 BENCHMARK(load_program)->Unit(benchmark::kMillisecond);
+
+/// As in training: each layer leaves a block for the backward pass, and has short ones in both.
+void allocate_layers(benchmark::State& state) {
+  const auto layers = static_cast<int32_t>(state.range(0));
+  std::vector<Block> blocks;
+  for (int32_t layer = 0; layer < layers; ++layer) {
+    const int64_t tiles = 1472 >> (layer % 3);
+    const int32_t forward = 2 * layer, backward = 4 * layers - forward - 1;
+    blocks.push_back({0, tiles, 64 << (layer % 5), forward, backward});
+    for (const int32_t step : {forward, backward - 1})
+      blocks.push_back({0, tiles, 256 << (layer % 4), step, step + 1});
+  }
+  for (auto _ : state) benchmark::DoNotOptimize(allocate(blocks));
+}
+BENCHMARK(allocate_layers)
+    ->Arg(1'000)
+    ->Arg(10'000)
+    ->Arg(100'000)
+    ->Unit(benchmark::kMillisecond)
+    ->MeasureProcessCPUTime();
 
 /// A chain of layers of uneven cost whose results the backward pass reads, in half its memory.
 void choose_recomputation(benchmark::State& state) {

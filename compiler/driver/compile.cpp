@@ -132,8 +132,11 @@ Stages plan_chips(Graph graph, const Machine& machine, const CompileOptions& giv
 GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
                    MemoryPrices prices) {
   GraphCosts costs{std::vector<double>(graph.ops.size()), std::vector<Bytes>(graph.ops.size())};
-  for (int32_t position = 0; position < std::ssize(graph.ops); ++position)
-    graph.ops[position].origin.position = position;
+  std::vector<TensorId> results;
+  for (Op& op : graph.ops) {
+    op.origin.position = static_cast<int32_t>(results.size());
+    results.push_back(op.outputs.empty() ? TensorId() : op.outputs[0]);
+  }
   for (const auto& [type, shape, name] : graph.tensors) {
     costs.tile_bytes.push_back(ceil_div(bytes_of(type, element_count(shape)), machine.tiles));
   }
@@ -145,18 +148,25 @@ GraphCosts measure(Graph graph, const Machine& machine, CompileOptions options,
   OneRound only{std::move(prices)};
   const auto attempt = plan_to_fit(graph, machine, options, *cache, &only);
   const Schedule& schedule = attempt->schedule;
-  for (const draft::Step& step : attempt->draft.steps) {
-    const int32_t position = schedule.graph.ops[step.op].origin.position;
-    costs.cycles[position] += options.costs.cycles(step_features(step, schedule, machine)) *
-                              static_cast<double>(total_trips(schedule.graph.loops, step.loop));
-    if (const Plan* plan = schedule.steps[step.op].plan) {
-      costs.temporary_bytes[position] =
-          std::max(costs.temporary_bytes[position], plan->weighing.most_bytes);
-    }
-  }
   for (TensorId tensor(0); costs.tile_bytes.contains(tensor); ++tensor.value) {
     if (const Placement* placement = schedule.placements[tensor])
       costs.tile_bytes[tensor] = placement->layout.cell_bytes();
+  }
+  for (const draft::Step& step : attempt->draft.steps) {
+    const Op& op = schedule.graph.ops[step.op];
+    const int32_t position = op.origin.position;
+    costs.cycles[position] += options.costs.cycles(step_features(step, schedule, machine)) *
+                              static_cast<double>(total_trips(schedule.graph.loops, step.loop));
+    if (const Plan* plan = schedule.steps[step.op].plan) {
+      Bytes bytes = plan->weighing.most_bytes;
+      // These count the sums, which either are the result or outlast the operands to become it.
+      if (plan->problem->may_share) {
+        bytes =
+            std::max(bytes - costs.tile_bytes[results[position]],
+                     op.outputs[0] == results[position] ? 0 : plan->writes[0]->layout.cell_bytes());
+      }
+      costs.temporary_bytes[position] = std::max(costs.temporary_bytes[position], bytes);
+    }
   }
   costs.peak_bytes = attempt->map.use.peak();
   return costs;

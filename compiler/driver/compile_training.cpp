@@ -22,6 +22,9 @@ constexpr double kNearMiss = 0.2;
 /// A choice that the model puts further over its target than this is not worth compiling.
 constexpr double kModelError = 0.05;
 
+/// A repeat's descriptors and exchange code take about as much as this many descriptors.
+constexpr Bytes kDescriptorsPerRepeat = 4;
+
 /// No price of memory saves this many times the budget.
 constexpr Bytes kHopeless = 4;
 
@@ -72,13 +75,15 @@ Repeats large_scores(const Graph& graph, const Repeats& candidates, Bytes chip_b
 /// A graph as the chooser sees it. Views and stored tensors have no step.
 class Model {
  public:
-  Model(const Graph& graph, const GraphCosts& costs, const Repeats& candidates)
+  Model(const Graph& graph, const GraphCosts& costs, const Repeats& candidates,
+        const Machine& machine)
       : op_count_(graph.ops.size()) {
+    problem.repeat_bytes = kDescriptorsPerRepeat * machine.tile.descriptor_bytes;
     const Table<TensorId, TensorId> roots = view_roots(graph);
     Table<TensorId, RecomputeProblem::Value> values(graph.tensors.size());
     for (size_t position = 0; position < op_count_; ++position) {
       const Op& op = graph.ops[position];
-      if (op.is_view() || op.as<op::Stored>() || op.as<op::Assign>()) continue;
+      if (!is_step(op)) continue;
       RecomputeProblem::Step step{std::llround(costs.cycles[position]),
                                   costs.temporary_bytes[position]};
       step.repeatable = candidates[position];
@@ -107,7 +112,13 @@ class Model {
     return ops;
   }
 
-  Repeats leanest() const { return ops_of(leanest_repeats(problem)); }
+  Repeats steps_of(const Repeats& ops) const {
+    Repeats steps;
+    for (const size_t position : positions_) steps.push_back(ops[position]);
+    return steps;
+  }
+
+  Repeats leanest() const { return ops_of(leanest_repeats(problem, kAsNeeded)); }
 
   RecomputeProblem problem;
 
@@ -193,38 +204,55 @@ class TrainingCompiler {
     return std::move(best_);
   }
 
-  /// Offers the fewest repeats that seem to fit at these prices.
-  void choose_at(const MemoryPrices& prices, const Repeats& candidates) {
+  /// Offers the fewest repeats that seem to fit at these prices. `lean` are those of `best_`, if it
+  /// fits at them.
+  void choose_at(const MemoryPrices& prices, const Repeats& candidates, const Repeats* lean = {}) {
     const GraphCosts costs = measure(training_.graph, machine_, options_, prices);
     const ScaleOptions& scale = options_.scale;
     if (scale.batches() == 1 && !scale.phases && scale.places.empty())
       plain_peak_ = costs.peak_bytes;
     if (plain_peak_.value_or(0) <= budget_) offer(compile_with(none(), prices));
-    if (!fits(best_) || best_.repeats)
-      search(Model(training_.graph, costs, candidates), costs.peak_bytes, prices);
+    if (fits(best_) && !best_.repeats) return;
+    // The model is most exact near a choice whose real peak is known.
+    const bool from_lean = lean && budget_ - best_.peak < costs.peak_bytes - budget_;
+    search(Model(training_.graph, costs, candidates, machine_), from_lean ? *lean : none(),
+           from_lean ? best_.peak : costs.peak_bytes, prices);
   }
 
   /// Finds prices at which the leanest repeats fit, in a way that does not depend on the budget.
   /// Returns those repeats.
   Repeats descend(const Repeats& candidates) {
-    MemoryPrices prices{MemoryPrices::kLeanRound};
+    MemoryPrices prices{MemoryPrices::kLeanRound}, after_least;
     Repeats leanest;
+    Bytes least = INT64_MAX;
     while (prices.round <= MemoryPrices::kLastRound) {
       // Limits come from the profile of one choice, so from then on it stays.
-      if (prices.limits.empty()) {
-        const GraphCosts costs = measure(training_.graph, machine_, options_, prices);
-        leanest = Model(training_.graph, costs, candidates).leanest();
+      const bool has_limits = prices.round > MemoryPrices::kDearestRound;
+      Repeats repeats = has_limits ? leanest : leanest_at(prices, candidates);
+      Attempt lean = compile_with(repeats, prices);
+      const bool gains = lean.peak < least;
+      if (gains) {
+        least = lean.peak;
+        leanest = std::move(repeats);
+        after_least = *lean.next_prices;
       }
-      Attempt lean = compile_with(leanest, prices);
-      const MemoryPrices next = *lean.next_prices;
       offer(std::move(lean));
-      if (fits(best_)) choose_at(prices, candidates);
-      if (fits(best_) || best_.peak > kHopeless * budget_) break;
-      prices = next;
+      if (fits(best_)) choose_at(prices, candidates, &leanest);
+      if (fits(best_) || best_.peak > kHopeless * budget_ || (has_limits && !gains)) break;
+      if (gains) {
+        prices = after_least;
+      } else {
+        prices = {MemoryPrices::kDearestRound + 1, after_least.limits, prices.round - 1};
+      }
       // The leanest repeats leave a flat profile, in which no layer has room to spare.
       if (prices.round <= MemoryPrices::kDearestRound) prices.limits.clear();
     }
     return leanest;
+  }
+
+  Repeats leanest_at(const MemoryPrices& prices, const Repeats& candidates) const {
+    const GraphCosts costs = measure(training_.graph, machine_, options_, prices);
+    return Model(training_.graph, costs, candidates, machine_).leanest();
   }
 
   /// Stashes dominate a stage's memory, so Auto recomputes either nothing or each whole stage.
@@ -273,8 +301,8 @@ class TrainingCompiler {
 
   /// The model knows nothing of weights, code or gaps between buffers, so each real peak corrects
   /// the budget that it is given.
-  void search(const Model& model, Bytes peak, const MemoryPrices& prices) {
-    std::vector<Repeats> tried = {Repeats(model.problem.steps.size())};
+  void search(const Model& model, const Repeats& start, Bytes peak, const MemoryPrices& prices) {
+    std::vector<Repeats> tried = {model.steps_of(start)};
     Bytes target = INT64_MAX;
     for (int misses = 0; misses < kMostAttempts; ++misses) {
       const Bytes modelled = outcome_of(model.problem, tried.back()).peak;

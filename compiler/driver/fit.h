@@ -17,7 +17,8 @@ Bytes budget_of(const Machine& machine, const CompileOptions& options);
 /// For a caller that changes the graph between rounds, and so runs them itself.
 struct OneRound {
   MemoryPrices prices;
-  MemoryPrices next = {prices.round + 1, prices.limits};  ///< As the plans leave them.
+  MemoryPrices next = {prices.round + 1, prices.limits,
+                       prices.dearest};  ///< As the plans leave them.
 };
 
 /// Plans a prepared graph for speed, and at rising prices of memory until it fits. Gives the first

@@ -91,8 +91,8 @@ std::function<Pressure(ProblemId, Bytes)> pressures_of(const MemoryPrices& price
                                                        const Graph& graph, const Planner& planner) {
   const Magnitudes size(graph, planner.machine());
   return [&prices, &planner, size](ProblemId layer, Bytes results) {
-    const GeneralPrices& general =
-        kGeneralPrices[std::min(prices.round, MemoryPrices::kDearestRound)];
+    const int rises = std::min(prices.round, prices.dearest);
+    const GeneralPrices& general = kGeneralPrices[rises];
     const Machine& machine = planner.machine();
     const auto sram = static_cast<double>(machine.tile.sram_bytes);
     double limit = general.temporary_share * (prices.round == 0 ? sram : size.bytes);
@@ -106,7 +106,7 @@ std::function<Pressure(ProblemId, Bytes)> pressures_of(const MemoryPrices& price
     const double floor =
         std::min(1.5 * static_cast<double>(results) / static_cast<double>(machine.tiles),
                  kGeneralPrices[0].temporary_share * sram);
-    const bool is_dear = prices.round > MemoryPrices::kLeanRound;
+    const bool is_dear = rises > MemoryPrices::kLeanRound;
     return Pressure{static_cast<Bytes>(std::max(limit, floor)),
                     kLeastBytePrice + general.time_share * size.cycles / sram,
                     std::max(general.least_cell_bytes, size.trains ? 0 : kConstantCellBytes),

@@ -17,6 +17,7 @@ struct MemoryPrices {
   int round = 0;
   /// For the buffers of a layer's steps. Each has the room that the profile leaves it.
   std::map<const Problem*, Bytes> limits;
+  int dearest = kDearestRound;  ///< Lower, if a rise of the price of code gained nothing.
 };
 
 /// Gives each step of the graph its pressure. It refers to all but the graph.

@@ -124,11 +124,10 @@ class Chooser {
   }
 
   /// A step on an edge pays off only later, so the paths without it all go on.
-  void offer_optional(int edge, const std::vector<Option>& options) {
-    std::vector<Path> direct;
+  void offer_optional(int edge, std::vector<Path> rivals, std::vector<Path> others = {}) {
     for (const Path& path : beam_.paths())
-      direct.push_back(beam_.extended(path, {position_, edge}));
-    beam_.advance(take(options), std::move(direct));
+      others.push_back(beam_.extended(path, {position_, edge}));
+    beam_.advance(std::move(rivals), std::move(others));
   }
 
   /// An input that has no layout yet will get the right lanes anyway.
@@ -144,7 +143,7 @@ class Chooser {
       if (source->layout.lane == lanes) continue;
       options.emplace_back(option(path, k, copy, {source})).request.lane_axis = lanes;
     }
-    offer_optional(k, options);
+    offer_optional(k, take(options));
   }
 
   std::vector<const Placement*> sources_on(const Path& path) {
@@ -287,7 +286,16 @@ class Chooser {
         options.push_back(option(path, Decision::kResults, copy, results, may_share));
       }
     }
-    offer_optional(Decision::kResults, options);
+    std::vector<Path> rivals = take(options), finished;
+    // What partial results will cost such a reader is only a guess, so one path leaves it none.
+    const auto best = std::ranges::min_element(rivals, {}, [](const Path& path) {
+      return std::pair(path.latest->partial_dims > 0, path.total());
+    });
+    if (best != rivals.end()) {
+      finished.push_back(std::move(*best));
+      rivals.erase(best);
+    }
+    offer_optional(Decision::kResults, std::move(rivals), std::move(finished));
   }
 
   const Folding* folding_on(const Path& path) const {

@@ -4,8 +4,10 @@
 #include "compiler/recompute/chooser.h"
 
 #include <algorithm>
+#include <cmath>
 #include <queue>
 #include <random>
+#include <tuple>
 
 #include "compiler/recompute/liveness.h"
 
@@ -16,10 +18,8 @@ constexpr int64_t kMostWork = 60'000'000;  ///< For disturbing: a few tenths of 
 constexpr int kMostDisturbances = 400;
 constexpr size_t kLongestMove = 16;
 
-using Choice = Liveness::Choice;
-
 struct Candidate {
-  Choice choice;
+  Repeats choice;
   Liveness::Score score;
 
   bool beats(const Candidate& other) const {
@@ -29,14 +29,21 @@ struct Candidate {
 
 class Search {
  public:
-  Search(const RecomputeProblem& problem, Bytes budget)
-      : problem_(problem), liveness_(problem), budget_(budget) {
+  /// Its moves give steps the repeat `level`.
+  Search(const RecomputeProblem& problem, Bytes budget, std::uint8_t level)
+      : problem_(problem),
+        liveness_(problem),
+        budget_(budget),
+        level_(level),
+        read_late_(problem.bytes.size()) {
     for (int32_t step = 0; step < std::ssize(problem.steps); ++step) {
       if (problem.steps[step].repeatable) repeatable_.push_back(step);
+      for (const Liveness::Value input : problem.steps[step].inputs)
+        read_late_[input.value] = read_late_[input.value] || problem.steps[step].late;
     }
   }
 
-  Candidate run(Choice start, int64_t most_work) {
+  Candidate run(Repeats start, int64_t most_work) {
     Candidate best = adopt(std::move(start));
     if (repeatable_.empty() || (best.score.excess == 0 && best.score.added == 0)) return best;
     improve(best, -1);
@@ -51,8 +58,39 @@ class Search {
     return best;
   }
 
+  /// Starts from holding nothing. While the budget allows, holds the results that spare the most
+  /// cycles for their bytes. Unlike `run`, it finds checkpoints that lie within long segments.
+  Repeats from_nothing() {
+    Repeats all(problem_.steps.size());
+    for (const int32_t step : repeatable_) all[step] = kAsNeeded;
+    Candidate current{all, liveness_.replay(all, budget_)};
+    std::priority_queue<std::tuple<double, int32_t, std::uint8_t>> holds;
+    for (const int32_t step : repeatable_) {
+      for (const std::uint8_t level : {std::uint8_t{0}, kOnce})
+        holds.emplace(HUGE_VAL, step, level);
+    }
+    while (!holds.empty()) {
+      const auto [bound, step, level] = holds.top();
+      holds.pop();
+      if (current.choice[step] <= level) continue;
+      Candidate trial = current;
+      trial.choice[step] = level;
+      trial.score = liveness_.replay(trial.choice, budget_);
+      if (!trial.beats(current)) continue;
+      const double gain =
+          static_cast<double>(current.score.added - trial.score.added) /
+          static_cast<double>(std::max<Bytes>(1, trial.score.area - current.score.area));
+      if (holds.empty() || gain >= std::get<0>(holds.top())) {
+        current = std::move(trial);
+      } else {
+        holds.emplace(gain, step, level);
+      }
+    }
+    return current.choice;
+  }
+
  private:
-  /// Repeating `step`, and with `deep`, what made its inputs back to values that are kept anyway.
+  /// Repeating `step`, and with `deep`, what made its inputs back to values that are held anyway.
   struct Move {
     double gain = 0;
     int32_t step = 0;
@@ -61,13 +99,13 @@ class Search {
     auto operator<=>(const Move&) const = default;
   };
 
-  Candidate scored(Choice choice) {
+  Candidate scored(Repeats choice) {
     const Liveness::Score score = liveness_.replay(choice, budget_);
     return {liveness_.ran(), score};
   }
 
   /// Scores a choice that later moves start from.
-  Candidate adopt(Choice choice) {
+  Candidate adopt(Repeats choice) {
     Candidate candidate = scored(std::move(choice));
     kept_.resize(problem_.bytes.size());
     for (size_t value = 0; value < kept_.size(); ++value) {
@@ -76,30 +114,37 @@ class Search {
     return candidate;
   }
 
-  bool frees_something(const Choice& choice, int32_t step) const {
-    return choice[step] == 0 &&
-           std::ranges::any_of(problem_.steps[step].outputs,
-                               [&](Liveness::Value output) { return kept_[output.value]; });
+  bool frees_something(const Repeats& choice, int32_t step) const {
+    return choice[step] < level_ &&
+           std::ranges::any_of(
+               problem_.steps[step].outputs,
+               [&](Liveness::Value output) { return is_held(choice, output); });
+  }
+
+  bool is_held(const Repeats& choice, Liveness::Value value) const {
+    return kept_[value.value] ||
+           (read_late_[value.value] && choice[liveness_.maker(value)] == kOnce);
   }
 
   /// Empty if the move is pointless, or the same as the shallow one.
-  Choice after(Choice choice, const Move& move) const {
+  Repeats after(Repeats choice, const Move& move) const {
     if (!frees_something(choice, move.step)) return {};
     std::vector<int32_t> added = {move.step};
-    choice[move.step] = 1;
+    choice[move.step] = level_;
     for (size_t next = 0; move.deep && next < std::min(added.size(), kLongestMove); ++next) {
       for (const Liveness::Value input : problem_.steps[added[next]].inputs) {
         const int32_t maker = liveness_.maker(input);
-        if (kept_[input.value] || !problem_.steps[maker].repeatable || choice[maker] != 0) continue;
-        choice[maker] = 1;
+        if (is_held(choice, input) || !problem_.steps[maker].repeatable || choice[maker] >= level_)
+          continue;
+        choice[maker] = level_;
         added.push_back(maker);
       }
     }
-    return move.deep && added.size() == 1 ? Choice{} : choice;
+    return move.deep && added.size() == 1 ? Repeats{} : choice;
   }
 
   double gain(const Candidate& from, const Move& move) {
-    const Choice choice = after(from.choice, move);
+    const Repeats choice = after(from.choice, move);
     if (choice.empty()) return 0;
     const Liveness::Score score = liveness_.replay(choice, budget_);
     return static_cast<double>(from.score.excess - score.excess) /
@@ -150,12 +195,13 @@ class Search {
                              [&](int32_t step) { return problem_.steps[step].cycles; });
     bool any = false;
     for (const int32_t step : steps) {
-      if (current.choice[step] == 0) continue;
-      Choice without = current.choice;
-      without[step] = 0;
-      if (!scored(without).beats(current)) continue;
-      current = adopt(std::move(without));
-      any = true;
+      for (std::uint8_t less = 0; less < current.choice[step]; ++less) {
+        Repeats without = current.choice;
+        without[step] = less;
+        if (!scored(without).beats(current)) continue;
+        current = adopt(std::move(without));
+        any = true;
+      }
     }
     return any;
   }
@@ -169,11 +215,12 @@ class Search {
 
   /// Takes one repeat away for good, flips a few steps near a random one, and improves the rest.
   Candidate disturbed(const Candidate& from) {
-    Choice choice = from.choice;
+    Repeats choice = from.choice;
     const std::vector<int32_t> steps = chosen(from);
     const size_t centre = random_();
     for (auto flips = random_() % 5; flips > 0; --flips) {
-      choice[repeatable_[(centre + random_() % kLongestMove) % repeatable_.size()]] ^= 1;
+      auto& flipped = choice[repeatable_[(centre + random_() % kLongestMove) % repeatable_.size()]];
+      flipped = flipped == level_ ? 0 : level_;
     }
     int32_t barred = -1;
     if (!steps.empty() && random_() % 4 != 0) choice[barred = steps[random_() % steps.size()]] = 0;
@@ -185,35 +232,45 @@ class Search {
   const RecomputeProblem& problem_;
   Liveness liveness_;
   Bytes budget_;
+  std::uint8_t level_;
+  std::vector<bool> read_late_;  ///< For each value.
   std::vector<int32_t> repeatable_;
   std::vector<bool> kept_;  ///< For each value, under the choice adopted last.
   std::mt19937 random_{1};
 };
 
-Repeats repeats_of(const Choice& choice) { return {choice.begin(), choice.end()}; }
-
 }  // namespace
 
 RecomputeOutcome outcome_of(const RecomputeProblem& problem, const Repeats& repeats) {
-  return Liveness(problem).replay({repeats.begin(), repeats.end()}, 0);
+  return Liveness(problem).replay(repeats, 0);
 }
 
 Repeats choose_repeats(const RecomputeProblem& problem, Bytes budget) {
-  return repeats_of(Search(problem, budget).run(Choice(problem.steps.size()), kMostWork).choice);
+  Candidate best = Search(problem, budget, kOnce).run(Repeats(problem.steps.size()), kMostWork);
+  if (best.score.excess == 0) return best.choice;
+  Search search(problem, budget, kAsNeeded);
+  const Candidate other = search.run(search.from_nothing(), kMostWork);
+  return other.beats(best) ? other.choice : best.choice;
 }
 
-Repeats leanest_repeats(const RecomputeProblem& problem) {
+Repeats leanest_repeats(const RecomputeProblem& problem, std::uint8_t level) {
   constexpr int kHalvings = 10;
-  Candidate best{Choice(problem.steps.size())};
+  Candidate best{level == kOnce ? Repeats(problem.steps.size()) : leanest_repeats(problem, kOnce)};
   best.score = Liveness(problem).replay(best.choice, 0);
+  const auto bytes = [&](const Candidate& one) {
+    return one.score.peak + one.score.runs * problem.repeat_bytes;
+  };
   Bytes too_low = 0;
   for (int round = 0; round < kHalvings && too_low + 1 < best.score.peak; ++round) {
     const Bytes budget = (too_low + best.score.peak) / 2;
-    Candidate found = Search(problem, budget).run(best.choice, kMostWork / kHalvings);
-    if (found.score.peak > budget) too_low = budget;
-    if (found.score.peak < best.score.peak) best = std::move(found);
+    Search search(problem, budget, level);
+    Candidate found =
+        search.run(level == kOnce ? best.choice : search.from_nothing(), kMostWork / kHalvings);
+    const bool better = bytes(found) < bytes(best);
+    if (found.score.peak > budget || !better) too_low = budget;
+    if (better) best = std::move(found);
   }
-  return repeats_of(best.choice);
+  return best.choice;
 }
 
 }  // namespace quiltsim

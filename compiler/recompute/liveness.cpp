@@ -19,23 +19,30 @@ Liveness::Liveness(const RecomputeProblem& problem)
   }
 }
 
-void Liveness::order_steps(const Choice& choice) {
+void Liveness::order_steps(const Repeats& choice) {
   order_.clear();
   ran_.assign(steps_.size(), 0);
   kept_.assign(bytes_.size(), 0);
+  needed_at_.resize(steps_.size());
+  int32_t now = 0;
   const auto demand_inputs = [&](const Flat& reader) {
     for (int32_t k = reader.first_input; k < reader.first_output; ++k) {
       const int32_t maker = maker_[operands_[k]];
       if (choice[maker] == 0) {
         kept_[operands_[k]] = 1;
-      } else if (ran_[maker] == 0) {
-        ran_[maker] = 1;
+        continue;
+      }
+      if (ran_[maker] == 0 ||
+          (choice[maker] == kAsNeeded && now - needed_at_[maker] > kLongestWait)) {
+        ran_[maker] = ran_[maker] == 0 ? kOnce : kAsNeeded;
         order_.push_back(~maker);
       }
+      needed_at_[maker] = now;
     }
   };
   for (int32_t step = 0; step < std::ssize(steps_); ++step) {
     if (steps_[step].late) {
+      ++now;
       const auto first = std::ssize(order_);
       demand_inputs(steps_[step]);
       for (auto next = first; next < std::ssize(order_); ++next)
@@ -48,11 +55,12 @@ void Liveness::order_steps(const Choice& choice) {
   }
 }
 
-Liveness::Score Liveness::replay(const Choice& choice, Bytes budget) {
+Liveness::Score Liveness::replay(const Repeats& choice, Bytes budget) {
   order_steps(choice);
   work_ += std::ssize(order_) + std::ssize(operands_);
   live_.assign(2 * bytes_.size(), 0);
   Score score;
+  score.runs = std::ssize(order_) - std::ssize(steps_);
   Bytes live = 0;
   Bytes fullest = 0;  // Of an original step and the repeats just before it.
   const auto wake = [&](int32_t value, bool repeated) {
@@ -65,6 +73,7 @@ Liveness::Score Liveness::replay(const Choice& choice, Bytes budget) {
     if (repeat) {
       score.added += step.cycles;
     } else {
+      score.area += fullest;
       score.excess += std::max<Bytes>(0, std::exchange(fullest, 0) - budget);
     }
     for (int32_t k = step.first_input; k < step.first_output; ++k) {
@@ -73,7 +82,10 @@ Liveness::Score Liveness::replay(const Choice& choice, Bytes budget) {
     for (int32_t k = step.first_output; k < step.end; ++k) wake(operands_[k], repeat);
     fullest = std::max(fullest, live + step.temporary);
     score.peak = std::max(score.peak, fullest);
-    for (int32_t k = step.first_output; k < step.end; ++k) live -= bytes_[operands_[k]];
+    for (int32_t k = step.first_output; k < step.end; ++k) {
+      live -= bytes_[operands_[k]];
+      live_[2 * operands_[k] + (repeat ? 1 : 0)] = 0;
+    }
   }
   score.excess += std::max<Bytes>(0, fullest - budget);
   return score;

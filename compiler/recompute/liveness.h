@@ -10,19 +10,19 @@ namespace quiltsim {
 class Liveness {
  public:
   using Value = RecomputeProblem::Value;
-  using Choice = std::vector<char>;  ///< As Repeats, but quicker to read.
 
   struct Score : RecomputeOutcome {
     /// The bytes over the budget, summed over the original steps. Unlike the peak, this falls with
     /// every useful repeat even when several moments are too full.
     Bytes excess = 0;
+    Bytes area = 0;  ///< The same, over a budget of nothing.
   };
 
   explicit Liveness(const RecomputeProblem& problem);
 
-  Score replay(const Choice& choice, Bytes budget);
-  /// After a replay: the repeats that ran.
-  const Choice& ran() const { return ran_; }
+  Score replay(const Repeats& choice, Bytes budget);
+  /// After a replay: the least choice that gives the same runs.
+  const Repeats& ran() const { return ran_; }
   /// After a replay: whether the original value outlived the forward pass.
   bool is_kept(Value value) const { return kept_[value.value] != 0; }
   int32_t maker(Value value) const { return maker_[value.value]; }
@@ -36,7 +36,7 @@ class Liveness {
     int32_t first_input, first_output, end;
     bool late;
   };
-  void order_steps(const Choice& choice);
+  void order_steps(const Repeats& choice);
 
   std::vector<Flat> steps_;
   std::vector<int32_t> operands_;
@@ -44,7 +44,9 @@ class Liveness {
   std::vector<Bytes> bytes_;
 
   std::vector<int32_t> order_;  ///< Steps, with ~step for a repeat.
-  Choice ran_, kept_;
+  Repeats ran_;
+  std::vector<int32_t> needed_at_;  ///< The late step, by their count, that last needed a repeat.
+  std::vector<char> kept_;
   std::vector<char> live_;  ///< Two entries for each value: the original and its repeat.
   int64_t work_ = 0;
 };

@@ -16,14 +16,18 @@ class Rewriter {
  public:
   Rewriter(Graph& graph, const Repeats& repeats)
       : graph_(graph),
+        repeats_(repeats),
         made_at_(producers(graph)),
+        roots_(view_roots(graph)),
         dropped_(graph.tensors.size()),
         copies_(graph.tensors.size()),
+        copied_(graph.ops.size()),
+        needed_at_(graph.ops.size()),
         originals_(std::exchange(graph.ops, {})) {
     for (size_t position = 0; position < originals_.size(); ++position) {
       const Op& op = originals_[position];
       const bool follows = op.is_view() && !is_late(op) && dropped_[op.inputs[0]];
-      for (const TensorId output : op.outputs) dropped_[output] = repeats[position] || follows;
+      for (const TensorId output : op.outputs) dropped_[output] = repeats[position] != 0 || follows;
     }
   }
 
@@ -31,6 +35,7 @@ class Rewriter {
     for (const Op& op : originals_) {
       if (is_late(op)) add_segment(op);
       graph_.ops.push_back(is_late(op) ? redirected(op) : op);
+      if (is_late(op) && is_step(op)) ++now_;
     }
   }
 
@@ -46,10 +51,17 @@ class Rewriter {
     std::vector<int32_t> needed;
     const auto demand_inputs = [&](const Op& op) {
       for (const TensorId input : op.inputs) {
-        if (!dropped_[input] || copies_[input].valid()) continue;
+        if (!dropped_[input]) continue;
+        const int32_t root = made_at_[roots_[input]];
+        if (now_ - std::exchange(needed_at_[root], now_) > kLongestWait &&
+            repeats_[root] == kAsNeeded) {
+          for (const TensorId stale : std::exchange(copied_[root], {})) copies_[stale] = {};
+        }
+        if (copies_[input].valid()) continue;
         needed.push_back(made_at_[input]);
         for (const TensorId output : originals_[needed.back()].outputs) {
           copies_[output] = graph_.tensors.add(graph_.tensors[output]);
+          copied_[root].push_back(output);
         }
       }
     };
@@ -68,10 +80,16 @@ class Rewriter {
   }
 
   Graph& graph_;
+  const Repeats& repeats_;
   Table<TensorId, int32_t> made_at_;
+  Table<TensorId, TensorId> roots_;
   Table<TensorId, bool> dropped_;
   Table<TensorId, TensorId> copies_;
+  /// For each op: its results and their views that have copies, and when one was last needed.
+  std::vector<std::vector<TensorId>> copied_;
+  std::vector<int32_t> needed_at_;
   std::vector<Op> originals_;
+  int32_t now_ = 0;  ///< The late steps so far.
   int32_t segment_ = -1;
 };
 

@@ -91,6 +91,22 @@ TEST(Allocator, ReusesMemoryAcrossStepsAndTiles) {
   EXPECT_EQ(allocate(blocks), (std::vector<Address>{0, 0, 0}));
 }
 
+TEST(Skyline, FindsThePlaceThatTryingEachDoes) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<Bytes> taken(1 + random() % 30);
+    for (Bytes& bytes : taken) bytes = static_cast<Bytes>(random() % 50);
+    const auto width = static_cast<int64_t>(1 + random() % taken.size());
+    const auto top = [&](int64_t first) {
+      return std::ranges::max(std::span(taken).subspan(first, width));
+    };
+    int64_t best = 0;
+    for (int64_t first = 0; first + width <= std::ssize(taken); first += 2)
+      best = top(first) < top(best) ? first : best;
+    EXPECT_EQ(Skyline(taken).best_place(width), best) << trial;
+  }
+}
+
 TEST(Skyline, PutsABlockOnTheEmptiestTiles) {
   Skyline skyline({50, 50, 0, 0, 20, 20});
   EXPECT_EQ(skyline.best_place(2), 2);

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <functional>
 #include <set>
+#include <utility>
 
 #include "compiler/recompute/modes.h"
 #include "support/networks.h"
@@ -52,9 +54,27 @@ TEST_F(Recompute, NeverChangesGradientsMasksOrStatistics) {
   }
   for (int trial = 0; trial < 10; ++trial) {
     Repeats repeats = repeatable_ops(training);
-    for (auto&& repeat : repeats) repeat = repeat && net.random() % 2 == 0;
+    for (auto&& repeat : repeats) repeat = repeat != 0 ? net.random() % 3 : 0;
     EXPECT_TRUE(third_step(recompute(training.graph, repeats)) == expected);
   }
+}
+
+TEST(RecomputeAsNeeded, RunsAnOpAgainAfterALongWaitAndChangesNoGradient) {
+  Network deep;
+  deep.classifier(8);
+  const TrainingGraph training = grow_training(deep.graph, {.gradients = true});
+  Repeats repeats = repeatable_ops(training);
+  const Graph once = recompute(training.graph, repeats);
+  std::ranges::replace(repeats, kOnce, kAsNeeded);
+  const Graph often = recompute(training.graph, repeats);
+  const auto runs = [](const Graph& graph) {
+    return std::ranges::count_if(graph.ops, [](const Op& op) {
+      return op.site.pass == Pass::Recompute && op.origin.name == "add0";
+    });
+  };
+  EXPECT_EQ(runs(once), 1);
+  EXPECT_GT(runs(often), 2);
+  EXPECT_TRUE(Reference(often).step(deep.feed) == Reference(training.graph).step(deep.feed));
 }
 
 TEST_F(Recompute, NormOnlyTakesExactlyTheNorms) {
@@ -140,6 +160,78 @@ TEST(Chooser, CountsLiveBytesAndAddedCycles) {
   EXPECT_EQ(choose_repeats(problem, 161), Repeats(4));
 }
 
+/// Writes out every run with values of its own, and adds up at each what is yet to be read.
+RecomputeOutcome slow_outcome(const RecomputeProblem& problem, const Repeats& repeats) {
+  struct Run {
+    size_t step;
+    size_t last_read;
+  };
+  // Step k makes value k.
+  std::vector<Run> runs;
+  std::vector<size_t> original(repeats.size()), latest(repeats.size());
+  std::vector<int> needed(repeats.size(), -1);
+  RecomputeOutcome outcome;
+  const auto run = [&](size_t step, bool late) {
+    for (const Value input : problem.steps[step].inputs)
+      runs[(late && repeats[input.value] != 0 ? latest : original)[input.value]].last_read =
+          runs.size();
+    runs.push_back({step, runs.size()});
+    return runs.size() - 1;
+  };
+  for (int now = 0; now < std::ssize(repeats); ++now) {
+    std::set<size_t> segment;
+    const std::function<void(size_t)> demand = [&](size_t step) {
+      for (const Value input : problem.steps[step].inputs) {
+        const int32_t k = input.value;
+        if (repeats[k] == 0) continue;
+        const int before = std::exchange(needed[k], now);
+        if (before >= 0 && (repeats[k] == kOnce || now - before <= kLongestWait)) continue;
+        segment.insert(k);
+        demand(k);
+      }
+    };
+    if (problem.steps[now].late) demand(now);
+    for (const size_t step : segment) {
+      latest[step] = run(step, true);
+      outcome.added += problem.steps[step].cycles;
+      ++outcome.runs;
+    }
+    original[now] = run(now, problem.steps[now].late);
+  }
+  for (size_t moment = 0; moment < runs.size(); ++moment) {
+    Bytes live = problem.steps[runs[moment].step].temporary;
+    for (size_t k = 0; k <= moment; ++k)
+      live += runs[k].last_read >= moment ? problem.bytes[Value(runs[k].step)] : 0;
+    outcome.peak = std::max(outcome.peak, live);
+  }
+  return outcome;
+}
+
+TEST(Chooser, CountsAsAScheduleThatIsWrittenOut) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    const RecomputeProblem problem = random_problem(random, 40);
+    Repeats repeats;
+    for (const auto& step : problem.steps)
+      repeats.push_back(step.repeatable ? std::min<int>(random() % 8, kAsNeeded) : 0);
+    const RecomputeOutcome fast = outcome_of(problem, repeats),
+                           slow = slow_outcome(problem, repeats);
+    EXPECT_EQ(std::tie(fast.peak, fast.added, fast.runs),
+              std::tie(slow.peak, slow.added, slow.runs))
+        << trial;
+  }
+}
+
+TEST(Chooser, RepeatsMoreThanOnceOnlyIfTheBudgetNeedsIt) {
+  std::mt19937 random(1);
+  const RecomputeProblem problem = random_problem(random, 200);
+  const Bytes once = outcome_of(problem, leanest_repeats(problem, kOnce)).peak;
+  const Bytes often = outcome_of(problem, leanest_repeats(problem, kAsNeeded)).peak;
+  ASSERT_LT(often, once * 9 / 10);
+  EXPECT_LE(outcome_of(problem, choose_repeats(problem, once * 9 / 10)).peak, once * 9 / 10);
+  EXPECT_EQ(std::ranges::count(choose_repeats(problem, 2 * once), kAsNeeded), 0);
+}
+
 TEST(Chooser, IsWithinTwoPercentOfExhaustiveSearch) {
   std::mt19937 random(1);
   constexpr int kOps = 12;
@@ -152,11 +244,11 @@ TEST(Chooser, IsWithinTwoPercentOfExhaustiveSearch) {
       outcomes.push_back(outcome_of(problem, repeats));
     }
     const Bytes least = std::ranges::min(outcomes, {}, &RecomputeOutcome::peak).peak;
-    EXPECT_EQ(outcome_of(problem, leanest_repeats(problem)).peak, least) << trial;
+    EXPECT_EQ(outcome_of(problem, leanest_repeats(problem, kOnce)).peak, least) << trial;
     for (int quarter = 0; quarter < 4; ++quarter) {
       const Bytes budget = least + (outcomes[0].peak - least) * quarter / 4;
       Cycles best = INT64_MAX;
-      for (const auto& [peak, added] : outcomes)
+      for (const auto& [peak, added, runs] : outcomes)
         best = peak <= budget ? std::min(best, added) : best;
       const RecomputeOutcome found = outcome_of(problem, choose_repeats(problem, budget));
       EXPECT_LE(found.peak, budget) << trial;
