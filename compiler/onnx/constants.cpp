@@ -20,12 +20,15 @@ constexpr int64_t kFirstTag = int64_t{1} << 52;
 bool only_moves(const Op& op, const std::vector<Tensor>& inputs) {
   const Expr* expr = expr_of(op);
   if (!expr) return op.is_view() || op.as<op::Concat>();
-  // Exporters replace any -1 in the target of an Expand, and no extent equals that.
-  const bool tests_sign = std::ranges::any_of(inputs, [](const Tensor& input) {
-    return std::ranges::all_of(input.reals(), [](double value) { return value < 0; });
-  });
+  const auto has_input = [&](auto test) {
+    return std::ranges::any_of(
+        inputs, [&](const Tensor& input) { return std::ranges::all_of(input.reals(), test); });
+  };
+  // Exporters replace any -1 in the target of an Expand, and add a slice's length to its start.
   return std::ranges::all_of(expr->nodes, [&](const ExprNode& node) {
-    return node.fn == Fn::Load || node.fn == Fn::Select || (node.fn == Fn::Equal && tests_sign);
+    return node.fn == Fn::Load || node.fn == Fn::Select ||
+           (node.fn == Fn::Equal && has_input([](double value) { return value < 0; })) ||
+           (node.fn == Fn::Add && has_input([](double value) { return value == 0; }));
   });
 }
 
@@ -45,10 +48,12 @@ void Constants::catch_up() {
     if (const auto* stored = op.as<op::Stored>()) {
       literal = literal && stored->known && !is_weight(*stored, graph_.tensors[op.outputs[0]]);
     }
-    const bool needs_inputs = op.as<op::Input>() || std::ranges::any_of(op.inputs, [&](TensorId x) {
-                                return facts_[x].needs_inputs;
-                              });
-    for (const TensorId output : op.outputs) facts_[output] = {seen_ops_, literal, needs_inputs};
+    Facts facts{seen_ops_, literal, op.as<op::Input>() != nullptr};
+    for (const TensorId input : op.inputs) {
+      facts.needs_inputs |= facts_[input].needs_inputs;
+      facts.follows_tag |= facts_[input].follows_tag;
+    }
+    for (const TensorId output : op.outputs) facts_[output] = facts;
   }
 }
 
@@ -72,17 +77,58 @@ TensorId Constants::before_reshapes(TensorId tensor) {
   return tensor;
 }
 
-int64_t Constants::tag(TensorId tensor) {
-  const int64_t number = kFirstTag + tags_++;
-  values_[tensor.value] = Tensor::of_integers(DType::I64, graph_.shape(tensor), {number});
-  return number;
+Tensor Constants::tagged(const Tag& tag, const Shape& shape) {
+  tags_.push_back(tag);
+  return Tensor::of_integers(DType::I64, shape, {kFirstTag + std::ssize(tags_) - 1});
+}
+
+void Constants::tag(TensorId tensor) {
+  catch_up();
+  facts_[tensor].follows_tag = true;
+  values_[tensor.value] = tagged({tensor}, graph_.shape(tensor));
+}
+
+std::optional<Constants::Tag> Constants::tag_of(int64_t number) const {
+  if (number < kFirstTag || number >= kFirstTag + std::ssize(tags_)) return std::nullopt;
+  return tags_[number - kFirstTag];
+}
+
+bool Constants::needs_tagged_value(TensorId tensor) {
+  catch_up();
+  if (!facts_[tensor].follows_tag) return false;
+  try {
+    value(tensor);  // It may take only the other extents of a shape.
+    return false;
+  } catch (const InputError&) {
+    return true;
+  }
 }
 
 bool Constants::has_tags(const Tensor& tensor) const {
-  return tags_ > 0 && tensor.type == DType::I64 &&
-         std::ranges::any_of(tensor.integers(), [&](int64_t value) {
-           return value >= kFirstTag && value < kFirstTag + tags_;
-         });
+  return !tags_.empty() && tensor.type == DType::I64 &&
+         std::ranges::any_of(tensor.integers(),
+                             [&](int64_t value) { return tag_of(value).has_value(); });
+}
+
+/// The result of an op that takes the least of one tag and some numbers.
+std::optional<Constants::Tag> Constants::capped_tag(const Op& op,
+                                                    const std::vector<Tensor>& inputs) const {
+  const auto takes_least = [](const ExprNode& node) {
+    return node.fn == Fn::Load || node.fn == Fn::Min || node.fn == Fn::ReduceMin;
+  };
+  if (!expr_of(op) || !std::ranges::all_of(expr_of(op)->nodes, takes_least) ||
+      element_count(graph_.shape(op.outputs[0])) != 1) {
+    return std::nullopt;
+  }
+  Shape numbers;
+  for (const Tensor& input : inputs)
+    std::ranges::copy(input.integers(), std::back_inserter(numbers));
+  std::ranges::sort(numbers);
+  std::optional<Tag> tag = tag_of(numbers.back());
+  if (!tag || numbers.size() < 2 || numbers[0] < 0 || tag_of(numbers[numbers.size() - 2]))
+    return std::nullopt;
+  tag->cap = std::min(tag->cap, numbers[0]);
+  return tag;
 }
 
 const Tensor& Constants::value(TensorId tensor) {
@@ -124,7 +170,12 @@ void Constants::evaluate_op(const Op& op) {
   std::vector<Tensor> inputs;
   for (const TensorId input : op.inputs) inputs.push_back(values_.at(input.value));
   const auto is_tagged = [&](const Tensor& input) { return has_tags(input); };
-  if (std::ranges::any_of(inputs, is_tagged) && !only_moves(op, inputs)) refuse_open_axis();
+  if (std::ranges::any_of(inputs, is_tagged) && !only_moves(op, inputs)) {
+    const std::optional<Tag> tag = capped_tag(op, inputs);
+    if (!tag) refuse_open_axis();
+    values_[op.outputs[0].value] = tagged(*tag, graph_.shape(op.outputs[0]));
+    return;
+  }
   std::vector<Tensor> outputs = evaluate(graph_, op, inputs);
   for (size_t k = 0; k < outputs.size(); ++k) values_[op.outputs[k].value] = std::move(outputs[k]);
 }

@@ -18,10 +18,18 @@ class Constants {
   /// Evaluates whatever the tensor depends on. Inputs among that become fixed.
   const Tensor& value(TensorId tensor);
 
+  /// What a tag stands for: the value of a tagged tensor, or `cap` if that is less.
+  struct Tag {
+    TensorId tensor;
+    int64_t cap = kMaxElements;
+  };
   /// Gives the one int64 of this tensor a number that stands for it, as its value is not known yet.
-  int64_t tag(TensorId tensor);
-  /// As `value`, but it may hold tags, which ops can move and nothing more.
+  void tag(TensorId tensor);
+  std::optional<Tag> tag_of(int64_t number) const;
+  /// As `value`, but it may hold tags. Ops can move and cap those, and nothing more.
   const Tensor& tagged_value(TensorId tensor);
+  /// Whether the tensor's value cannot be found without that of a tagged one.
+  bool needs_tagged_value(TensorId tensor);
 
   bool needs_inputs(TensorId tensor);
 
@@ -39,10 +47,13 @@ class Constants {
     int32_t producer = -1;
     bool literal = false;
     bool needs_inputs = false;
+    bool follows_tag = false;
   };
 
   void catch_up();
   bool has_tags(const Tensor& tensor) const;
+  Tensor tagged(const Tag& tag, const Shape& shape);
+  std::optional<Tag> capped_tag(const Op& op, const std::vector<Tensor>& inputs) const;
   void evaluate_op(const Op& op);
   Tensor fix(const op::Input& input, TensorId tensor);
 
@@ -51,7 +62,7 @@ class Constants {
   Table<TensorId, Facts> facts_;
   int32_t seen_ops_ = 0;
   std::unordered_map<int32_t, Tensor> values_;
-  int64_t tags_ = 0;
+  std::vector<Tag> tags_;
   double spent_ = 0;
   std::vector<FixedInput> fixed_inputs_;
 };

@@ -68,8 +68,7 @@ void Lengths::catch_up() {
       const std::optional<Length> length = through(op, k, found->second);
       if (!length || (result && result->axis != length->axis)) refuse_open_axis();
       // Parts of a concatenation must be equally long, but an operand of length 1 would broadcast.
-      require(!result || op.as<op::Concat>() ||
-                  (result->count == length->count && result->unit == length->unit),
+      require(!result || op.as<op::Concat>() || result == length,
               "the lengths of two inputs depend on different values, which is not supported");
       result = length;
     }
@@ -123,6 +122,16 @@ TensorId Lengths::extent(const Length& length) {
   if (length.unit == 1) return length.count;
   return builder_.map({length.count},
                       [&](const auto& v) { return v[0] * static_cast<double>(length.unit); });
+}
+
+Length Lengths::capped(const Length& length, int64_t most) {
+  TensorId& count = capped_counts_[{length.count, length.unit, most}];
+  if (!count.valid()) {
+    count = builder_.map({extent(length)}, [&](const auto& v) {
+      return call(Fn::Min, v[0], static_cast<double>(most));
+    });
+  }
+  return {length.axis, count};
 }
 
 TensorId Lengths::shared_count(const Shape& key, const std::function<TensorId()>& make) {

@@ -15,6 +15,8 @@ struct Length {
   int axis = 0;
   TensorId count;  ///< An int32 scalar.
   int64_t unit = 1;
+
+  bool operator==(const Length&) const = default;
 };
 
 /// The builder drops axes of extent 1, so an open one has at least this.
@@ -42,6 +44,8 @@ class Lengths {
 
   /// How many positions are in use, as an int32 scalar.
   TensorId extent(const Length& length);
+  /// The length, or `most` if that is less.
+  Length capped(const Length& length, int64_t most);
   /// Makes a count once for each key, so that equal lengths are known to be equal.
   TensorId shared_count(const Shape& key, const std::function<TensorId()>& make);
 
@@ -52,6 +56,7 @@ class Lengths {
   Builder& builder_;
   std::map<TensorId, Length> lengths_;
   std::map<Shape, TensorId> counts_;
+  std::map<std::tuple<TensorId, int64_t, int64_t>, TensorId> capped_counts_;
   size_t seen_ops_ = 0;
   int64_t paddings_taken_ = 0;
 };

@@ -43,7 +43,8 @@ void ImportState::spend(int64_t steps, Bytes bytes) {
 
 TensorId ImportState::open_extent(const Length& length, int64_t bound) {
   const TensorId extent = builder.reshape(builder.cast(lengths.extent(length), DType::I64), {1});
-  open_extents[constants.tag(extent)] = {length, bound};
+  constants.tag(extent);
+  open_extents[extent] = {length, bound};
   return extent;
 }
 
@@ -134,11 +135,13 @@ Extents Node::extents(size_t k) {
   if (state.open_extents.empty()) return {integers(k)};
   Extents result{state.constants.tagged_value(input(k)).integers()};
   for (int axis = 0; axis < std::ssize(result.shape); ++axis) {
-    const auto found = state.open_extents.find(result.shape[axis]);
-    if (found == state.open_extents.end()) continue;
+    const std::optional<Constants::Tag> tag = state.constants.tag_of(result.shape[axis]);
+    if (!tag) continue;
     if (result.length) refuse_open_axis();
-    result.length = {axis, found->second.first.count, found->second.first.unit};
-    result.shape[axis] = found->second.second;
+    auto [length, bound] = state.open_extents.at(tag->tensor);
+    length.axis = axis;
+    result.length = tag->cap < bound ? state.lengths.capped(length, tag->cap) : length;
+    result.shape[axis] = std::max(std::min(bound, tag->cap), kLeastBound);
   }
   result.shape = clamped(result.shape);
   return result;

@@ -50,8 +50,8 @@ class ImportState {
   Builder builder{graph};
   Constants constants{graph, options.given};
   Lengths lengths{builder};
-  /// What the tags of `open_extent` stand for: a length and its bound.
-  std::map<int64_t, std::pair<Length, int64_t>> open_extents;
+  /// What the results of `open_extent` stand for: a length and its bound.
+  std::map<TensorId, std::pair<Length, int64_t>> open_extents;
   /// NonZero and Compress take their inputs' values at compile time, and give no open axes.
   bool fixes_selections = false;
   std::map<TensorId, TensorId> selections;  ///< The places of each mask's nonzero elements.

@@ -57,6 +57,12 @@ ValueList shape_of(Node& node) {
 }
 
 ValueList range(Node& node) {
+  if (node.type(1) == DType::I64) {
+    if (const auto [bound, length] = node.extents(1); length) {
+      if (node.real(0) != 0 || node.real(2) != 1) refuse_open_axis();
+      return node.state.lengths.opened(node.builder.iota(DType::I64, bound[0]), *length);
+    }
+  }
   const double start = node.real(0);
   const double limit = node.real(1);
   const double step = node.real(2);

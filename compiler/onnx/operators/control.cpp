@@ -1,6 +1,6 @@
 // Control flow, sequences and optional values. All are resolved at import.
 
-#include "compiler/onnx/operators/common.h"
+#include "compiler/onnx/operators/open_axes.h"
 
 namespace quiltsim {
 namespace {
@@ -18,7 +18,19 @@ bool is_true(Node& node, const Value& value) {
   return truth.reals()[0] != 0;
 }
 
+/// Runs both branches, and chooses between their results.
+ValueList branch_later(Node& node) {
+  const TensorId condition = node.builder.reshape(node.input(0), {});
+  ValueList results = node.run(node.graph("then_branch"), {});
+  const ValueList others = node.run(node.graph("else_branch"), {});
+  require(results.size() == others.size(), "its branches give different numbers of outputs");
+  for (size_t k = 0; k < results.size(); ++k)
+    results[k] = either_open(node, condition, tensor_of(results[k]), tensor_of(others[k]));
+  return results;
+}
+
 ValueList branch(Node& node) {
+  if (node.state.constants.needs_tagged_value(node.input(0))) return branch_later(node);
   node.ignore("then_branch");
   node.ignore("else_branch");
   return node.run(node.graph(is_true(node, node.input(0)) ? "then_branch" : "else_branch"), {});
@@ -162,7 +174,9 @@ ValueList optional_element(Node& node) {
 
 Operators control_operators() {
   return {
-      {"If", branch, "The condition is needed at compile time"},
+      {"If", branch,
+       "The condition is needed at compile time, unless it tests an [open "
+       "length](models.md#lengths-that-depend-on-values)"},
       {"Loop", loop, "Unrolled. The trip count and conditions are needed at compile time"},
       {"Scan", scan, "Unrolled. From opset 9"},
       {"Optional",

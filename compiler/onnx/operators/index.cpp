@@ -119,13 +119,14 @@ std::optional<Fn> scatter_reduction(Node& node) {
 }
 
 ValueList scatter_elements(Node& node) {
-  return scatter_along(node.builder, node.input(0), index_input(node, 1), node.input(2),
-                       node.axis(0), scatter_reduction(node));
+  return scatter_open(node, node.input(0), index_input(node, 1), node.input(2), node.axis(0),
+                      scatter_reduction(node));
 }
 
 ValueList scatter_nd(Node& node) {
   Builder& builder = node.builder;
   const int64_t end = tuple_size(node, 0);
+  if (end > 1 && node.state.lengths.is_open(node.input(0), 0)) refuse_open_axis();
   const Shape from = node.shape(0);
   const TensorId flat = flat_positions(builder, node.input(1), part(from, 0, end));
   const Shape expected = joined(builder.shape(flat), part(from, end));
@@ -133,10 +134,10 @@ ValueList scatter_nd(Node& node) {
           to_string(expected));
   const int64_t count = element_count(builder.shape(flat));
   const int64_t width = element_count(part(from, end));
-  const TensorId result = scatter_along(
-      builder, builder.reshape(node.input(0), {element_count(part(from, 0, end)), width}),
-      builder.broadcast(builder.reshape(flat, {count, 1}), {count, width}),
-      builder.reshape(node.input(2), {count, width}), 0, scatter_reduction(node));
+  const TensorId result =
+      scatter_open(node, builder.reshape(node.input(0), {element_count(part(from, 0, end)), width}),
+                   builder.broadcast(builder.reshape(flat, {count, 1}), {count, width}),
+                   builder.reshape(node.input(2), {count, width}), 0, scatter_reduction(node));
   return builder.reshape(result, from);
 }
 

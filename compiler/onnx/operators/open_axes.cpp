@@ -1,10 +1,17 @@
 #include "compiler/onnx/operators/open_axes.h"
 
+#include "compiler/onnx/operators/sorting.h"
+
 namespace quiltsim {
 namespace {
 
-/// What the keys of shared counts start with.
-enum CountKind : std::uint8_t { Prefix, Joined };
+/// An index within `size`, counted from the front; or `beyond`, which the lookup then refuses.
+Val checked_index(Val index, Val size, int64_t beyond) {
+  size = size.to(index.type());
+  index = select(index < 0, index + size, index);
+  return select(call(Fn::And, index >= 0, index < size), index,
+                index.constant(static_cast<double>(beyond)));
+}
 
 }  // namespace
 
@@ -39,16 +46,12 @@ std::pair<TensorId, TensorId> lookup_operands(Node& node, int axis, int64_t tupl
   TensorId data = node.input(0), indices = node.input(1);
   if (const auto rows = lengths.of(data);
       rows && rows->axis >= axis && rows->axis < axis + std::max<int64_t>(tuple, 1)) {
-    const auto bound = static_cast<double>(node.shape(0)[rows->axis]);
+    const int64_t bound = node.shape(0)[rows->axis];
     const TensorId columns =
         tuple > 0 ? builder.iota(DType::I32, tuple) : builder.scalar(DType::I32, 0);
     indices = builder.map({indices, lengths.extent(*rows), columns}, [&](const Vals& v) {
-      const Val size = v[1].to(v[0].type());
-      const Val index = select(v[0] < 0, v[0] + size, v[0]);
-      // The lookup refuses the bound, as it does any index that is out of range.
-      const Val checked =
-          select(call(Fn::And, index >= 0, index < size), index, index.constant(bound));
-      return select(equal(v[2], v[2].constant(rows->axis - axis)), checked, v[0]);
+      return select(equal(v[2], v[2].constant(rows->axis - axis)), checked_index(v[0], v[1], bound),
+                    v[0]);
     });
     data = lengths.padded(data);
   }
@@ -62,15 +65,71 @@ TensorId open_prefix(Node& node, TensorId x, int64_t most) {
   Lengths& lengths = node.state.lengths;
   const std::optional<Length> length = lengths.of(x);
   if (!length || most >= builder.shape(x)[length->axis]) return x;
-  const TensorId count =
-      lengths.shared_count({Prefix, length->count.value, length->unit, most}, [&] {
-        return builder.map({lengths.extent(*length)}, [&](const Vals& v) {
-          return call(Fn::Min, v[0], static_cast<double>(most));
-        });
-      });
   return lengths.opened(
       builder.slice(lengths.padded(x), length->axis, 0, std::max(most, kLeastBound)),
-      {length->axis, count});
+      lengths.capped(*length, most));
+}
+
+ValueList top_k_open(Node& node, int axis, const Extents& count, bool largest) {
+  Builder& builder = node.builder;
+  Lengths& lengths = node.state.lengths;
+  const std::optional<Length> own = lengths.of(node.input(0));
+  if (!own || own->axis != axis) refuse_open_axis();
+  const int64_t bound = node.shape(0)[axis], most = count.shape[0];
+  Length length = count.length ? *count.length : most < bound ? lengths.capped(*own, most) : *own;
+  length.axis = axis;
+  // Padding sorts last, as equal keys keep their order.
+  const TensorId x = lengths.filled(
+      node.input(0), identity_of(largest ? Fn::ReduceMax : Fn::ReduceMin, node.type(0)));
+  const TensorId indices =
+      first_in_order(builder, x, axis, std::clamp(most, kLeastBound, bound), largest);
+  const TensorId values = gather_along(builder, lengths.padded(node.input(0)), indices, axis);
+  return {lengths.opened(values, length),
+          lengths.opened(builder.cast(indices, DType::I64), length)};
+}
+
+TensorId scatter_open(Node& node, TensorId data, TensorId indices, TensorId updates, int axis,
+                      std::optional<Fn> reduction) {
+  Builder& builder = node.builder;
+  Lengths& lengths = node.state.lengths;
+  const std::optional<Length> rows = lengths.of(data);
+  if (!lengths.is_open(data, axis) && !lengths.is_open(indices, axis))
+    return scatter_along(builder, data, indices, updates, axis, reduction);
+  if ((rows && rows->axis != axis) || (lengths.of(updates) && !lengths.is_open(updates, axis)))
+    refuse_open_axis();
+  // The padding's updates go to one more position, which is then dropped.
+  const int64_t bound = builder.shape(data)[axis];
+  const TensorId size =
+      rows ? lengths.extent(*rows) : builder.scalar(DType::I32, static_cast<double>(bound));
+  indices = builder.map({indices, size},
+                        [&](const Vals& v) { return checked_index(v[0], v[1], bound + 1); });
+  indices = lengths.filled(indices, scalar_of(builder.type(indices), static_cast<double>(bound)));
+  const Shape none(builder.rank(data), 0);
+  Shape one = none;
+  one[axis] = 1;
+  const TensorId all = scatter_along(builder, builder.pad(lengths.padded(data), none, one), indices,
+                                     lengths.padded(updates), axis, reduction);
+  const TensorId result = builder.slice(all, axis, 0, bound);
+  return rows ? lengths.opened(result, *rows) : result;
+}
+
+TensorId either_open(Node& node, TensorId condition, TensorId if_true, TensorId if_false) {
+  Builder& builder = node.builder;
+  Lengths& lengths = node.state.lengths;
+  const std::optional<Length> first = lengths.of(if_true), second = lengths.of(if_false);
+  const std::optional<Length> length = first ? first : second;
+  if (!length) {
+    if (builder.shape(if_true) != builder.shape(if_false)) refuse_open_axis();
+    return builder.map(Fn::Select, {condition, if_true, if_false});
+  }
+  const TensorId open = first ? if_true : if_false;
+  Shape empty = builder.shape(open);
+  empty[length->axis] = 0;
+  if (builder.shape(first ? if_false : if_true) != empty) refuse_open_axis();
+  const TensorId count = builder.map({condition, length->count}, [&](const Vals& v) {
+    return select(first ? v[0] : call(Fn::Not, v[0]), v[1], v[1].constant(0));
+  });
+  return lengths.opened(lengths.padded(open), {length->axis, count, length->unit});
 }
 
 TensorId concat_open(Node& node, const std::vector<TensorId>& parts, int axis) {
@@ -84,7 +143,7 @@ TensorId concat_open(Node& node, const std::vector<TensorId>& parts, int axis) {
   // Each position steps over the padding of the parts before its own.
   const TensorId places = builder.iota(DType::I32, room);
   TensorId sources = places, used = builder.scalar(DType::I32, 0);
-  Shape key = {Joined};
+  Shape key;
   int64_t offset = 0;
   for (const TensorId item : parts) {
     const int64_t bound = builder.shape(item)[axis];

@@ -23,6 +23,16 @@ std::pair<TensorId, TensorId> lookup_operands(Node& node, int axis, int64_t tupl
 /// The first `most` positions of the open axis, or fewer.
 TensorId open_prefix(Node& node, TensorId x, int64_t most);
 
+/// TopK along the open axis of input 0. It gives no more elements than are in use.
+ValueList top_k_open(Node& node, int axis, const Extents& count, bool largest);
+
+/// As scatter_along, but `axis` may be open in the data, the updates or both.
+TensorId scatter_open(Node& node, TensorId data, TensorId indices, TensorId updates, int axis,
+                      std::optional<Fn> reduction);
+
+/// Chooses at run time between two tensors of one shape, or between an open and an empty one.
+TensorId either_open(Node& node, TensorId condition, TensorId if_true, TensorId if_false);
+
 /// Joins the parts in use along `axis`, which is open in some.
 TensorId concat_open(Node& node, const std::vector<TensorId>& parts, int axis);
 

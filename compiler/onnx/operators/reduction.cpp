@@ -1,4 +1,4 @@
-#include "compiler/onnx/operators/common.h"
+#include "compiler/onnx/operators/open_axes.h"
 #include "compiler/onnx/operators/sorting.h"
 
 namespace quiltsim {
@@ -83,11 +83,16 @@ ValueList top_k(Node& node) {
   Builder& builder = node.builder;
   const TensorId x = node.input(0);
   const int axis = node.axis(-1);
-  const int64_t k = node.opset < 10 ? node.integer("k") : node.integer(1);
-  require(k >= 0 && k <= node.shape(0)[axis], "k is {}, but the axis has {} elements", k,
-          node.shape(0)[axis]);
+  const Extents count = node.opset < 10 ? Extents{{node.integer("k")}} : node.extents(1);
+  require(count.shape.size() == 1 && count.shape[0] >= 0, "k is {}", to_string(count.shape));
   node.ignore("sorted");  // Sorted results suit both settings.
-  const TensorId indices = first_in_order(builder, x, axis, k, node.flag("largest", true));
+  const bool largest = node.flag("largest", true);
+  if (count.length || node.state.lengths.is_open(x, axis))
+    return top_k_open(node, axis, count, largest);
+  const int64_t k = count.shape[0];
+  require(k <= node.shape(0)[axis], "k is {}, but the axis has {} elements", k,
+          node.shape(0)[axis]);
+  const TensorId indices = first_in_order(builder, x, axis, k, largest);
   return {gather_along(builder, x, indices, axis), builder.cast(indices, DType::I64)};
 }
 

@@ -74,7 +74,7 @@ ValueList expand(Node& node) {
   Length length = *target.length;
   length.axis += static_cast<int>(shape.size() - target.shape.size());
   const std::optional<Length> own = node.state.lengths.of(result);
-  if (own && own->axis == length.axis && own->count == length.count) return result;
+  if (own == length) return result;
   return node.state.lengths.opened(result, length);
 }
 
@@ -82,8 +82,8 @@ ValueList concat(Node& node) {
   const int axis = node.axis(node.opset < 4 ? std::optional<int64_t>(1) : std::nullopt);
   const std::vector<TensorId> parts = node.inputs();
   const auto is_open = [&](TensorId x) { return node.state.lengths.is_open(x, axis); };
-  return std::ranges::any_of(parts, is_open) ? concat_open(node, parts, axis)
-                                             : node.builder.concat(parts, axis);
+  return parts.size() > 1 && std::ranges::any_of(parts, is_open) ? concat_open(node, parts, axis)
+                                                                 : node.builder.concat(parts, axis);
 }
 
 ValueList flatten_at_axis(Node& node) {
@@ -127,7 +127,7 @@ ValueList transpose(Node& node) {
 
 ValueList slice(Node& node) {
   const Shape firsts = required_list(node, "starts", 1);
-  const Shape ends = required_list(node, "ends", 2);
+  const auto [ends, open] = node.has(2) ? node.extents(2) : Extents{required_list(node, "ends", 2)};
   const Shape axes = node.list("axes", 3).value_or(all_axes(firsts.size()));
   const Shape strides = node.has(4) ? node.integers(4) : Shape(firsts.size(), 1);
   require(ends.size() == firsts.size() && axes.size() == firsts.size() &&
@@ -144,6 +144,11 @@ ValueList slice(Node& node) {
     const int64_t size = extents[axis];
     const int64_t step = steps[axis] = strides[k];
     require(step != 0, "a step is 0");
+    if (open && open->axis == static_cast<int>(k)) {
+      // The end may only be the axis's own length.
+      const std::optional<Length> own = node.state.lengths.of(node.input(0));
+      if (!own || *own != Length{axis, open->count, open->unit}) refuse_open_axis();
+    }
     if (size == 0) continue;
     if (node.state.lengths.is_open(node.input(0), axis)) {
       if (firsts[k] != 0 || ends[k] < 0 || step != 1) refuse_open_axis();

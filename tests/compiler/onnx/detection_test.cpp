@@ -46,6 +46,21 @@ TEST(OpenLengths, FlowThroughShapesAndLookups) {
       Holds({3, 2}, {0, 1, 2, 0, 2, 1}));
 }
 
+TEST(OpenLengths, SortScatterAndBranch) {
+  const std::string best = filter(R"(s = Shape<end=1>(rows) k = Min(s, l2)
+      y, i = TopK<axis=0, largest=0>(rows, k))");
+  EXPECT_THAT(run_open(best, above(2)), Holds({2, 2}, {3, 4, 5, 6}));
+  EXPECT_THAT(run_open(best, above(6)), Holds({1, 2}, {7, 8}));
+  const std::string negated = filter("n = Neg(rows) y = ScatterND(x, places, n)");
+  EXPECT_THAT(Reference(import_text(negated).graph).step(above(6)).at("y"),
+              Holds({4, 2}, {5, 6, 1, 2, -7, -8, 3, 4}));
+  const std::string several = filter(R"(s = Shape<end=1>(rows) many = Greater(s, l1)
+      y = If<then_branch = a () => (float r) { r = Neg(rows) },
+             else_branch = b () => (float r) { r = Slice(x, l0, l0) }>(many))");
+  EXPECT_THAT(run_open(several, above(4)), Holds({2, 2}, {-5, -6, -7, -8}));
+  EXPECT_THAT(run_open(several, above(6)), Holds({0, 2}, {}));
+}
+
 TEST(OpenLengths, PaddingIsNeverSeen) {
   const auto run = [](const std::string& nodes, const std::string& type = "float") {
     return Reference(import_text(filter(nodes, type)).graph).step(above(4)).at("y");
