@@ -134,6 +134,8 @@ bool is_compiled(const Job& job) {
 }
 
 OnnxModel model_of(const Job& job) {
+  require(job.until.empty() || job.reporting.trained_model.empty(),
+          "--save-model writes the whole model, so it cannot follow --until");
   const OnnxModel model = job.onnx ? *job.onnx : OnnxModel(job.model);
   return job.until.empty() ? model : model.until(job.until);
 }

@@ -354,17 +354,19 @@ BatchAxes traced_batch_axes(const ModelFile& model, const std::vector<ModelInput
 /// keep one are joined along it.
 ImportedModel import_nodes(const ModelFile& model, const std::vector<ModelInput>& inputs,
                            ImportOptions& options, const TensorRecords& records) {
-  Importer importer(model, options, records);
-  try {
+  const auto run = [&](Importer& importer) {
     ImportedModel imported = importer.run(inputs);
     for (const auto& [name, axis] : importer.open_outputs()) options.batch_axes[name] = axis;
     return imported;
+  };
+  Importer first(model, options, records);
+  try {
+    return run(first);
   } catch (const InputError& error) {
-    if (!importer.selects_at_run_time() || options.given.empty()) throw;
+    if (!first.selects_at_run_time() || options.given.empty()) throw;
     try {
       Importer second(model, options, records, true);
-      ImportedModel imported = second.run(inputs);
-      for (const auto& [name, axis] : second.open_outputs()) options.batch_axes[name] = axis;
+      ImportedModel imported = run(second);
       imported.notices.emplace_back("NonZero and Compress have the lengths that these inputs give");
       return imported;
     } catch (const InputError&) {

@@ -119,28 +119,32 @@ TensorId rotate(Builder& builder, TensorId x, TensorId cosines, TensorId sines, 
   return builder.concat({rotated, parts[1]}, 3);
 }
 
-TensorId write_cache(Builder& builder, TensorId cache, TensorId update, TensorId starts, int axis,
-                     bool wraps) {
+CacheSlots cache_slots(Builder& builder, TensorId cache, int axis, TensorId starts, int64_t count,
+                       bool wraps) {
+  const auto size = static_cast<double>(builder.shape(cache)[axis]);
+  const auto last = static_cast<double>(count - 1);
+  const TensorId steps = builder.map(
+      {positions(builder, cache, axis), along(builder, starts, cache, 0)}, [&](const Vals& v) {
+        const Val step = v[0] - v[1].to(v[0].type());
+        return wraps ? call(Fn::FloorMod, step, size) : step;
+      });
+  return {
+      axis,
+      builder.map({steps}, [&](const Vals& v) { return call(Fn::And, v[0] >= 0, v[0] <= last); }),
+      builder.map({steps}, [&](const Vals& v) { return clamp(v[0], 0, last); })};
+}
+
+TensorId write_cache(Builder& builder, TensorId cache, TensorId update, const CacheSlots& slots) {
   const Shape shape = builder.shape(cache), written = builder.shape(update);
+  const int axis = slots.axis;
   require(row_shape(written, AxisSet::of(axis)) == row_shape(shape, AxisSet::of(axis)) &&
               written[axis] <= shape[axis],
           "an update of shape {} does not suit a cache of shape {}", to_string(written),
           to_string(shape));
   if (written[axis] == 0) return cache;
-  const auto last = static_cast<double>(written[axis] - 1);
-  const TensorId steps = builder.map(
-      {positions(builder, cache, axis), along(builder, starts, cache, 0)}, [&](const Vals& v) {
-        const Val step = v[0] - v[1].to(v[0].type());
-        return wraps ? call(Fn::FloorMod, step, static_cast<double>(shape[axis])) : step;
-      });
-  if (last > 0) {
-    const TensorId sources =
-        builder.map({steps}, [&](const Vals& v) { return clamp(v[0], 0, last); });
-    update = gather_along(builder, update, builder.broadcast(sources, shape), axis);
-  }
-  return builder.map({steps, update, cache}, [&](const Vals& v) {
-    return select(call(Fn::And, v[0] >= 0, v[0] <= last), v[1], v[2]);
-  });
+  if (written[axis] > 1)
+    update = gather_along(builder, update, builder.broadcast(slots.sources, shape), axis);
+  return builder.map(Fn::Select, {slots.written, update, cache});
 }
 
 std::vector<TensorId> rms_norm(Builder& builder, TensorId x, TensorId scale, int axis,

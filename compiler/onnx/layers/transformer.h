@@ -40,10 +40,17 @@ TensorId first_keys(Builder& builder, TensorId lengths, int64_t keys);
 /// pairs], and the elements after those pairs stay as they are.
 TensorId rotate(Builder& builder, TensorId x, TensorId cosines, TensorId sines, bool interleaved);
 
-/// The cache with `update` written along `axis`, from `starts` on, which has a position for each
-/// row of axis 0. With `wraps`, positions past the end go on from 0.
-TensorId write_cache(Builder& builder, TensorId cache, TensorId update, TensorId starts, int axis,
-                     bool wraps = false);
+/// Where an update goes in a cache. Keys and values can share it.
+struct CacheSlots {
+  int axis = 0;
+  TensorId written;  ///< Whether each position of the cache takes an element of the update.
+  TensorId sources;  ///< Which one, if there are several.
+};
+/// For `count` positions along `axis`, from `starts` on, which has one for each row of axis 0. With
+/// `wraps`, positions past the end go on from 0.
+CacheSlots cache_slots(Builder& builder, TensorId cache, int axis, TensorId starts, int64_t count,
+                       bool wraps = false);
+TensorId write_cache(Builder& builder, TensorId cache, TensorId update, const CacheSlots& slots);
 
 /// Over the axes from `axis` on. Gives the results of Builder::norm.
 std::vector<TensorId> rms_norm(Builder& builder, TensorId x, TensorId scale, int axis,

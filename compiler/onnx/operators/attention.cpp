@@ -76,8 +76,10 @@ ValueList tensor_scatter(Node& node) {
   require(axis > 0, "the axis cannot be the batch's");
   const TensorId starts =
       node.has(2) ? node.input(2) : builder.full(DType::I32, {node.shape(0)[0]}, 0);
-  return write_cache(builder, node.input(0), node.input(1), starts, axis,
-                     node.choice("mode", {"linear", "circular"}) == "circular");
+  const int64_t count = builder.shape(node.input_of_rank(1, node.rank(0), node.rank(0)))[axis];
+  const CacheSlots slots = cache_slots(builder, node.input(0), axis, starts, count,
+                                       node.choice("mode", {"linear", "circular"}) == "circular");
+  return write_cache(builder, node.input(0), node.input(1), slots);
 }
 
 }  // namespace

@@ -214,7 +214,7 @@ class GroupQueryAttention {
     }
     for (const size_t k : {7, 8, 9}) node_.any(k);  // Only the rotation uses them.
     require_off(node_, "qk_output");
-    const TensorId keys = cached(1), values = cached(2);
+    const auto [keys, values] = caches();
     const auto in_use = [&](TensorId cache) { return builder_.slice(cache, 2, 0, total_); };
     const Attended steps = attend(builder_, heads_[0], in_use(keys), in_use(values), options());
     return {merge_heads(builder_, steps.result), keys, values};
@@ -245,18 +245,23 @@ class GroupQueryAttention {
     return counted_from(builder_, pick(builder_, flatten(builder_, node_.input(9)), 0, 0), length_);
   }
 
-  /// The past, then the new keys or values, then zeros.
-  TensorId cached(size_t k) {
+  /// Of the keys and of the values: the past, then the new ones, then zeros.
+  std::array<TensorId, 2> caches() {
     const auto filled = [&](TensorId x) {
       return builder_.pad(x, Shape(4, 0), {0, 0, capacity_ - builder_.shape(x)[2], 0});
     };
-    node_.any(k + 2);
-    if (!past_lengths_.valid()) return filled(heads_[k]);
-    const TensorId past = filled(node_.input_of_rank(k + 2, 4, 4));
-    const TensorId kept = builder_.map(
-        {past, positions(builder_, past, 2), along(builder_, past_lengths_, past, 0)},
-        [](const Vals& v) { return select(v[1] < v[2].to(v[1].type()), v[0], v[0].constant(0)); });
-    return write_cache(builder_, kept, heads_[k], past_lengths_, 2);
+    for (const size_t k : {3, 4}) node_.any(k);  // A first prompt starts afresh.
+    if (!past_lengths_.valid()) return {filled(heads_[1]), filled(heads_[2])};
+    std::array both = {filled(node_.input(3)), filled(node_.input_of_rank(4, 4, 4))};
+    const CacheSlots slots = cache_slots(builder_, both[0], 2, past_lengths_, length_);
+    const TensorId is_past =
+        move_axis(builder_, first_keys(builder_, past_lengths_, capacity_), 3, 2);
+    const TensorId zero = builder_.scalar(builder_.type(both[0]), 0);
+    for (const size_t k : {0, 1}) {
+      both[k] = write_cache(builder_, builder_.map(Fn::Select, {is_past, both[k], zero}),
+                            heads_[k + 1], slots);
+    }
+    return both;
   }
 
   AttentionOptions options() {

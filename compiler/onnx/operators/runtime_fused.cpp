@@ -62,6 +62,11 @@ Lowering biased_gelu(bool by_tanh) {
   };
 }
 
+ValueList matmul_gelu(Node& node) {
+  const TensorId product = node.as("MatMul", {node.any(0), node.any(1)});
+  return node.as("com.microsoft.FastGelu", {product, node.any(2)});
+}
+
 ValueList quick_gelu(Node& node) {
   return node.builder.map({node.input(0)},
                           [&](const Vals& v) { return swish(v[0], node.real("alpha", 1.702)); });
@@ -137,6 +142,7 @@ Operators runtime_fused_operators() {
       {"com.microsoft.FusedGemm", fused_gemm},
       {"com.microsoft.FusedMatMul", fused_matmul},
       {"com.microsoft.Gelu", biased_gelu(false)},
+      {"com.microsoft.GemmFastGelu", matmul_gelu},
       {"com.microsoft.QuickGelu", quick_gelu},
       {"com.microsoft.SkipLayerNormalization", skip_norm(true)},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_norm(false)},

@@ -105,38 +105,64 @@ ValueList dynamic_matmul(Node& node) {
   return scaled_product(node, left, parts[1].tensor, 2, 3);
 }
 
-/// The codes in the bytes of input k, low bits first, in a list. Those of a weight stay packed on
-/// the chip, and the tiles take apart any others.
-TensorId unpacked_codes(Node& node, size_t k, int64_t bits) {
-  Builder& builder = node.builder;
-  require(bits == 2 || bits == 4 || bits == 8, "'bits' is {}, but must be 2, 4 or 8", bits);
-  require(node.type(k) == DType::U8, "input {} must hold uint8", k);
-  if (bits == 8) return flatten(builder, node.input(k));
-  const DType type = bits == 4 ? DType::U4 : DType::U2;
-  const int64_t each = 8 / bits, count = element_count(node.shape(k)) * each;
-  const TensorId bytes = node.state.constants.before_reshapes(node.input(k));
-  const auto* stored = node.state.constants.producer(bytes).as<op::Stored>();
-  if (!stored || !stored->source) {
-    const TensorId codes = builder.map(
-        {unsqueeze(builder, flatten(builder, bytes), 1), builder.iota(DType::U8, each)},
-        [&](const Vals& v) {
-          return call(Fn::And, call(Fn::ShiftRight, v[0], v[1] * static_cast<double>(bits)),
-                      traits(type).largest);
-        });
-    return flatten(builder, codes);
-  }
-  TensorId& codes = node.state.unpacked[{bytes, type}];
-  if (codes.valid()) return codes;
-  const auto source = [packed = stored->source, type, count] {
-    Tensor all = packed();
-    all.shape = {all.size()};
-    return unpacked(all, 0, type, {count});
-  };
-  return codes = builder.stored(
-             {.name = stored->name, .source = source, .external = stored->external}, type, {count});
+/// The weight that input k is, or is a reshape of; or null.
+const op::Stored* weight_of(Node& node, size_t k) {
+  Constants& constants = node.state.constants;
+  const auto* stored =
+      constants.producer(constants.before_reshapes(node.input(k))).as<op::Stored>();
+  return stored && stored->source ? stored : nullptr;
 }
 
-/// A list as this shape, where each row of its last axis may end in padding.
+/// The codes in the bytes of input k, low bits first, in some shape. Those of a weight stay packed
+/// on the chip, and the tiles take apart any others. `centres` takes the middle code off a
+/// weight's.
+TensorId unpacked_codes(Node& node, size_t k, int64_t bits, bool centres = false) {
+  Builder& builder = node.builder;
+  require(bits == 2 || bits == 4 || bits == 8, "'bits' is {}, but must be 2, 4 or 8", bits);
+  require(node.type(k) == DType::U8 && element_count(node.shape(k)) > 0, "input {} must hold uint8",
+          k);
+  if (bits == 8 && !centres) return node.input(k);
+  const int64_t each = 8 / bits, count = element_count(node.shape(k)) * each;
+  const op::Stored* stored = weight_of(node, k);
+  if (!stored) {
+    return builder.map(
+        {unsqueeze(builder, node.input(k), -1), builder.iota(DType::U8, each)}, [&](const Vals& v) {
+          const Val low = call(Fn::ShiftRight, v[0], v[1] * static_cast<double>(bits));
+          return call(Fn::And, low, std::exp2(bits) - 1);
+        });
+  }
+  const DType type = bits == 8   ? DType::I8
+                     : bits == 4 ? (centres ? DType::I4 : DType::U4)
+                                 : (centres ? DType::I2 : DType::U2);
+  const TensorId bytes = node.state.constants.before_reshapes(node.input(k));
+  TensorId& codes = node.state.unpacked[{bytes, type}];
+  if (codes.valid()) return codes;
+  // A lookup can fetch the rows of a matrix alone.
+  const int64_t rows = builder.rank(bytes) > 1 ? builder.shape(bytes)[0] : 1;
+  const Shape shape = {rows, count / rows};
+  // Flipping its top bit turns an offset code into a signed one.
+  const auto flips = static_cast<std::byte>(!centres    ? 0
+                                            : bits == 8 ? 0x80
+                                            : bits == 4 ? 0x88
+                                                        : 0xaa);
+  const auto source = [=, packed = stored->source] {
+    Tensor all = packed();
+    for (std::byte& item : all.bytes) item ^= flips;
+    all.shape = {rows, all.size() / rows};
+    if (is_packed(type)) return unpacked(all, 1, type, shape);
+    all.type = type;
+    return all;
+  };
+  return codes = builder.stored(
+             {.name = stored->name, .source = source, .external = stored->external}, type, shape);
+}
+
+/// The codes of input k, whose zero points are in input 3 or else the middle code.
+TensorId weight_codes(Node& node, size_t k, int64_t bits) {
+  return unpacked_codes(node, k, bits, !node.has(3) && weight_of(node, k) != nullptr);
+}
+
+/// Codes in this shape, where each row of its last axis may end in padding.
 TensorId as_rows(Builder& builder, TensorId list, const Shape& shape) {
   Shape padded = part(shape, 0, shape.size() - 1);
   require(element_count(shape) > 0, "the weights are empty");
@@ -145,27 +171,31 @@ TensorId as_rows(Builder& builder, TensorId list, const Shape& shape) {
                        shape.back());
 }
 
-/// Decodes by the scales in input 2 and the zero points in input 3, one for each block of `axis`.
-/// Codes that came `packed` in bytes have such zero points too, and by default the middle code.
-TensorId decoded_blocks(Node& node, TensorId codes, int axis, int64_t block,
-                        std::optional<int64_t> packed) {
+/// The codes, the scales in input 2 and any zero points, which have an element for each block of
+/// `axis`. Codes that came `packed` in bytes have such zero points too, by default the middle code.
+std::vector<TensorId> block_parts(Node& node, TensorId codes, int axis, int64_t block,
+                                  std::optional<int64_t> packed) {
   Builder& builder = node.builder;
   require(block > 0, "block_size is {}", block);
   Shape blocks = builder.shape(codes);
-  const int64_t extent = blocks[axis];
-  blocks[axis] = ceil_div(extent, block);
-  const auto spread = [&](TensorId x) {
-    return spread_blocks(builder, builder.reshape(x, blocks), axis, block, extent);
-  };
-  std::vector inputs = {codes, spread(node.input(2))};
+  blocks[axis] = ceil_div(blocks[axis], block);
+  std::vector parts = {codes, builder.reshape(node.input(2), blocks)};
   if (node.has(3)) {
-    const bool is_packed = packed && node.type(3) == DType::U8;
-    inputs.push_back(spread(is_packed ? as_rows(builder, unpacked_codes(node, 3, *packed), blocks)
-                                      : node.input(3)));
-  } else if (packed) {
-    inputs.push_back(builder.scalar(DType::U8, std::exp2(*packed - 1)));
+    parts.push_back(packed && node.type(3) == DType::U8
+                        ? as_rows(builder, unpacked_codes(node, 3, *packed), blocks)
+                        : builder.reshape(node.input(3), blocks));
+  } else if (packed && traits(builder.type(codes)).lowest == 0) {
+    parts.push_back(builder.scalar(DType::U8, std::exp2(*packed - 1)));
   }
-  return dequantised(builder, inputs, node.type(2));
+  return parts;
+}
+
+TensorId decoded_blocks(Builder& builder, std::vector<TensorId> parts, int axis, int64_t block) {
+  for (size_t k = 1; k < parts.size(); ++k) {
+    if (builder.rank(parts[k]) > 0)
+      parts[k] = spread_blocks(builder, parts[k], axis, block, builder.shape(parts[0])[axis]);
+  }
+  return dequantised(builder, parts, builder.type(parts[1]));
 }
 
 ValueList matmul_bits(Node& node) {
@@ -173,8 +203,10 @@ ValueList matmul_bits(Node& node) {
   node.ignore("accuracy_level");  // The least accuracy that it accepts.
   const int64_t bits = node.integer("bits", 4);
   const TensorId codes =
-      as_rows(builder, unpacked_codes(node, 1, bits), {node.integer("N"), node.integer("K")});
-  const TensorId weights = decoded_blocks(node, codes, 1, node.integer("block_size"), bits);
+      as_rows(builder, weight_codes(node, 1, bits), {node.integer("N"), node.integer("K")});
+  const int64_t block = node.integer("block_size");
+  const TensorId weights =
+      decoded_blocks(builder, block_parts(node, codes, 1, block, bits), 1, block);
   const TensorId y = numpy_matmul(builder, node.input(0), builder.transpose(weights, {1, 0}));
   return node.has(5) ? builder.map(Fn::Add, {y, node.input(5)}) : y;
 }
@@ -185,16 +217,23 @@ ValueList gather_blocks(Node& node) {
   const int64_t bits = node.integer("bits", 4);
   const bool in_bytes = node.type(0) == DType::U8;
   if (in_bytes) {
-    codes = unpacked_codes(node, 0, bits);
+    codes = weight_codes(node, 0, bits);
     Shape shape = node.shape(0);
     shape.back() *= 8 / bits;
     codes = builder.reshape(codes, shape);
   }
-  const TensorId table = decoded_blocks(
-      node, codes, axis_in(node.integer("quantize_axis", 1), node.rank(0)),
-      node.integer("block_size", 128), in_bytes ? std::optional(bits) : std::nullopt);
-  return builder.gather(table, node.input(1),
-                        axis_in(node.integer("gather_axis", 0), node.rank(0)));
+  const int axis = axis_in(node.integer("quantize_axis", 1), node.rank(0));
+  const int rows = axis_in(node.integer("gather_axis", 0), node.rank(0));
+  const int64_t block = node.integer("block_size", 128);
+  std::vector<TensorId> parts =
+      block_parts(node, codes, axis, block, in_bytes ? std::optional(bits) : std::nullopt);
+  if (axis == rows)
+    return builder.gather(decoded_blocks(builder, parts, axis, block), node.input(1), rows);
+  // Picked first, no more than a lookup's own scales leave remote memory.
+  for (TensorId& x : parts) {
+    if (builder.rank(x) > 0) x = builder.gather(builder.cast(x, node.type(2)), node.input(1), rows);
+  }
+  return decoded_blocks(builder, parts, axis < rows ? axis : axis + node.rank(1) - 1, block);
 }
 
 /// What the codes of bitsandbytes stand for: its FP4, and its NF4.
@@ -226,6 +265,18 @@ ValueList matmul_bnb(Node& node) {
   return numpy_matmul(builder, node.input(0), weights);
 }
 
+/// Inputs 2 to 6 are codes. Their scales start at input 8, and their zero points at 13.
+ValueList embedding_norm(Node& node) {
+  ValueList inputs;
+  for (size_t k = 0; k < 8; ++k) {
+    inputs.push_back(node.any(k));
+    if (k >= 2 && k <= 6 && node.has(k))
+      inputs[k] =
+          dequantised(node.builder, coded(node, node.input(k), k + 6, k + 11, 0), DType::F32);
+  }
+  return node.all_as("com.microsoft.EmbedLayerNormalization", inputs);
+}
+
 Lowering same_as(std::string_view name) {
   return [name](Node& node) -> ValueList {
     return node.as(name, {node.any(0), node.any(1), node.any(2)});
@@ -249,6 +300,7 @@ Operators runtime_quantised_operators() {
       {"com.microsoft.MatMulIntegerToFloat", exact(integer_matmul)},
       {"com.microsoft.MatMulNBits", decoding(matmul_bits),
        "2, 4 or 8 bits. The input keeps its type at any `accuracy_level`. No `g_idx`"},
+      {"com.microsoft.QEmbedLayerNormalization", decoding(embedding_norm)},
       {"com.microsoft.QGemm", exact(gemm)},
       {"com.microsoft.QLinearAdd", exact(binary(Fn::Add))},
       {"com.microsoft.QLinearAveragePool", pool("AveragePool")},

@@ -48,6 +48,11 @@ TEST(RuntimeFused, GelusAndNorms) {
   const std::string inputs = "float[1,2,4] x, float[1,2,4] s, float[4] g, float[4] b, float[4] c";
   expect_same(inputs, "", "y = com.microsoft.BiasGelu(x, b) a = Add(x, b) z = Gelu(a)");
   expect_same(inputs, "", R"(y = com.microsoft.FastGelu(x) z = Gelu<approximate="tanh">(x))");
+  expect_same("float[2,3] x, float[3,4] w, float[4] b", "",
+              R"(y = com.microsoft.GemmFastGelu(x, w, b)
+      g = Gemm(x, w, b) z = Gelu<approximate="tanh">(g))");
+  expect_same("float[2,4] x, float[4] b", "", R"(y = com.microsoft.BiasSplitGelu(x, b)
+      a = Add(x, b) l, r = Split<axis=1>(a) g = Gelu(r) z = Mul(l, g))");
   expect_same(inputs, "", "y = com.microsoft.QuickGelu(x) z = Swish<alpha=1.702>(x)");
   expect_same(inputs, "", R"(y = com.microsoft.SkipLayerNormalization(x, s, g, b, c)
       a = Sum(x, s, c) z = LayerNormalization<epsilon=0.0>(a, g, b))");
@@ -178,7 +183,7 @@ TEST(RuntimeQuantised, WeightsAreStoredOnceAsFourBitCodes) {
     const auto* stored = op.as<op::Stored>();
     if (stored && stored->name == "w") types.push_back(graph.type(op.outputs[0]));
   }
-  EXPECT_THAT(types, testing::ElementsAre(DType::U4));
+  EXPECT_THAT(types, testing::ElementsAre(DType::I4));
 }
 
 }  // namespace
