@@ -27,6 +27,7 @@ class Run(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
+    until: str | Sequence[str] | None
     precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
     weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
     keep: str | Sequence[str] | None
@@ -88,6 +89,7 @@ class Train(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
+    until: str | Sequence[str] | None
     precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
     weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
     keep: str | Sequence[str] | None
@@ -119,6 +121,7 @@ class Compile(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
+    until: str | Sequence[str] | None
     precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
     weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
     keep: str | Sequence[str] | None
@@ -167,6 +170,7 @@ class Validate(TypedDict, total=False):
     threads: int | None
     dims: Mapping[str, int] | None
     batch_axis: Mapping[str, float | str | None] | None
+    until: str | Sequence[str] | None
     precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
     weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
     keep: str | Sequence[str] | None

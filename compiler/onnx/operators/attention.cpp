@@ -46,6 +46,12 @@ ValueList attention(Node& node) {
   if (node.has(6)) options.masks.push_back(first_keys(builder, node.input(6), length));
   options.zeroes_masked_rows = !options.masks.empty();
   if (node.flag("is_causal")) options.past = node.has(4) ? node.shape(4)[2] : 0;
+  if (options.past && node.has(6) && !node.has(4)) {
+    const int64_t count = builder.shape(queries)[2];
+    options.past = std::max<int64_t>(length - count, 0);
+    options.past_lengths = builder.map(
+        {node.input(6)}, [&](const Vals& v) { return v[0] - static_cast<double>(count); });
+  }
   const Attended steps = attend(builder, queries, keys, values, options);
   const std::array stages = {steps.scores, steps.capped, steps.masked, steps.weights};
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
@@ -86,7 +92,9 @@ ValueList tensor_scatter(Node& node) {
 
 Operators attention_operators() {
   return {
-      {"Attention", attention},
+      {"Attention", attention,
+       "With `nonpad_kv_seqlen`, causal queries are the last of the keys in use, as ONNX's erratum "
+       "to opset 24 defines"},
       {"RotaryEmbedding", rotary_embedding},
       {"TensorScatter", tensor_scatter,
        "In `linear` mode, what falls outside the cache is dropped"},

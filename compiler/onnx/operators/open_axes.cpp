@@ -33,7 +33,10 @@ TensorId nonzero_places(Node& node, size_t k) {
   Builder& builder = node.builder;
   Lengths& lengths = node.state.lengths;
   const TensorId x = lengths.filled(node.input(k), {});
-  TensorId& places = node.state.selections[node.state.constants.before_reshapes(node.input(k))];
+  // Open views of one tensor can differ in length.
+  const TensorId mask = node.input(k);
+  TensorId& places =
+      node.state.selections[lengths.of(mask) ? mask : node.state.constants.before_reshapes(mask)];
   if (places.valid()) return places;
   const TensorId flags = flatten(builder, builder.cast(x, DType::Bool));
   const Selection found = select_flagged(builder, flags, builder.shape(flags)[0]);

@@ -333,6 +333,14 @@ TEST(TensorScatter, WritesEachRowAtItsOwnPlace) {
       Holds({2, 3}, {0, 6, 7, 9, 4, 8}));
 }
 
+TEST(Attention, CausalQueriesEndAtTheLastKeyInUse) {
+  EXPECT_THAT(
+      run_text("(float[2,1,4,1] v) => (float y) <float[2,1,2,1] q = {0, 0, 0, 0},"
+               "int64[2] used = {3, 1}> { y = Attention<is_causal=1>(q, v, v, _, _, _, used) }",
+               {{"v", counting({2, 1, 4, 1}, 1)}}, 24),
+      Holds({2, 1, 2, 1}, {1.5, 2, 0, 5}));
+}
+
 TEST(BitCast, KeepsEveryHalfThatIsANumber) {
   Tensor bits(DType::U16, {1 << 16});
   for (int64_t k = 0; k < bits.size(); ++k) {

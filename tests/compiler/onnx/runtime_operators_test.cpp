@@ -71,8 +71,11 @@ TEST(RuntimeAttention, MasksHideKeys) {
       p = MatMul(x, w) q, k, v = Split<axis=2>(p)
       z = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, b, flags))");
   expect_same("float[2,3,4] q, float[2,3,4] k, float[2,3,4] v", "int32[2] lengths = {2, 3}", R"(
-      y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, v, _, lengths)
-      z = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(q, k, v, _, _, _, lengths))");
+      y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, _, lengths)
+      z = Attention<q_num_heads=2, kv_num_heads=2>(q, k, v, _, _, _, lengths))");
+  expect_same("float[2,3,4] q, float[2,3,4] k, float[2,3,4] v, float[2,2,1,2] p", "", R"(
+      y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, v, _, _, _, p, p)
+      z = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(q, k, v, _, p, p))");
 }
 
 TEST(RuntimeAttention, GroupedQueriesUseOnlyTheFilledPartOfABuffer) {
