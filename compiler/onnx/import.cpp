@@ -252,7 +252,8 @@ class Importer {
       return foreign;
     });
     for (const auto& [name, attribute] : attributes) state_.spend(0, bytes_of(*attribute));
-    const bool reads_open = has_open_axis(inputs);
+    const bool reads_open =
+        std::ranges::any_of(inputs, [&](const Value& value) { return is_open(value); });
     const int64_t paddings = state_.lengths.paddings_taken();
     Node node(state_, def, std::move(inputs), std::move(attributes), opset, run);
     if (!def.outputs.empty() && graph.declared_shapes.contains(def.outputs[0]))
@@ -260,16 +261,15 @@ class Importer {
     ValueList outputs = entry->lower(node);
     node.require_all_read();
     state_.lengths.catch_up();
-    // Otherwise the operator took the bound for the length.
-    if (reads_open && !has_open_axis(outputs) && paddings == state_.lengths.paddings_taken())
-      refuse_open_axis();
+    // A result that lost the open axis unawares has taken the bound for the length.
+    const bool unaware = reads_open && paddings == state_.lengths.paddings_taken();
+    for (size_t k = 0; unaware && k < outputs.size(); ++k) {
+      if (node.wants(k) && !is_open(outputs[k])) refuse_open_axis();
+    }
     return outputs;
   }
 
-  bool has_open_axis(const ValueList& values) {
-    return std::ranges::any_of(
-        values, [&](const Value& value) { return state_.lengths.of(value.tensor).has_value(); });
-  }
+  bool is_open(const Value& value) { return state_.lengths.of(value.tensor).has_value(); }
 
   void import_node(const NodeDef& def, const GraphDef& graph, Scope& scope) {
     state_.spend(1, bytes_of(def));

@@ -74,8 +74,8 @@ TEST(OpenLengths, PaddingIsNeverSeen) {
 TEST(OpenLengths, UsesThatWouldSeeTheBoundAreRefusedWithACut) {
   for (const char* nodes :
        {"y = Softmax<axis=0>(rows)", "y = ReduceMean<axes=[0]>(rows)", "y = Slice(rows, l0, last)",
-        "y = Reshape(rows, wide)", "y = EyeLike(rows)", "y = CumSum(rows, zero)",
-        "y = Gemm<transA=1>(rows, rows)",
+        "y = Reshape(rows, wide)", "y = EyeLike(rows)", "d, m = Dropout(rows) y = Cast<to=1>(m)",
+        "y = CumSum(rows, zero)", "y = Gemm<transA=1>(rows, rows)",
         "s = Shape(rows) u = Sub(s, l1) y = ConstantOfShape(u)"}) {
     EXPECT_THAT([&] { import_text(filter(nodes)); }, RefusesWith("depends on values")) << nodes;
   }
