@@ -31,6 +31,13 @@ int main_dim(AxisSet dims, const Shape& shape) {
   return best;
 }
 
+int summed_dim(const Graph& graph, const Op& product, int k) {
+  const op::Compute& compute = *product.as<op::Compute>();
+  Access read = compute.reads[k];
+  simplify(read, compute.extents);
+  return main_dim(dims_along(read, compute.reduced), graph.shape(product.inputs[k]));
+}
+
 class Narrower {
  public:
   Narrower(Graph& graph, const TypeChoice& choice)
@@ -129,17 +136,9 @@ class Narrower {
 
   /// Products that run side by side and sum along the same dimension share one copy.
   TensorId on_tiles(const Op& op, int k) {
-    const op::Compute& compute = *op.as<op::Compute>();
-    const Shape shape = graph_.shape(op.inputs[k]);
-    Access read = compute.reads[k];
-    simplify(read, compute.extents);
-    const int dim = main_dim(dims_along(read, compute.reduced), shape);
-    const Site& site = op.site;
-    TensorId& copy = copies_[{op.inputs[k], dim, site.pass, site.segment}];
-    if (!copy.valid()) {
-      copy = quantise_on_tiles(builder_, op.inputs[k],
-                               quantisation_for(*operands_, shape, AxisSet::of(dim), dim));
-    }
+    TensorId& copy =
+        copies_[{op.inputs[k], summed_dim(graph_, op, k), op.site.pass, op.site.segment}];
+    if (!copy.valid()) copy = quantise_operand(builder_, op, k, *operands_);
     return copy;
   }
 
@@ -160,6 +159,13 @@ std::optional<DType> float_type(const TypeChoice& choice, const Graph& graph,
   if (!choice.precision || !is_narrow(*choice.precision)) return choice.precision;
   const bool has_bf16 = std::ranges::count(graph.tensors, DType::BF16, &TensorInfo::type) > 0;
   return has_bf16 || machine.has_bf16() ? DType::BF16 : DType::F16;
+}
+
+TensorId quantise_operand(Builder& builder, const Op& product, int k, DType type) {
+  const int dim = summed_dim(builder.graph(), product, k);
+  const TensorId operand = product.inputs[k];
+  return quantise_on_tiles(builder, operand,
+                           quantisation_for(type, builder.shape(operand), AxisSet::of(dim), dim));
 }
 
 void narrow_products(Graph& graph, const TypeChoice& choice) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/graph/graph.h"
+#include "compiler/graph/builder.h"
 
 namespace quiltsim {
 
@@ -21,8 +21,11 @@ std::optional<DType> float_type(const TypeChoice& choice, const Graph& graph,
 /// stored. It follows `set_precision` and any gradients.
 void narrow_products(Graph& graph, const TypeChoice& choice);
 
-/// The second half of that: moves each dequantisation into the products that read it, and after
-/// the lookups.
+/// Adds the ops with which tiles quantise operand `k` of a product along its sum, and decode it.
+TensorId quantise_operand(Builder& builder, const Op& product, int k, DType type);
+
+/// The second half of `narrow_products`: moves each dequantisation into the products that read it,
+/// and after the lookups.
 void fuse_decoding(Graph& graph);
 
 }  // namespace quiltsim

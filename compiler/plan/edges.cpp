@@ -13,6 +13,9 @@ namespace {
 /// From about this many partial results on, two steps combine them sooner than one.
 constexpr int64_t kManyParts = 48;
 constexpr int64_t kElementsPerGroup = 16;
+/// With lanes across rows, a tile that owns a row receives a group of them. Of rows this long, that
+/// takes much of its memory.
+constexpr int64_t kLongRow = 2048;
 
 bool can_combine(const Graph& graph, const Op& maker, const Op& next, int parts_rank,
                  const Table<TensorId, int32_t>& read_counts) {
@@ -45,7 +48,7 @@ bool only_rounds(const Graph& graph, const Op& product, const Op& next,
          plain.as<op::Compute>()->reads == next.as<op::Compute>()->reads;
 }
 
-/// The dimension of a contraction's input that its longest plain sum walks, or -1.
+/// The dimension of a reduction's input that its longest plain sum walks, or -1.
 int summed_dimension(const op::Compute& product, size_t input) {
   const Access& read = product.reads[input];
   int best = -1;
@@ -80,8 +83,11 @@ class EdgeFinder {
     const auto* compute = op.as<op::Compute>();
     if (!compute) return edges;
     const bool is_product = std::holds_alternative<op::Product>(compute->body);
+    const bool has_long_rows = expr_of(op) && !can_share_reduction(*compute) &&
+                               volume(compute->extents, compute->reduced) >= kLongRow;
     for (size_t k = 0; k < op.inputs.size(); ++k) {
-      edges.preferred_lanes.push_back(is_product && k < 2 ? summed_dimension(*compute, k) : -1);
+      const bool cares = is_product ? k < 2 : has_long_rows;
+      edges.preferred_lanes.push_back(cares ? summed_dimension(*compute, k) : -1);
     }
     const int parts_rank = std::popcount(compute->reduced.bits);
     edges.may_share =

@@ -1,113 +1,20 @@
 #include "compiler/slabs/attention.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
-#include <set>
 #include <utility>
 
 #include "compiler/graph/editing.h"
-#include "compiler/passes/operand_trace.h"
+#include "compiler/passes/narrow_types.h"
 #include "compiler/passes/passes.h"
 #include "compiler/scale/places.h"
+#include "compiler/slabs/attention_pattern.h"
 #include "compiler/slabs/nest.h"
-#include "compiler/slabs/slab_sizes.h"
 
 namespace quiltsim {
 namespace {
-
-/// A block's scores, as they are summed, take this share of the chip.
-constexpr Bytes kBlockShare = 12;
-/// With so many heads that blocks have fewer scores than this, slabs of the heads serve better.
-constexpr int64_t kFewestScores = 256;
-
-struct Attention {
-  op::Softmax softmax;
-  /// Those that make the scores, a copy that stands for the softmax, any casts, and the product.
-  std::vector<const Op*> ops;
-  size_t copy = 0;
-  SharedAxis queries, keys;
-  int64_t query_block = 0, key_block = 0;
-};
-
-class Matcher {
- public:
-  Matcher(const Graph& graph, Bytes chip_bytes)
-      : graph_(graph),
-        chip_bytes_(chip_bytes),
-        makers_(producers(graph)),
-        readers_(graph.tensors.size()) {
-    for (const Op& op : graph.ops) {
-      for (const TensorId input : op.inputs) readers_[input].push_back(&op);
-    }
-  }
-
-  std::optional<Attention> match(TensorId weights, const op::Softmax& softmax) const {
-    if (makers_[weights] < 0) return {};
-    const Op* last = &graph_.ops[makers_[weights]];
-    const Shape& shape = graph_.shape(weights);
-    const int rows = static_cast<int>(shape.size()) - 2;
-    std::set<const Op*> makers;
-    add_makers(*last, AxisSet::of(rows), AxisSet::of(rows + 1), makers);
-    Attention found{softmax, {makers.begin(), makers.end()}, makers.size() - 1};
-    do {
-      const std::vector<const Op*>& readers = readers_[last->outputs[0]];
-      if (readers.size() != 1 || !readers[0]->site.runs_with(last->site)) return {};
-      found.ops.push_back(last = readers[0]);
-    } while (only_rounds(*last));
-    const auto* product = last->as<op::Compute>();
-    if (!product || !std::holds_alternative<op::Product>(product->body)) return {};
-
-    for (const SharedAxis& axis : shared_axes(graph_, found.ops)) {
-      if (axis.axes[found.copy] == rows && !axis.is_summed()) found.queries = axis;
-      if (axis.axes[found.copy] == rows + 1 && axis.reduced.back() &&
-          std::ranges::count(axis.reduced, true) == 1 && std::ranges::min(axis.axes) >= 0)
-        found.keys = axis;
-    }
-    const bool whole = found.queries.extent == shape[rows] &&
-                       found.keys.extent == shape[rows + 1] &&
-                       volume(product->extents, product->reduced) == found.keys.extent;
-    return whole && found.keys.extent > 1 && choose_blocks(found, weights) ? std::optional(found)
-                                                                           : std::nullopt;
-  }
-
- private:
-  /// Adds an op, and those behind it whose results also vary along both the rows and the columns.
-  void add_makers(const Op& op, AxisSet rows, AxisSet columns, std::set<const Op*>& found) const {
-    if (!found.insert(&op).second || !expr_of(op)) return;
-    for (size_t k = 0; k < op.inputs.size(); ++k) {
-      const Op& maker = graph_.ops[makers_[op.inputs[k]]];
-      const Access& read = op.as<op::Compute>()->reads[k];
-      AxisSet its_rows, its_columns;
-      for (int dim = 0; dim < std::ssize(read.dims); ++dim) {
-        if (!(read.axes_of(read.dims[dim]) & rows).empty()) its_rows.add(dim);
-        if (!(read.axes_of(read.dims[dim]) & columns).empty()) its_columns.add(dim);
-      }
-      if (maker.as<op::Compute>() && maker.site.runs_with(op.site) && !its_columns.empty() &&
-          (!its_rows.empty() || graph_.bytes(op.inputs[k]) > largest_whole_tensor(chip_bytes_)))
-        add_makers(maker, its_rows, its_columns, found);
-    }
-  }
-
-  /// Blocks are square unless there are few queries.
-  bool choose_blocks(Attention& attention, TensorId weights) const {
-    const int64_t queries = attention.queries.extent, keys = attention.keys.extent;
-    const int64_t matrices = element_count(graph_.shape(weights)) / (queries * keys);
-    const int64_t scores =
-        chip_bytes_ / kBlockShare / size_of(wide_type(graph_.type(weights))) / matrices;
-    if (scores < kFewestScores) return false;
-    attention.query_block = even_slab(queries, std::llround(std::sqrt(scores)));
-    attention.key_block = attention.query_block < queries
-                              ? std::min(keys, attention.query_block)
-                              : even_slab(keys, std::max<int64_t>(1, scores / queries));
-    return true;
-  }
-
-  const Graph& graph_;
-  const Bytes chip_bytes_;
-  const Table<TensorId, int32_t> makers_;
-  Table<TensorId, std::vector<const Op*>> readers_;
-};
 
 class AttentionLoops {
  public:
@@ -118,9 +25,10 @@ class AttentionLoops {
         nest_(graph, [](TensorId) { return RemoteId(); }, copy_.stamp()) {}
 
   void add() {
-    const TensorId present = mark_keys();
+    const bool in_window = is_windowed();
+    const TensorId present = mark_keys(in_window);
     queries_ = nest_.open(attention_.queries.extent, attention_.query_block);
-    keys_ = nest_.open(attention_.keys.extent, attention_.key_block, visible_blocks());
+    keys_ = open_keys(in_window);
     TensorId scores;
     for (size_t k = 0; k <= attention_.copy; ++k)
       scores = nest_.add(*attention_.ops[k], cuts(k))[0];
@@ -130,15 +38,18 @@ class AttentionLoops {
 
     const Op& product = *attention_.ops.back();
     const TensorId part = nest_.add(product, cuts(attention_.ops.size() - 1))[0];
+    quantise_last(nest_.builder(product));
     const DType type = graph_.type(part);
-    graph_.tensors[part].type = wide_type(type);
-    const TensorInfo info = graph_.tensors[part];
+    // A narrow mode may have no wide sums.
+    if (!attention_.narrow[0]) graph_.tensors[part].type = wide_type(type);
+    const TensorInfo info{wide_type(type), graph_.shape(part), graph_.tensors[part].name};
     const Access own = broadcast_access(info.shape, info.shape.size()), row = row_access();
     Builder& builder = nest_.builder(product);
     const TensorId before = nest_.carry(keys_, info, {});
-    const TensorId sums =
-        builder.compute(info.shape, {}, {own, row, own}, {before, rows.decay, part},
-                        [](const auto& v) { return v[0] * v[1].to(v[0].type()) + v[2]; });
+    const TensorId sums = builder.compute(
+        info.shape, {}, {own, row, own}, {before, rows.decay, part}, [&](const auto& v) {
+          return v[0] * v[1].to(v[0].type()) + v[2].to(v[0].type()) * (1 / shrinking());
+        });
     builder.assign(before, sums);
     nest_.close();
 
@@ -148,7 +59,12 @@ class AttentionLoops {
     });
     nest_.replace(product.outputs[0],
                   builder.compute(info.shape, {}, {own, row}, {sums, shares}, [&](const auto& v) {
-                    return (v[0] * v[1].to(v[0].type())).to(type);
+                    const Val result = v[0] * v[1].to(v[0].type());
+                    // Weights are NaN just where their sum is that, or zero.
+                    return (attention_.zeroes_nan
+                                ? select(v[1] < v[1].constant(HUGE_VAL), result, result.constant(0))
+                                : result)
+                        .to(type);
                   }));
     nest_.collect(product.outputs[0]);
     nest_.close();
@@ -167,19 +83,55 @@ class AttentionLoops {
     return cuts;
   }
 
-  /// The key blocks up to the one that holds the last query's diagonal.
-  std::optional<Index> visible_blocks() const {
-    const int64_t queries = attention_.query_block, keys = attention_.key_block;
-    const std::optional<int64_t> diagonal = attention_.softmax.diagonal;
-    if (!diagonal) return {};
-    return Index::of(queries_.value) * ceil_div(queries, keys) +
-           ceil_div(queries + *diagonal, keys);
+  int64_t query_blocks() const {
+    return ceil_div(attention_.queries.extent, attention_.query_block);
+  }
+  int64_t key_blocks() const { return ceil_div(attention_.keys.extent, attention_.key_block); }
+
+  /// Whether to take a query block's keys from the end of its band back, and not from the first
+  /// on. That skips what lies before the band, but runs into padding if the band passes the end.
+  bool is_windowed() const {
+    int64_t saved = 0;
+    for (int64_t block = 0; block < query_blocks(); ++block) {
+      const int64_t to_end = block + attention_.band.high + 1;
+      saved += std::min(to_end, key_blocks()) - std::min(to_end, attention_.band.size());
+    }
+    return saved > 0;
   }
 
-  /// If the last block has padding: true for each key, so that a stack of it has false there.
-  TensorId mark_keys() {
+  LoopId open_keys(bool in_window) {
+    const Index last = Index::of(queries_.value) + attention_.band.high;
+    if (in_window) {
+      return nest_.open_back(attention_.keys.extent, attention_.key_block, last,
+                             attention_.band.size());
+    }
+    return nest_.open(attention_.keys.extent, attention_.key_block,
+                      last.offset + 1 < key_blocks() ? std::optional(last + 1) : std::nullopt);
+  }
+
+  /// A factor that keeps the sum of a block's weights within 1, if its product is not wide.
+  double shrinking() const {
+    return attention_.narrow[0]
+               ? 1 / static_cast<double>(std::bit_ceil<uint64_t>(attention_.key_block))
+               : 1;
+  }
+
+  /// Has the latest op, the product, quantise each block of its operands as the whole ones were.
+  void quantise_last(Builder& builder) {
+    Op product = std::move(graph_.ops.back());
+    graph_.ops.pop_back();
+    for (const int k : {0, 1}) {
+      if (const std::optional<DType> type = attention_.narrow[k])
+        product.inputs[k] = quantise_operand(builder, product, k, *type);
+    }
+    graph_.ops.push_back(std::move(product));
+  }
+
+  /// If any block has padding: true for each key, so that a stack of it has false there.
+  TensorId mark_keys(bool in_window) {
     const int64_t keys = attention_.keys.extent;
-    if (keys % attention_.key_block == 0) return {};
+    const bool overhangs = in_window && query_blocks() + attention_.band.high > key_blocks();
+    if (keys % attention_.key_block == 0 && !overhangs) return {};
     return nest_.builder(copy_).constant(Tensor::of_integers(DType::Bool, {keys}, Shape(keys, 1)));
   }
 
@@ -214,7 +166,10 @@ class AttentionLoops {
                                        [&](const auto& v) { return v[0] * v[1] + v[2].to(wide); });
     builder.assign(old_peak, peak);
     builder.assign(old_total, total);
-    nest_.replace(copy_.outputs[0], weights);
+    nest_.replace(copy_.outputs[0],
+                  shrinking() == 1 ? weights : builder.map({weights}, [&](const auto& v) {
+                    return v[0] * shrinking();
+                  }));
     return {decay, total};
   }
 
@@ -262,15 +217,16 @@ void tile_attention(Graph& graph, Bytes chip_bytes) {
   remove_dead_code(graph);
 
   const Graph given = graph;
-  const Matcher matcher(given, chip_bytes);
-  std::map<const Op*, Attention> by_product;
+  AttentionFinder finder(given, chip_bytes);
+  std::map<TensorId, Attention> by_result;
   for (const auto& [weights, softmax] : softmaxes) {
-    if (const auto found = matcher.match(weights, softmax)) by_product[found->ops.back()] = *found;
+    if (const auto found = finder.find(weights, softmax))
+      by_result[found->ops.back()->outputs[0]] = *found;
   }
   graph.ops.clear();
   for (const Op& op : given.ops) {
-    if (const auto found = by_product.find(&op); found != by_product.end()) {
-      AttentionLoops(graph, found->second).add();
+    if (!op.outputs.empty() && by_result.contains(op.outputs[0])) {
+      AttentionLoops(graph, by_result.at(op.outputs[0])).add();
       continue;
     }
     Op& added = graph.ops.emplace_back(op);
@@ -278,6 +234,7 @@ void tile_attention(Graph& graph, Bytes chip_bytes) {
     added.outputs = {graph.tensors.add(given.tensors[op.outputs[0]])};
     graph.ops.push_back({softmaxes.at(op.outputs[0]), added.outputs, op.outputs, op.stamp()});
   }
+  fuse_decoding(graph);
   remove_dead_code(graph);
 }
 

@@ -37,7 +37,7 @@ class Chainer {
   }
 
   bool run() {
-    bool changed = false;
+    bool changed = large_.takes_windows();
     for (size_t position = 0; position < ops_.size();) {
       if (const std::optional<Chain> chain = find_chain(position)) {
         position = add_chain(position, *chain);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/graph/editing.h"
+#include "compiler/graph/loops.h"
 #include "compiler/slabs/shared_axes.h"
 
 namespace quiltsim {
@@ -27,8 +28,24 @@ LoopId Nest::open(int64_t extent, int64_t size, std::optional<Index> trips) {
   levels_.back().ops = std::exchange(graph_.ops, {});
   const LoopId loop =
       graph_.loops.add({levels_.back().loop, ceil_div(extent, size), std::move(trips)});
-  levels_.push_back({loop, size});
+  const int64_t slabs = graph_.loops[loop].count;
+  levels_.push_back({loop, size, static_cast<double>(slabs), slabs, Index::of(loop.value)});
   return builder_.site.loop = loop;
+}
+
+LoopId Nest::open_back(int64_t extent, int64_t size, const Index& last, int64_t count) {
+  const LoopId loop = open(extent, size, last + 1);
+  graph_.loops[loop].count = count;
+  Shape ends;
+  for (const Loop& each : graph_.loops) ends.push_back(each.count - 1);
+  Level& level = levels_.back();
+  Loops beyond = graph_.loops;
+  beyond[loop].trips = last + (1 - level.slots);
+  const auto trips = static_cast<double>(total_trips(graph_.loops, loop));
+  level.slabs *= trips / (trips - static_cast<double>(total_trips(beyond, loop)));
+  level.slots = std::max(level.slots, last.at(ends) + 1);
+  level.slab = last + level.slab * -1;
+  return loop;
 }
 
 void Nest::close() {
@@ -66,15 +83,23 @@ TensorId Nest::add_at(size_t depth, OpBody body, std::vector<TensorId> inputs, T
   return output;
 }
 
+Index Nest::by_counters(const Index& index) const {
+  Index result{.offset = index.offset};
+  for (const auto& [loop, coefficient] : index.terms)
+    result = result + levels_[depth_of(LoopId(loop))].slab * coefficient;
+  return result;
+}
+
 Index Nest::slot_of(const std::vector<LoopId>& loops) const {
   Index slot;
-  for (const LoopId loop : loops) slot = slot * graph_.loops[loop].count + Index::of(loop.value);
-  return slot;
+  for (const LoopId loop : loops)
+    slot = slot * levels_[depth_of(loop)].slots + Index::of(loop.value);
+  return by_counters(slot);
 }
 
 Shape Nest::stack_shape(const std::vector<LoopId>& loops, const Shape& slab) const {
   Shape shape;
-  for (const LoopId loop : loops) shape.push_back(graph_.loops[loop].count);
+  for (const LoopId loop : loops) shape.push_back(levels_[depth_of(loop)].slots);
   shape.insert(shape.end(), slab.begin(), slab.end());
   return shape;
 }
@@ -128,8 +153,10 @@ TensorId Nest::slab_of(TensorId whole, Access& read, const Shape& slab, const Cu
   const std::vector<LoopId> loops = loops_in(starts);
   const size_t depth = loops.empty() ? 0 : depth_of(loops.back());
   info.shape = box.shape;
-  if (remote.valid())
+  if (remote.valid()) {
+    for (Index& start : starts) start = by_counters(start);
     return taken = add_at(depth, op::Load{.from = remote, .window = {{starts}}}, {}, info);
+  }
   const TensorId stack = fill_stack(whole, starts, box.shape);
   return taken = add_at(depth, op::TakeSlab{slot_of(loops)}, {stack}, info);
 }
@@ -142,7 +169,7 @@ std::vector<TensorId> Nest::add(const Op& op, Cuts cuts) {
   for (size_t axis = 0; axis < cuts.size(); ++axis) {
     if (!cuts[axis].valid()) continue;
     compute.extents[axis] = levels_[depth_of(cuts[axis])].size;
-    slabs *= static_cast<double>(graph_.loops[cuts[axis]].count);
+    slabs *= levels_[depth_of(cuts[axis])].slabs;
   }
   std::vector<TensorId> inputs;
   for (size_t k = 0; k < op.inputs.size(); ++k) {
@@ -183,6 +210,7 @@ void Nest::collect(TensorId whole) {
     if (cuts[dim].valid()) starts[dim] = Index::of(cuts[dim].value) * info.shape[dim];
   }
   if (const RemoteId remote = homes_(whole); remote.valid()) {
+    for (Index& start : starts) start = by_counters(start);
     builder_.add(op::Store{remote, {{starts}}}, {slab}, {});
     return;
   }
@@ -200,7 +228,7 @@ void Nest::collect(TensorId whole) {
   std::vector<Index> slots;
   for (const LoopId loop : loops) {
     const auto dim = static_cast<int32_t>(std::ranges::find(cuts, loop) - cuts.begin());
-    slots.push_back(digit({Index::of(dim), info.shape[dim], graph_.loops[loop].count}));
+    slots.push_back(digit({Index::of(dim), info.shape[dim], levels_[depth_of(loop)].slots}));
     read.dims[dim] = digit({Index::of(dim), 1, info.shape[dim]});
   }
   read.dims.insert(read.dims.begin(), slots.begin(), slots.end());

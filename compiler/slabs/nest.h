@@ -23,6 +23,9 @@ class Nest {
 
   /// Starts a loop, inside the open ones, over slabs of `size` points. The last is padded.
   LoopId open(int64_t extent, int64_t size, std::optional<Index> trips = {});
+  /// The same, for at most `count` slabs from number `last` back to the first. `last` rises with
+  /// the counters of the open loops, and any slab beyond the end is all padding.
+  LoopId open_back(int64_t extent, int64_t size, const Index& last, int64_t count);
   void close();
 
   /// Adds ops to the innermost open loop, on behalf of `stamp`.
@@ -44,6 +47,9 @@ class Nest {
   struct Level {
     LoopId loop;
     int64_t size = 0;
+    double slabs = 1;  ///< That cover the axis; more, in proportion, if some trips are all padding.
+    int64_t slots = 1;  ///< Those that a trip may take.
+    Index slab;         ///< The one that a trip takes.
     std::vector<Op> ops;
   };
   struct Slab {
@@ -54,6 +60,8 @@ class Nest {
   std::vector<LoopId> loops_in(const std::vector<Index>& indices) const;
   size_t depth_of(LoopId loop) const;
   TensorId add_at(size_t depth, OpBody body, std::vector<TensorId> inputs, TensorInfo result);
+  /// Turns an index of the open loops' slabs into one of their counters.
+  Index by_counters(const Index& index) const;
   Index slot_of(const std::vector<LoopId>& loops) const;
   Shape stack_shape(const std::vector<LoopId>& loops, const Shape& slab) const;
   TensorId fill_stack(TensorId whole, const std::vector<Index>& starts, const Shape& slab);

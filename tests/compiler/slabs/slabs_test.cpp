@@ -1,98 +1,10 @@
-#include <cmath>
-
-#include "compiler/driver/compile_training.h"
 #include "compiler/graph/loops.h"
-#include "end_to_end/running.h"
-#include "simulator/step_walk.h"
-#include "support/networks.h"
-#include "support/scratch.h"
-#include "target/program_file.h"
+#include "in_slabs.h"
 
 namespace quiltsim {
 namespace {
 
 using testing::HasSubstr;
-
-/// Holds 96 KiB in all, so small tensors need slabs.
-Machine tiny_machine() {
-  return machine_with({"tiles=4", "tile.sram_bytes=24KiB", "tile.kernel_bytes=0"});
-}
-
-CompileOptions placed(Place place, std::optional<bool> overlap = {}) {
-  return {.scale = {.overlap = overlap, .places = {{"*", place}}}};
-}
-
-int64_t calls_in(const Program& program) {
-  int64_t calls = 0;
-  for_each_step(program,
-                [&](const Step& step) { calls += std::holds_alternative<CallStep>(step.action); });
-  return calls;
-}
-
-double flops_of(const Program& program) {
-  double flops = 0;
-  for (const Row& row : program.rows) flops += row.flops;
-  return flops;
-}
-
-/// The program must fit, have loops, keep them in its file, and take about its estimate.
-Simulation expect_in_slabs(const Network& network, const Program& program) {
-  EXPECT_LE(program.chips[0].memory.peak(), program.machine.tile.sram_bytes);
-  EXPECT_GT(calls_in(program), 0);
-  const Scratch scratch;
-  write_program(program, scratch.path("program"));
-  const Simulation simulation =
-      expect_reference(network.graph, read_program(scratch.path("program")), {network.feed});
-  EXPECT_NEAR(program.estimated_cycles, simulation.timing.cycles, 0.1 * simulation.timing.cycles);
-  return simulation;
-}
-
-/// Two heads of queries share one of keys.
-TensorId attend(Network& network, TensorId queries, int64_t keys, bool causal,
-                const std::string& name = "attention") {
-  Builder& builder = network.builder;
-  const int64_t rows = builder.shape(queries)[1], depth = builder.shape(queries)[2];
-  const TensorId key = network.weight(name + ".k", {1, depth, keys});
-  const TensorId value = network.weight(name + ".v", {1, keys, depth});
-  builder.begin(name, "Attention");
-  TensorId scores = builder.matmul(queries, key);
-  op::Softmax softmax{.axes = AxisSet::of(2)};
-  if (causal) {
-    softmax.diagonal = keys - rows;
-    scores = builder.map(
-        {scores, builder.iota(DType::I32, rows, 1, 3), builder.iota(DType::I32, keys, 2, 3)},
-        [&](const auto& v) {
-          return select(v[2] <= v[1] + static_cast<double>(keys - rows), v[0],
-                        v[0].constant(-INFINITY));
-        });
-  }
-  return builder.matmul(builder.softmax(softmax, scores), value);
-}
-
-/// One step gives the weights that it gives with room for everything.
-void expect_same_step(const Network& network, const CompileOptions& options) {
-  const Machine machine = with_overrides(tiny_machine(), {"chips=2"});
-  const TrainingGraph training = grow_training(network.graph, {.loss = LossKind::External});
-  Feeds feeds(options.scale.micro_batches, network.feed);
-  std::mt19937 random(2);
-  const Shape shape = network.graph.shape(network.graph.ops.back().inputs[0]);
-  for (NamedTensors& feed : feeds) {
-    for (auto& [name, tensor] : feed) tensor = random_tensor(random, tensor.type, tensor.shape);
-    // Large gradients make the step stand out from the weights.
-    std::vector<double> gradient = random_tensor(random, DType::F32, shape).reals();
-    for (double& value : gradient) value *= 300;
-    feed["y.grad"] = Tensor::of_reals(DType::F32, shape, gradient);
-  }
-  const Program tight = compile_training(training, machine, options, {});
-  require_fit(tight, options);
-  EXPECT_GT(calls_in(tight), 0);
-  const Program roomy = compile_training(
-      training, machine_with({}), {.scale = {.micro_batches = options.scale.micro_batches}}, {});
-  const auto got = run_checked(tight, feeds).values.variables;
-  const auto wanted = run_checked(roomy, feeds).values.variables;
-  for (const Parameter& parameter : training.parameters)
-    EXPECT_TRUE(agrees(got.at(parameter.name), wanted.at(parameter.name), true)) << parameter.name;
-}
 
 TEST(Loops, CountTheirTripsAsAProgramRunsThem) {
   std::mt19937 random(1);
@@ -111,36 +23,6 @@ TEST(Loops, CountTheirTripsAsAProgramRunsThem) {
         [&](const Step& step) { trips += std::holds_alternative<AwaitStep>(step.action); });
     EXPECT_EQ(total_trips({outer, inner}, LoopId(1)), trips) << attempt;
   }
-}
-
-TEST(TiledAttention, HasTheValuesOfTheWholeAndSkipsHiddenBlocks) {
-  for (const auto& [queries, keys] : {std::pair(128, 128), {75, 173}, {7, 700}}) {
-    std::array<double, 2> flops{};
-    for (const bool causal : {false, true}) {
-      SCOPED_TRACE(fmt::format("{} x {}, causal {}", queries, keys, causal));
-      Network network;
-      network.builder.output("y",
-                             attend(network, network.input("q", {2, queries, 2}), keys, causal));
-      const Program program = compile(network.graph, tiny_machine(), {});
-      expect_in_slabs(network, program);
-      flops[causal ? 1 : 0] = flops_of(program);
-    }
-    EXPECT_NEAR(flops[0], 16.0 * queries * keys, 1e-3);
-    EXPECT_LE(flops[1], flops[0] * (queries == keys ? 0.7 : 1));
-  }
-}
-
-TEST(TiledAttention, TrainsByComputingItsScoresAgain) {
-  Network network;
-  network.builder.output("y", attend(network, network.weight("q", {2, 96, 2}), 96, true));
-  expect_same_step(network, {});
-}
-
-TEST(TiledAttention, ReadsAPipelinesStashesInItsLoops) {
-  Network network;
-  const TensorId first = attend(network, network.input("x", {2, 96, 2}), 96, true, "first");
-  network.builder.output("y", attend(network, first, 96, true));
-  expect_same_step(network, {.scale = {.stages = 2, .micro_batches = 3}});
 }
 
 TEST(Chains, KeepAWideTensorFromExisting) {
