@@ -272,8 +272,7 @@ class Checker {
     if (!copy.rows) return element_count(shape) == element_count(remote.shape);
     require(program_.remotes.contains(*copy.rows), "a lookup names no remote tensor");
     const RemoteTensor& numbers = program_.remotes[*copy.rows];
-    return copy.direction == Direction::Load && !is_float(numbers.type) && !remote.shape.empty() &&
-           remote.shape[0] > 0 &&
+    return !is_float(numbers.type) && !remote.shape.empty() && remote.shape[0] > 0 &&
            element_count(shape) == checked_product(element_count(numbers.shape),
                                                    element_count(remote.shape) / remote.shape[0]);
   }

@@ -103,6 +103,7 @@ struct Load {
 struct Store {
   Endpoint to;
   std::optional<RemoteWindow> window;
+  std::optional<RemoteId> rows;  ///< It overwrites the rows that this tensor numbers.
 };
 
 /// A Compute that is planned last, to write its result where the readers want it. It fills the

@@ -21,7 +21,9 @@ std::string describe(const OpBody& body) {
           [](const op::Load& load) {
             return (load.rows ? "load rows" : "load") + describe(load.window);
           },
-          [](const op::Store& store) { return "store" + describe(store.window); },
+          [](const op::Store& store) {
+            return (store.rows ? "store rows" : "store") + describe(store.window);
+          },
           [](const op::Deferred& op) { return "deferred " + to_string(op.compute); },
           [](const op::TakeSlab& take) { return "take slot " + to_string(take.slot); },
           [](const op::PutSlab& put) { return "put slot " + to_string(put.slot); },

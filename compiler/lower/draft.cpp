@@ -295,6 +295,7 @@ bool draft::Copy::takes_time() const {
 std::vector<RemoteId> draft::Copy::remote_reads() const {
   if (const auto* output = op->as<op::Output>(); output && output->remote.valid())
     return {output->remote};
+  if (const auto* store = op->as<op::Store>(); store && store->rows) return {*store->rows};
   const auto* load = op->as<op::Load>();
   if (!load || port() != Port::Remote) return {};
   if (load->rows) return {std::get<RemoteId>(load->from), *load->rows};

@@ -247,7 +247,10 @@ class Emitter {
   }
 
   void select_part(const Op& op, draft::Trip trip, OffChipCopy& copy) const {
-    if (const auto* store = op.as<op::Store>()) copy.window = store->window;
+    if (const auto* store = op.as<op::Store>()) {
+      copy.window = store->window;
+      if (store->rows) copy.rows = in_program(*store->rows);
+    }
     const auto* load = op.as<op::Load>();
     if (!load) return;
     if (load->rows) copy.rows = in_program(*load->rows);

@@ -32,15 +32,18 @@ void for_each_shared_run(const Tensor& whole, const RemoteWindow& window, const 
   } while (advance(row, rows));
 }
 
-/// Negative numbers count from the end, as a lookup's do on a tile.
-void copy_rows(const Tensor& table, const std::string& name, const Tensor& numbers, Tensor& rows) {
+/// Calls `visit(offset in the table, offset in the part, bytes)` for each numbered row. Negative
+/// numbers count from the end, as a lookup's do on a tile.
+template <typename Visit>
+void for_each_row(const Tensor& table, const std::string& name, const Tensor& numbers,
+                  Visit visit) {
   const int64_t count = table.shape[0];
   const Bytes bytes = std::ssize(table.bytes) / count;
   for (int64_t k = 0; k < numbers.size(); ++k) {
     const int64_t number = numbers.at(k).integer;
     require(number >= -count && number < count, "'{}': index {} is out of range: expected {} to {}",
             name, number, -count, count - 1);
-    std::copy_n(&table.bytes[floor_mod(number, count) * bytes], bytes, &rows.bytes[k * bytes]);
+    visit(floor_mod(number, count) * bytes, k * bytes, bytes);
   }
 }
 
@@ -83,11 +86,17 @@ Tensor Outside::take(const OffChipCopy& copy, int64_t chip, Tensor around) {
 void Outside::give(const OffChipCopy& copy, int64_t chip, Tensor tensor) {
   if (const auto* id = std::get_if<StreamId>(&copy.endpoint)) {
     give_output(*id, chip, std::move(tensor));
-  } else if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint); remote && copy.window) {
+  } else if (const auto* remote = std::get_if<RemoteId>(&copy.endpoint);
+             remote && (copy.window || copy.rows)) {
     Tensor& whole = held(*remote, chip);
-    for_each_shared_run(whole, *copy.window, tensor.shape, [&](Bytes to, Bytes from, Bytes bytes) {
+    const auto put = [&](Bytes to, Bytes from, Bytes bytes) {
       std::copy_n(&tensor.bytes[from], bytes, &whole.bytes[to]);
-    });
+    };
+    if (copy.rows) {
+      for_each_row(whole, program_.remotes[*remote].name, held(*copy.rows, chip), put);
+    } else {
+      for_each_shared_run(whole, *copy.window, tensor.shape, put);
+    }
   } else if (remote) {
     tensor.shape = program_.remotes[*remote].shape;
     held_[{*remote, chip}] = std::move(tensor);
@@ -157,13 +166,14 @@ Tensor Outside::load_remote(RemoteId id, const OffChipCopy& copy, int64_t chip) 
   if (!copy.window && !copy.rows) return read_remote(id, chip);
   const Tensor& whole = held(id, chip);
   Tensor part(whole.type, copy.layout.shape);
-  if (copy.rows) {
-    copy_rows(whole, program_.remotes[id].name, held(*copy.rows, chip), part);
-    return part;
-  }
-  for_each_shared_run(whole, *copy.window, part.shape, [&](Bytes from, Bytes to, Bytes bytes) {
+  const auto take = [&](Bytes from, Bytes to, Bytes bytes) {
     std::copy_n(&whole.bytes[from], bytes, &part.bytes[to]);
-  });
+  };
+  if (copy.rows) {
+    for_each_row(whole, program_.remotes[id].name, held(*copy.rows, chip), take);
+  } else {
+    for_each_shared_run(whole, *copy.window, part.shape, take);
+  }
   return part;
 }
 
