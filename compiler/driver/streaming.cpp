@@ -5,6 +5,7 @@
 
 #include "compiler/scale/phases.h"
 #include "compiler/scale/row_lookups.h"
+#include "compiler/scale/row_updates.h"
 #include "compiler/slabs/chains.h"
 
 namespace quiltsim {
@@ -50,6 +51,7 @@ std::optional<Graph> graph_of(Graph graph, Variant variant, const ScaleOptions& 
   } else {
     RemoteHomes homes(graph);
     fetch_rows(graph, scale, homes);
+    update_rows(graph, scale, homes);
     if (variant.in_slabs && !run_in_slabs(graph, chip_bytes, scale, &homes)) return {};
     hand_over_remotely(graph, homes);
     stream_in_phases(graph, scale, chip_bytes, variant.what, homes);

@@ -91,6 +91,7 @@ TEST(TiledAttention, HasTheValuesOfTheWholeAndSkipsHiddenBlocks) {
   for (const auto& [queries, keys] : {std::pair(128, 128), {75, 173}, {7, 700}}) {
     std::array<double, 2> flops{};
     for (const bool causal : {false, true}) {
+      SCOPED_TRACE(fmt::format("{} x {}, causal {}", queries, keys, causal));
       Network network;
       network.builder.output("y",
                              attend(network, network.input("q", {2, queries, 2}), keys, causal));
@@ -120,6 +121,7 @@ TEST(TiledAttention, ReadsAPipelinesStashesInItsLoops) {
 TEST(TiledAttention, SkipsWhatASpeltOutMaskHides) {
   for (const bool stored : {false, true}) {
     for (const double hidden : {-HUGE_VAL, -10000.0}) {
+      SCOPED_TRACE(fmt::format("stored {}, hidden by {}", stored, hidden));
       EXPECT_NEAR(computed_share(128, 128, {{-128, 0}, stored, hidden}), 10.0 / 16, 1e-9);
       EXPECT_NEAR(computed_share(128, 128, {{-32, 0}, stored, hidden}), 7.0 / 16, 1e-9);
       EXPECT_NEAR(computed_share(128, 128, {{-33, 0}, stored, hidden}), 9.0 / 16, 1e-9);
@@ -143,6 +145,7 @@ TEST(TiledAttention, IsRightForAnyBandAndForRowsThatSeeNothing) {
   };
   for (int attempt = 0; attempt < 12; ++attempt) {
     const int64_t low = number(-90, 50);
+    SCOPED_TRACE(attempt);
     computed_share(number(60, 130), number(60, 130),
                    {.band = {low, low + number(0, 60)}, .tests_nan = attempt % 2 == 0});
   }

@@ -99,6 +99,48 @@ TEST(RemoteLookups, FetchOnlyTheirRows) {
               testing::ThrowsMessage<InputError>(HasSubstr("index 5000 is out of range")));
 }
 
+TEST(RemoteTables, HaveOnlyTheirRowsUpdatedUnlessTheOptimiserMovesAll) {
+  struct Case {
+    DType type;
+    TrainingOptions options;
+    bool by_rows;
+  };
+  const Optimizer sgd{.learning_rate = 0.5};
+  for (const auto& [type, options, by_rows] :
+       {Case{DType::F32, {.optimizer = sgd}, true}, Case{DType::F16, {.optimizer = sgd}, true},
+        Case{DType::F32, {.optimizer = {.learning_rate = 0.5, .momentum = 0.9}}, false},
+        Case{DType::F32, {.optimizer = {.learning_rate = 0.5, .weight_decay = 0.1}}, false}}) {
+    Network network(type);
+    const TensorId indices = network.builder.input("i", DType::I32, {3, 2});
+    const TensorId table = network.weight("table", {900, 8});
+    network.builder.begin("lookup", "Gather");
+    const TensorId rows = network.builder.gather(table, indices, 0);
+    network.builder.output("logits",
+                           network.linear("fc", network.builder.reshape(rows, {3, 16}), 3));
+    TrainingOptions twice = options;
+    twice.steps = 2;
+    const TrainingGraph training = grow_training(network.graph, twice);
+    // Rows repeat, also by numbers that count from the end.
+    const auto feed = [](const Shape& numbers) {
+      return NamedTensors{{"i", Tensor::of_integers(DType::I32, {3, 2}, numbers)},
+                          {"labels", Tensor::of_integers(DType::I64, {3}, {0, 2, 1})},
+                          {"label share", Tensor::of_reals(DType::F32, {}, {1.0 / 3})}};
+    };
+    const Feeds feeds = {feed({899, 7, -1, 0, 7, 7}), feed({7, 8, 9, -900, 500, 0})};
+    const auto wanted = run_checked(compile_training(training, machine_with({}), {}, {}), feeds);
+    for (const bool overlap : {false, true}) {
+      const CompileOptions streamed{.scale = {.phases = kAutoPhases, .overlap = overlap}};
+      const auto got =
+          run_checked(compile_training(training, machine_with({}), streamed, {}), feeds);
+      EXPECT_EQ(got.timing.activity.remote_bytes < 900 * 8, by_rows);
+      for (const auto& [name, value] : wanted.values.variables) {
+        if (name.empty()) continue;
+        EXPECT_TRUE(agrees(got.values.variables.at(name), value, true)) << name;
+      }
+    }
+  }
+}
+
 TEST(Places, DecideWhichPortEachTensorCrosses) {
   Network network;
   network.builder.output("y", network.linear("fc", network.input("x", {4, 8}), 16));
