@@ -5,6 +5,7 @@
 #include "jobs/failure.h"
 #include "jobs/settings/words.h"
 #include "jobs/sweep/sweep.h"
+#include "jobs/traffic/traffic.h"
 #include "jobs/train.h"
 #include "jobs/validate/validate.h"
 
@@ -70,6 +71,7 @@ Result exported(const RunResult& run) {
 
 struct Program::State {
   Executable executable;
+  const OffChipModels* models = nullptr;
 };
 
 Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -95,10 +97,13 @@ Result Program::simulate(const Tensors& inputs) {
     Job job = state_->executable.job();
     job.inputs.tensors = state_->executable.inputs();
     job.simulate.values = !inputs.empty();
+    job.simulate.models = state_->models;
     add_inputs(inputs, job);
     return exported(quiltsim::run(job));
   });
 }
+
+void Program::attach(const OffChipModels* models) { state_->models = models; }
 
 void Program::save(const std::filesystem::path& path) const {
   with_public_errors([&] { state_->executable.save(path); });
@@ -146,6 +151,16 @@ Calibration calibrate(const Settings& settings) {
     const auto [machine, file, summary, page] =
         quiltsim::calibrate(job_of(Command::Calibrate, {}, settings));
     return Calibration{file, summary};
+  });
+}
+
+Traffic traffic(const std::filesystem::path& file, const Settings& settings,
+                const OffChipModels* models) {
+  return with_public_errors([&] {
+    Job job = job_of(Command::Traffic, {file}, settings);
+    job.simulate.models = models;
+    auto [cycles, json, summary] = quiltsim::traffic(job);
+    return Traffic{cycles, std::move(json), std::move(summary)};
   });
 }
 

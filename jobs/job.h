@@ -42,13 +42,12 @@ struct SweepSettings {
 struct CalibrationSettings {
   std::filesystem::path measured;
   std::vector<std::string> keys;
-  std::optional<char> decimal_mark;
   std::optional<int64_t> programs;
 };
 
 /// All that a command can be told. `settings/table.cpp` names the parts for users.
 struct Job {
-  std::filesystem::path model;              ///< An ONNX file or a stored program.
+  std::filesystem::path model;              ///< An ONNX file, a stored program, or traffic.
   std::optional<OnnxModel> onnx;            ///< Stands for the file, which need not exist.
   std::shared_ptr<const Results> compiled;  ///< So does this: see Executable.
 
@@ -73,7 +72,8 @@ struct Job {
   Reporting reporting;
   SweepSettings sweep;
   CalibrationSettings calibration;
-  int64_t costliest_steps = 20;  ///< Those whose runners-up `validate` tries.
+  std::optional<char> decimal_mark;  ///< Of a CSV file.
+  int64_t costliest_steps = 20;      ///< Those whose runners-up `validate` tries.
   Progress progress;
 
   std::optional<CostFile> cost_file;  ///< Where `compile.costs` came from.

@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 install(TARGETS quiltsim)
 install(DIRECTORY ../configs ../examples DESTINATION ${CMAKE_INSTALL_DATADIR}/quiltsim
-  PATTERN __pycache__ EXCLUDE PATTERN own_memory EXCLUDE)
+  PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ../docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
   RENAME quiltsim)
@@ -19,6 +19,8 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/quiltsim)
 get_property(floors GLOBAL PROPERTY quiltsim_floors)
 list(REMOVE_ITEM floors quiltsim_tools)
 install(TARGETS quiltsim_api ${floors} onnx_messages EXPORT quiltsimTargets FILE_SET HEADERS)
+install(TARGETS quiltsim_models EXPORT quiltsimTargets
+  FILE_SET HEADERS DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/quiltsim)
 install(EXPORT quiltsimTargets NAMESPACE quiltsim:: DESTINATION ${package_folder})
 write_basic_package_version_file(quiltsimConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES quiltsimConfig.cmake ../cmake/Libraries.cmake

@@ -54,7 +54,7 @@ def annotation(setting: core._Setting) -> str:
 
 def stubs() -> str:
     text = STUBS_HEAD
-    for name in ("run", "train", "compile", "sweep", "calibrate", "validate"):
+    for name in ("run", "train", "compile", "sweep", "calibrate", "traffic", "validate"):
         text += f"\nclass {name.title()}(TypedDict, total=False):\n"
         for setting in keywords_of(*(LINKS if name == "validate" else [name])):
             text += f"    {setting['keyword']}: {annotation(setting)}\n"

@@ -23,8 +23,11 @@ Activity activity_of_trip(const LoopBody& body, const Machine& machine) {
   if (body.matrix) {
     const MatrixMode& mode = *machine.matrix_mode(*body.matrix);
     const auto kind = std::ranges::find(kProductTypes, mode.types.operands) - kProductTypes.begin();
-    trip.*kProductCounts[kind] = mode.inputs * mode.outputs * mode.passes;
-    trip.unit_bytes = position_bytes(*body.matrix, mode.inputs, mode.outputs);
+    trip.*kProductCounts[kind] = mode.positions * mode.inputs * mode.outputs * mode.passes;
+    trip.unit_positions = mode.positions;
+    trip.weight_bytes = body.held_bytes;
+    trip.unit_bytes = mode.positions > 1 ? body.streamed_bytes
+                                         : position_bytes(*body.matrix, mode.inputs, mode.outputs);
   }
   if (body.narrow) {
     const Machine::Tile::Narrow& narrow = machine.tile.narrow;

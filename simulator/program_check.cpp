@@ -95,6 +95,9 @@ TransferReach check_transfer(const Transfer& transfer, int64_t tiles) {
     }
     reach.last_receiver = std::max<int64_t>(reach.last_receiver, message.receiver + offsets.back());
   }
+  require(transfer.on_second_network.empty() ||
+              transfer.on_second_network.size() == transfer.messages.size(),
+          "a transfer names the networks of only some of its messages");
   require(!transfer.paired || transfer.suits_pairs(),
           "a paired transfer must bring whole double words to whole pairs of tiles");
   return reach;
@@ -105,6 +108,26 @@ void check_pattern(const Machine& machine, const ComputePattern& pattern) {
   for (const int32_t vertex : pattern.vertex_of_tile) {
     require_within("a tile's vertex", vertex, -1, std::ssize(pattern.vertices) - 1);
   }
+}
+
+void check_layout_part(const OffChipCopy& copy) {
+  const auto [dim, period, begin, size] = *copy.part;
+  require(copy.direction == Direction::Load && !copy.background, "only a plain load can be a part");
+  require_within("a part's dimension", dim, 0, std::ssize(copy.layout.shape) - 1);
+  require_within("a part's period", period, 1, copy.layout.shape[dim]);
+  require_within("a part's beginning", begin, 0, period - 1);
+  require_within("a part's size", size, 1, period - begin);
+}
+
+void check_queued(const Step& step) {
+  const auto* off_chip = std::get_if<OffChipStep>(&step.action);
+  const auto is_remote = [](const OffChipCopy& copy) {
+    return port_of(copy.endpoint) == Port::Remote && !copy.background;
+  };
+  require(off_chip ? off_chip->hand_overs.empty() && !off_chip->copies.empty() &&
+                         std::ranges::all_of(off_chip->copies, is_remote)
+                   : std::holds_alternative<ExchangeStep>(step.action),
+          "only an exchange, or copies of remote tensors, can be queued");
 }
 
 class Checker {
@@ -302,8 +325,9 @@ class Checker {
     for (const OffChipCopy& copy : step.copies) {
       check_layout(copy.layout, copy.address, copy.background);
       require(!copy.row.valid() || program_.rows.contains(copy.row), "a copy names no row");
-      require(port_of(copy.endpoint) == Port::Remote || !(copy.window || copy.rows),
+      require(port_of(copy.endpoint) == Port::Remote || !(copy.window || copy.rows || copy.part),
               "only remote tensors can be copied in part");
+      if (copy.part) check_layout_part(copy);
       std::visit([&](auto id) { check_endpoint(id, copy); }, copy.endpoint);
     }
     for (const HandOver& hand_over : step.hand_overs) check_hand_over(hand_over);
@@ -314,6 +338,7 @@ class Checker {
   void check_step(const Step& step) {
     std::visit([&](const auto& action) { check_action(action); }, step.action);
     for (const Region& region : step.fresh) check_region(region);
+    if (step.queued) check_queued(step);
   }
 
   void check_rotations(Step step) {

@@ -16,8 +16,11 @@ void require_room(std::string_view what, int64_t needed, int64_t present) {
       what, present));
 }
 
-void require_modes(const Program& program, const Machine& machine) {
+void require_abilities(const Program& program, const Machine& machine) {
   for_each_step(program, [&](const Step& step) {
+    require(!step.queued || machine.exchange.overlaps,
+            "the program moves data while tiles compute, but exchange.overlaps is false. Compile "
+            "the model for this machine");
     const auto* compute = std::get_if<ComputeStep>(&step.action);
     try {
       if (compute) require_mode(program.compute_patterns[compute->pattern].kernel, machine);
@@ -55,7 +58,7 @@ Simulation simulate(const Program& program, const Machine& machine, const Simula
   }
   require_room("bytes of SRAM on a tile", needs.sram_bytes, machine.tile.sram_bytes);
   require_room("bytes of remote memory", needs.remote_bytes, machine.remote.capacity_bytes);
-  require_modes(program, machine);
+  require_abilities(program, machine);
 
   Simulation simulation;
   simulation.timing = run_system(program, machine, options);

@@ -10,8 +10,8 @@
 namespace quiltsim {
 
 enum class Fidelity : std::uint8_t {
-  Fast,   ///< Whole loops and whole messages.
-  Cycle,  ///< Every instruction bundle and every word, clock by clock.
+  Fast,   ///< Whole loops, and whole messages or packets.
+  Cycle,  ///< Every instruction bundle and every word or flit, clock by clock.
 };
 
 struct OffChipModels;
@@ -50,11 +50,11 @@ struct CycleSplit {
 
 struct TileUse {
   Cycles compute = 0;       ///< In vertices.
-  Cycles exchange = 0;      ///< From the start of each exchange until the tile's part in it ends.
+  Cycles exchange = 0;      ///< Waiting for its part in exchanges to end.
   std::vector<Span> spans;  ///< A traced tile's own steps.
 
   void add(TimeKind kind, Cycles cycles) {
-    (kind == TimeKind::Compute ? compute : exchange) += cycles;
+    if (kind != TimeKind::OffChip) (kind == TimeKind::Compute ? compute : exchange) += cycles;
   }
 };
 

@@ -6,6 +6,11 @@
 
 namespace quiltsim {
 
+[[noreturn]] inline void refuse_restart(Ticket ticket) {
+  throw InvalidProgram(
+      fmt::format("invalid program: ticket {} starts again before its await", ticket.value));
+}
+
 /// One chip's background copies that are under way, with an item for each.
 template <typename Item>
 class Tickets {
@@ -16,10 +21,7 @@ class Tickets {
   }
 
   void start(const Background& copy, Item item) {
-    if (!flying_.emplace(copy.ticket, std::move(item)).second) {
-      throw InvalidProgram(fmt::format("invalid program: ticket {} starts again before its await",
-                                       copy.ticket.value));
-    }
+    if (!flying_.emplace(copy.ticket, std::move(item)).second) refuse_restart(copy.ticket);
   }
 
   std::vector<Item> redeem(const AwaitStep& step) {

@@ -2,40 +2,89 @@
 
 #include <memory>
 
-#include "target/machine.h"
+#include "target/floor.h"
 
 namespace quiltsim {
 
-/// Links that a message crosses one after another. Their numbers are consecutive.
+/// Something that sends and receives: the tile at a router, under that router's number, or a
+/// Gateway, under a later one. It has a port each way on each network.
+using Node = int32_t;
+
+/// Where the host, another chip or remote memory joins the fabric.
+struct Gateway {
+  Node node = 0;
+  Position position;
+};
+
+/// Links that a packet crosses one after another. Their numbers are consecutive.
 struct Stretch {
   int32_t from = 0;  ///< The router where it begins.
   int32_t first_link = 0;
   int32_t links = 0;
 };
 
-/// How one message reaches its receivers. From tile 0 to tiles 2 and 5 of a mesh that is three
+/// How one packet reaches its receivers. From tile 0 to tiles 2 and 5 of a mesh that is three
 /// wide, it is a stretch of two links from router 0, then one of one link from router 2.
 struct MulticastTree {
   /// Each begins at the sender, or at a router that an earlier one passes.
   std::vector<Stretch> stretches;
-  std::vector<Cycles> latencies;  ///< For each receiver.
+  int32_t hops = 0;    ///< To the farthest receiver,
+  Cycles latency = 0;  ///< and how long that takes with nothing in the way.
 };
 
-/// The routes from any sender to one set of receivers.
-class Multicast {
- public:
-  virtual ~Multicast() = default;
-  virtual void route(int32_t sender, MulticastTree& tree) const = 0;
-};
-
-/// A fabric of routers and one-way links. Tile k is at router k; later routers have no tile.
+/// Routers and one-way links, with the nodes that they join.
 class Network {
  public:
   virtual ~Network() = default;
-  virtual std::unique_ptr<Multicast> multicast(std::span<const int32_t> receivers) const = 0;
+  virtual void route(Node sender, std::span<const Node> receivers, int network,
+                     MulticastTree& tree) const = 0;
 
-  int64_t routers = 0;
-  std::vector<int32_t> link_ends;  ///< The router that each link leads to.
+  Node node_of(int64_t tile) const { return tile_nodes_[tile]; }
+  int32_t tile_at(Node node) const { return node_tiles_[node]; }
+  bool is_gateway(Node node) const { return node >= floor.width * floor.height; }
+  /// A list of one receiver, which lasts as long as the network.
+  std::span<const Node> only(Node node) const { return {&nodes_[node], 1}; }
+  Position position_of(Node node) const { return positions_[node]; }
+  /// The sets that one packet each can reach, and that together are these tiles.
+  std::vector<std::vector<Node>> multicasts(std::span<const int32_t> tiles) const;
+
+  /// Ports are numbered after the links, so that one table can hold a figure for each.
+  int32_t send_port(Node node, int network) const {
+    return static_cast<int32_t>(link_ends.size()) + 2 * (node * networks + network);
+  }
+  int32_t receive_port(Node node, int network) const { return send_port(node, network) + 1; }
+  int32_t links_and_ports() const { return send_port(nodes(), 0); }
+  Node nodes() const { return static_cast<Node>(nodes_.size()); }
+
+  /// Visits the ports and links that a packet takes, from its sender's port on.
+  template <typename Visit>
+  void for_each_link(Node sender, std::span<const Node> receivers, int network,
+                     const MulticastTree& tree, Visit visit) const {
+    visit(send_port(sender, network));
+    for (const Stretch& stretch : tree.stretches) {
+      for (int32_t k = 0; k < stretch.links; ++k) visit(stretch.first_link + k);
+    }
+    for (const Node receiver : receivers) visit(receive_port(receiver, network));
+  }
+
+  const Floor floor;
+  const int networks;
+  std::vector<int32_t> link_starts, link_ends;  ///< The routers that each link joins.
+  double hop_cycles = 0;
+  std::vector<Gateway> host, chip_links;
+  /// For each channel of remote memory. Channels that have a port in one place share its gateway.
+  std::vector<std::vector<Gateway>> channels;
+
+ protected:
+  Network(const Machine& machine, Floor its_floor);
+
+ private:
+  std::vector<Gateway> gateways_at(const std::vector<Position>& ports, Node first);
+
+  bool only_rectangles_;
+  std::vector<Node> nodes_, tile_nodes_;
+  std::vector<int32_t> node_tiles_;
+  std::vector<Position> positions_;
 };
 
 /// A fabric with no links to share. Data goes from its sender to a central switch, and from there
@@ -60,30 +109,40 @@ class Switch {
   Cycles spread_;
 };
 
-/// One way to join a chip's tiles. Timing reads its routes; estimates and energy, its figures.
+/// One way to join a chip's tiles. Timing reads its routes; the plan search and energy, its
+/// figures.
 struct Topology {
   std::string_view name;
-  /// Null for a Switch.
   std::unique_ptr<Network> (*network)(const Machine&) = nullptr;
-  /// How many links cross the middle of a row or column, in each direction.
-  double links_across = 1;
+  int networks = 1;
+  /// How many links cross the middle of a row or column, in each direction. A Switch has none.
+  double links_across = 0;
   /// Between two random tiles: the routers passed, and the wire in tile widths. Both are for each
   /// tile along the chip's side.
   double mean_hops = 0;
   double mean_wire = 2.0 / 3;
   double link_length = 1;  ///< In tile widths.
+
+  bool has_links() const { return links_across > 0; }
 };
 
 /// Throws InputError for an unknown name.
 const Topology& topology_named(std::string_view name);
 std::span<const Topology* const> topologies();
 
-/// Tiles fill a square floor row by row. This is its width.
-int64_t floor_width(const Machine& machine);
+inline std::unique_ptr<const Network> network_of(const Machine& machine) {
+  return machine.exchange.topology->network(machine);
+}
 
-/// Only a switch can serve a pair of tiles at twice the rate.
+/// Whether data moves in packets that find their own time. Otherwise a switch carries whole
+/// messages between barriers, in an order that the compiler has fixed.
+inline bool sends_packets(const Machine& machine) {
+  return machine.exchange.topology->has_links() || machine.exchange.overlaps;
+}
+
+/// Only a fixed order can serve a pair of tiles at twice the rate.
 inline bool can_pair(const Machine& machine) {
-  return machine.exchange.paired && !machine.exchange.topology->network;
+  return machine.exchange.paired && !sends_packets(machine);
 }
 
 }  // namespace quiltsim

@@ -22,11 +22,14 @@ struct MatrixMode {
   Cycles cycles = 0;
   int64_t passes = 1;          ///< How often a position goes through, for all its bits.
   double multiplier_size = 0;  ///< Its area, where an fp16 multiplier's is 1.
+  /// Those that go through together. If more than one, the unit keeps no weights between trips.
+  int64_t positions = 1;
 
   bool present() const { return inputs > 0; }
-  Cycles position_cycles() const { return cycles * passes; }
+  /// For one trip through the unit, which takes `positions`.
+  Cycles trip_cycles() const { return cycles * passes; }
   double products_per_cycle() const {
-    return present() ? static_cast<double>(inputs * outputs) / position_cycles() : 0;
+    return present() ? static_cast<double>(positions * inputs * outputs) / trip_cycles() : 0;
   }
   /// Integer sums may leave the unit as fp32.
   bool serves(ProductTypes asked) const {
@@ -65,8 +68,10 @@ struct Machine {
     int64_t vector_registers = 0;
     bool integer_vectors = false;  ///< Otherwise integers go one at a time.
     Cycles launch_cycles = 0;
-    /// Slots for one 32-bit word of elements. Other instructions take one slot a vector.
+    Cycles pipeline_cycles = 0;  ///< From an instruction's issue until control can use its result.
+    /// Slots for `words` 32-bit words of elements. Other instructions take one slot a vector.
     struct Slots {
+      int64_t words = 1;
       int64_t divide = 0, exp = 0, root = 0, tanh = 0;
       int64_t divide_fp16 = 0, exp_fp16 = 0, root_fp16 = 0, tanh_fp16 = 0, sigmoid_fp16 = 0;
       int64_t integer_divide = 0, integer_remainder = 0;
@@ -78,8 +83,9 @@ struct Machine {
     struct Matrix {
       std::array<MatrixMode, kMatrixModes.size()> modes = kMatrixModes;
       Bytes weight_bytes_per_cycle = 0;
+      Bytes operand_bytes_per_cycle = 0;  ///< For both operands of a trip of several positions.
     } matrix;
-    /// The narrow-group unit: fp16, `groups` single-channel groups, `window` taps a pass.
+    /// The narrow-group unit: fp16, `groups` single-channel groups, if any, `window` taps a pass.
     struct Narrow {
       int64_t groups = 0, window = 0;
       Cycles cycles = 0, fp16_partials_cycles = 0;
@@ -102,6 +108,20 @@ struct Machine {
     Bytes message_code_bytes = 0;   ///< What a receiver needs besides, to change its source.
     Cycles min_latency_cycles = 0;  ///< Between the nearest tiles.
     Cycles max_latency_cycles = 0;  ///< Between the farthest.
+    bool overlaps = false;          ///< Whether tiles can move data while they compute.
+    Bytes packet_bytes = 0;         ///< Zero if a message travels whole.
+    Bytes buffer_bytes = 0;         ///< What a router holds of one packet. Zero for all of it.
+    /// The share of a port's rate at which a tile can feed it: its own data, and what others read.
+    double send_share = 1, reply_share = 1;
+    Cycles request_cycles = 0;           ///< To issue a read.
+    Cycles retarget_cycles = 0;          ///< Before a write that goes elsewhere than the last.
+    bool multicasts_rectangles = false;  ///< Otherwise a multicast reaches any set of tiles.
+    bool reserves_multicasts = false;    ///< A multicast first waits to hear that its path is free.
+  };
+  /// As users write them. Floor gives their meaning.
+  struct FloorKeys {
+    int64_t width = 0, height = 0, tiles_per_row = 0;
+    std::string columns = "auto", rows = "auto", host = "auto", links = "auto", remote = "auto";
   };
   struct Port {
     double bytes_per_second = 0;
@@ -114,12 +134,16 @@ struct Machine {
   double clock_hz = 0;
   Tile tile;
   Exchange exchange;
+  FloorKeys floor;
   struct Sync {
     Cycles cycles = 0;
   } sync;
-  Port host;
+  struct Host : Port {
+    double launch_seconds = 0;  ///< Before a program's first step.
+  } host;
   struct Remote : Port {
     Bytes capacity_bytes = 0;
+    Bytes burst_bytes = 1;  ///< A shorter run takes the memory as long.
   } remote;
   struct Link : Port {
     double hop_seconds = 0;

@@ -46,6 +46,7 @@ void add_mode_keys(std::vector<Key>& keys, MatrixMode& mode) {
                            {key("outputs"), &mode.outputs, kIfPresent, "0"},
                            {key("cycles"), &mode.cycles, kIfPresent, "0"},
                            {key("passes"), &mode.passes, kUnits, "1"},
+                           {key("positions"), &mode.positions, kUnits, "1"},
                            {key("multiplier_size"), &mode.multiplier_size, kCoefficient,
                             fmt::format("{}", size)}});
   if (is_narrow(mode.types.operands) && is_float(mode.types.sums))
@@ -85,6 +86,9 @@ std::vector<Key> keys_of(Machine& machine) {
   constexpr Range kRate = {Dimension::Rate, 1e3, 1e18};
   constexpr Range kClock = {Dimension::Frequency, 1e6, 1e11};
   constexpr Range kLatency = {Dimension::Time, 0, 1};
+  constexpr Range kShare = {Dimension::Count, 0.01, 1};
+  constexpr Range kSide = {Dimension::Count, 0, 1024};
+  auto& floor = machine.floor;
   auto& area = machine.area;
   auto& energy = machine.energy;
   auto& tile = machine.tile;
@@ -103,6 +107,8 @@ std::vector<Key> keys_of(Machine& machine) {
       {"tile.vector_registers", &tile.vector_registers, {Dimension::Count, 3, 1024}, "1024"},
       {"tile.integer_vectors", &tile.integer_vectors, {}, "true"},
       {"tile.launch_cycles", &tile.launch_cycles, kDelay},
+      {"tile.pipeline_cycles", &tile.pipeline_cycles, kUnits, "6"},
+      {"tile.slots.words", &tile.slots.words, kUnits, "1"},
       {"tile.slots.divide", &tile.slots.divide, kUnits},
       {"tile.slots.exp", &tile.slots.exp, kUnits},
       {"tile.slots.exp_fp16", &tile.slots.exp_fp16, kUnits},
@@ -118,10 +124,11 @@ std::vector<Key> keys_of(Machine& machine) {
       {"tile.slots.unpack", &tile.slots.unpack, kDelay, "1"},
       {"tile.slots.fp64", &tile.slots.fp64, kUnits, "50"},
       {"tile.matrix.weight_bytes_per_cycle", &matrix.weight_bytes_per_cycle, kWidth},
-      {"tile.narrow.groups", &tile.narrow.groups, kUnits},
-      {"tile.narrow.window", &tile.narrow.window, kUnits},
-      {"tile.narrow.cycles", &tile.narrow.cycles, kUnits},
-      {"tile.narrow.fp16_partials_cycles", &tile.narrow.fp16_partials_cycles, kUnits},
+      {"tile.matrix.operand_bytes_per_cycle", &matrix.operand_bytes_per_cycle, kWidth, "4096"},
+      {"tile.narrow.groups", &tile.narrow.groups, {Dimension::Count, 0, kUnits.most}, "0"},
+      {"tile.narrow.window", &tile.narrow.window, kUnits, "1"},
+      {"tile.narrow.cycles", &tile.narrow.cycles, kUnits, "1"},
+      {"tile.narrow.fp16_partials_cycles", &tile.narrow.fp16_partials_cycles, kUnits, "1"},
       {"tile.descriptor_bytes", &tile.descriptor_bytes, kOverhead},
       {"tile.kernel_bytes", &tile.kernel_bytes, kOverhead},
       {"exchange.topology", &exchange.topology},
@@ -134,12 +141,31 @@ std::vector<Key> keys_of(Machine& machine) {
       {"exchange.message_code_bytes", &exchange.message_code_bytes, kOverhead, "0"},
       {"exchange.min_latency_cycles", &exchange.min_latency_cycles, kDelay},
       {"exchange.max_latency_cycles", &exchange.max_latency_cycles, kDelay},
+      {"exchange.overlaps", &exchange.overlaps, {}, "false"},
+      {"exchange.packet_bytes", &exchange.packet_bytes, kOverhead, "0"},
+      {"exchange.buffer_bytes", &exchange.buffer_bytes, kOverhead, "0"},
+      {"exchange.send_share", &exchange.send_share, kShare, "1"},
+      {"exchange.reply_share", &exchange.reply_share, kShare, "1"},
+      {"exchange.request_cycles", &exchange.request_cycles, kDelay, "exchange.instruction_cycles"},
+      {"exchange.retarget_cycles", &exchange.retarget_cycles, kDelay, "0"},
+      {"exchange.multicasts_rectangles", &exchange.multicasts_rectangles, {}, "false"},
+      {"exchange.reserves_multicasts", &exchange.reserves_multicasts, {}, "false"},
+      {"floor.width", &floor.width, kSide, "0"},
+      {"floor.height", &floor.height, kSide, "0"},
+      {"floor.tiles_per_row", &floor.tiles_per_row, kSide, "0"},
+      {"floor.columns", &floor.columns, {}, "auto"},
+      {"floor.rows", &floor.rows, {}, "auto"},
+      {"floor.host", &floor.host, {}, "auto"},
+      {"floor.links", &floor.links, {}, "auto"},
+      {"floor.remote", &floor.remote, {}, "auto"},
       {"sync.cycles", &machine.sync.cycles, kDelay},
       {"host.bytes_per_second", &machine.host.bytes_per_second, kRate},
       {"host.latency_seconds", &machine.host.latency_seconds, kLatency},
+      {"host.launch_seconds", &machine.host.launch_seconds, kLatency, "0"},
       {"remote.capacity_bytes", &machine.remote.capacity_bytes, {Dimension::Size, 0, 0x1p50}},
       {"remote.bytes_per_second", &machine.remote.bytes_per_second, kRate},
       {"remote.latency_seconds", &machine.remote.latency_seconds, kLatency},
+      {"remote.burst_bytes", &machine.remote.burst_bytes, kWidth, "1"},
       {"link.bytes_per_second", &machine.link.bytes_per_second, kRate},
       {"link.latency_seconds", &machine.link.latency_seconds, kLatency},
       {"link.hop_seconds", &machine.link.hop_seconds, kLatency},
@@ -311,6 +337,11 @@ void check(const Machine& machine) {
   require(machine.exchange.min_latency_cycles <= machine.exchange.max_latency_cycles,
           "exchange.min_latency_cycles ({}) is above exchange.max_latency_cycles ({})",
           machine.exchange.min_latency_cycles, machine.exchange.max_latency_cycles);
+  const Bytes packet = machine.exchange.packet_bytes;
+  require(packet == 0 || packet >= machine.exchange.bytes_per_cycle,
+          "exchange.packet_bytes ({}) is below exchange.bytes_per_cycle ({})", packet,
+          machine.exchange.bytes_per_cycle);
+  if (machine.exchange.topology->has_links()) static_cast<void>(Floor(machine));
   for (const MatrixMode& mode : machine.tile.matrix.modes) {
     require(!mode.present() || (mode.outputs > 0 && mode.cycles > 0),
             "tile.matrix.{} has inputs, so it needs outputs and cycles too", mode.name);

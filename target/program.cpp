@@ -71,7 +71,14 @@ std::pair<int64_t, Bytes> folded(const Layout& layout, int64_t tiles, int64_t ce
 }
 
 Bytes OffChipCopy::bytes(int64_t replicas) const {
-  const Bytes whole = layout.padded_bytes();
+  Bytes whole = layout.padded_bytes();
+  if (part) {
+    const int64_t all =
+        ceil_div(layout.shape[part->dim], part->dim == layout.lane ? layout.group : 1);
+    whole = whole / all *
+            (all / part->period * part->size +
+             std::clamp<int64_t>(all % part->period - part->begin, 0, part->size));
+  }
   return round ? round_up(ceil_div(whole, replicas), kWordBytes) : whole;
 }
 

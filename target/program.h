@@ -6,6 +6,7 @@
 
 #include "target/layout.h"
 #include "target/machine.h"
+#include "target/port.h"
 #include "target/tensor.h"
 #include "target/vertex.h"
 
@@ -74,6 +75,7 @@ struct Transfer {
   bool paired = false;
   std::vector<MessageShape> shapes;
   std::vector<Message> messages;
+  std::vector<bool> on_second_network;  ///< For each message, or empty if none is.
 
   std::vector<int32_t> replica_offsets() const;
   std::vector<int32_t> receivers_of(const Message& message) const;
@@ -104,8 +106,6 @@ struct ExchangeStep {
 
 enum class Direction : std::uint8_t { Load, Store };
 
-enum class Port : std::uint8_t { Host, Remote, Link };
-
 /// The far end of a copy, in the order of Port.
 using Endpoint = std::variant<StreamId, RemoteId, LinkId>;
 inline Port port_of(const Endpoint& endpoint) { return static_cast<Port>(endpoint.index()); }
@@ -128,6 +128,13 @@ struct RemoteWindow {
   std::vector<Index> starts;  ///< For each dimension, a function of the counters: see CallStep.
 };
 
+/// Some of a layout's elements: those whose position p along `dim` has p mod `period` from `begin`
+/// to `begin + size`. Along the lanes, positions count groups.
+struct LayoutPart {
+  int dim = 0;
+  int64_t period = 1, begin = 0, size = 1;
+};
+
 /// Moves one tensor into SRAM or out of it.
 struct OffChipCopy {
   Endpoint endpoint;
@@ -142,6 +149,7 @@ struct OffChipCopy {
   std::optional<RemoteWindow> window;
   /// For a lookup: the remote tensor that numbers the rows to load. The amount moved is fixed.
   std::optional<RemoteId> rows;
+  std::optional<LayoutPart> part;  ///< For a load from remote memory that fills only this much.
 
   Bytes bytes(int64_t replicas) const;
 };
@@ -159,7 +167,8 @@ struct OffChipStep {
   std::vector<HandOver> hand_overs;
 };
 
-/// Waits for those of these background copies that have started.
+/// Waits for those of these background copies that have started. For a queued step, each tile waits
+/// only until its own part is done.
 struct AwaitStep {
   std::vector<Ticket> tickets;
 };
@@ -192,12 +201,20 @@ struct Rotation {
   std::optional<int64_t> period;
 };
 
+/// Takes the sync from an exchange, or from copies to and from remote memory. Each tile hands its
+/// part to its transfer queues and goes on. A message leaves once both of its ends have done that.
+struct Queued {
+  Ticket ticket;
+  std::vector<Ticket> after;  ///< A tile's part begins when its parts of these are done.
+};
+
 struct Step {
   std::variant<ComputeStep, ExchangeStep, OffChipStep, CallStep, AwaitStep> action;
   RowId row;  ///< Where its time is reported. A call has none.
   /// Buffers that begin their life in this step. Memory checking marks them unwritten first.
   std::vector<Region> fresh;
   std::vector<Rotation> rotations;
+  std::optional<Queued> queued;
 };
 
 /// The addresses that a step holds, as Rotation numbers them.

@@ -24,7 +24,7 @@ namespace {
 using Proto = ProtoField::Proto;
 
 constexpr std::string_view kMagic = "\x89quiltsim program\r\n";
-constexpr int64_t kFormatVersion = 3;
+constexpr int64_t kFormatVersion = 4;
 constexpr int64_t kOldestFormat = 2;
 constexpr Bytes kMaxDescriptionBytes = Bytes{1} << 28;
 static_assert(std::endian::native == std::endian::little && sizeof(Message) == 20);

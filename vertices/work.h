@@ -40,9 +40,11 @@ struct LoopBody {
   int64_t stores = 0;
   int64_t vector = 0;
   int64_t scalar = 0;
-  int64_t slow = 0;                    ///< Such as divide and exp, each on one 32-bit word.
+  int64_t slow = 0;                    ///< Such as divide and exp, each on a few words.
   int64_t slow_slots = 0;              ///< How long those hold the pipeline, in all.
-  std::optional<ProductTypes> matrix;  ///< One position through the matrix unit.
+  std::optional<ProductTypes> matrix;  ///< One trip through the matrix unit.
+  /// What a trip of several positions fetches: weights while the unit stands, then the positions.
+  Bytes held_bytes = 0, streamed_bytes = 0;
   std::optional<ProductTypes> narrow;  ///< One position through the narrow-group unit.
 
   void add(const LoopBody& other, int64_t times);

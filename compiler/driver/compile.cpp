@@ -14,6 +14,7 @@
 #include "compiler/scale/large_weights.h"
 #include "compiler/scale/sections.h"
 #include "compiler/slabs/attention.h"
+#include "target/floor.h"
 
 namespace quiltsim {
 namespace {
@@ -37,7 +38,8 @@ class StagePlanner {
     Stages plain = plan_with(graphs, 0);
     const ScaleOptions& scale = options_.scale;
     const bool streams = uses_remote_memory(graphs[0], scale);
-    if (!scale.overlap.value_or(streams || scale.stages > 1 || scale.micro_batches > 1))
+    if (machine_.exchange.overlaps ||
+        !scale.overlap.value_or(streams || scale.stages > 1 || scale.micro_batches > 1))
       return plain;
     const IoTileChoice choice =
         choose_io_tiles(estimates_of(plain, machine_, options_), machine_, budget_);
@@ -52,10 +54,10 @@ class StagePlanner {
 
  private:
   Stages plan_with(std::vector<Graph>& graphs, int64_t io_tiles) const {
-    Machine computing = machine_;
-    computing.tiles -= io_tiles;
+    Machine computing = with_first_tiles(machine_, machine_.tiles - io_tiles);
+    computing.exchange.overlaps &= options_.scale.overlap.value_or(true);
     PlanCache* cache = options_.cache.get();
-    if (io_tiles > 0) {
+    if (io_tiles > 0 || computing.exchange.overlaps != machine_.exchange.overlaps) {
       std::unique_ptr<PlanCache>& smaller = cache->with_io_tiles[io_tiles];
       if (!smaller) smaller = std::make_unique<PlanCache>();
       cache = smaller.get();
@@ -113,7 +115,8 @@ Stages plan_chips(Graph graph, const Machine& machine, const CompileOptions& giv
   end_pass("sections", graph, options.after_pass);
   tile_attention(graph, machine.tile.sram_bytes * machine.tiles);
   end_pass("tile-attention", graph, options.after_pass);
-  if (uses_remote_memory(graph, scale))
+  // Tiles that queue their transfers load a weight slab by slab, as they use it.
+  if (uses_remote_memory(graph, scale) && !machine.exchange.overlaps)
     split_large_weights(graph, scale, budget_of(machine, options) * machine.tiles);
   end_pass("split-weights", graph, options.after_pass);
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);

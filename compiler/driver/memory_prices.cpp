@@ -39,9 +39,8 @@ double even_share(const Graph& graph, const std::vector<TensorId>& tensors,
 /// The orders of magnitude of a graph's time and memory.
 struct Magnitudes {
   Magnitudes(const Graph& graph, const Machine& machine) {
-    const MatrixMode& mode = machine.main_mode();
-    const double products = static_cast<double>(mode.inputs * mode.outputs * machine.tiles) /
-                            static_cast<double>(mode.position_cycles());
+    const double products =
+        machine.main_mode().products_per_cycle() * static_cast<double>(machine.tiles);
     for (const Op& op : graph.ops) {
       trains = trains || op.as<op::Assign>();
       if (op.site.pass == Pass::Recompute) continue;

@@ -217,16 +217,22 @@ class Drafter {
     const Op& op = graph_.ops[position];
     draft::Compute last;
     for (const Routine& routine : routines_.of(plan)) {
+      const bool shares_buffers = routine.repeats && !plan.weighing.double_buffered;
       draft::Exchange exchange;
-      draft::Compute step{.routine = &routine, .reads = op.inputs.size()};
+      draft::Compute step{
+          .routine = &routine, .reads = op.inputs.size(), .slab = {position, last.slab.number + 1}};
       for (size_t k = 0; k < op.inputs.size(); ++k) {
         BufferId buffer = buffer_of_[op.inputs[k]];
         Bytes offset = homes_[op.inputs[k]].offset;
         if (const Route* route = routine.routes[k]) {
           exchange.moves.push_back(
-              {route, buffer,
-               routine.repeats ? last.operands[k] : temporary(route->buffer.cell_bytes(), position),
-               std::exchange(offset, 0) + routine.source_offsets[k]});
+              {route,
+               buffer,
+               shares_buffers ? last.operands[k] : temporary(route->buffer.cell_bytes(), position),
+               std::exchange(offset, 0) + routine.source_offsets[k],
+               0,
+               {},
+               step.slab});
           buffer = exchange.moves.back().destination;
         }
         step.operands.push_back(buffer);
@@ -318,26 +324,68 @@ TensorId draft::Copy::tensor() const {
   return !op->outputs.empty() ? op->outputs[0] : op->inputs.empty() ? TensorId() : op->inputs[0];
 }
 
-void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit) {
+OffChipCopy placed_copy(const draft::Copy& copy, const Draft& draft, const Schedule& schedule) {
+  const Buffer& buffer = draft.buffers[copy.buffer];
+  OffChipCopy placed{.direction = copy.direction, .background = copy.background, .part = copy.part};
+  if (!copy.tensor().valid()) {
+    placed.endpoint = RemoteId();
+    placed.layout = {DType::U8,   {buffer.width, buffer.bytes}, {1, buffer.bytes}, {1, 0}, 0, 1,
+                     buffer.bytes};
+    return placed;
+  }
+  placed.layout = schedule.placements[copy.tensor()]->layout;
+  placed.layout.first_tile = buffer.first_tile;
+  if (const auto* load = copy.op->as<op::Load>()) {
+    std::tie(placed.endpoint, placed.window, placed.rows) =
+        std::tie(load->from, load->window, load->rows);
+  } else if (const auto* store = copy.op->as<op::Store>()) {
+    std::tie(placed.endpoint, placed.window) = std::tie(store->to, store->window);
+  } else if (const auto* ring = copy.op->as<op::RingRound>()) {
+    placed.endpoint = ring->link;
+    // What the previous replica sends has a number that is one lower.
+    placed.round = ring->round + (copy.direction == Direction::Load ? 1 : 0);
+  }
+  return placed;
+}
+
+Features rough_features(const draft::Exchange& exchange, const Machine& machine) {
+  Features features;
+  if (!exchange.moves.empty())
+    features[Feature::Latency] = static_cast<double>(machine.exchange.max_latency_cycles);
+  for (const draft::Move& move : exchange.moves) features.add(move.route->features);
+  return features;
+}
+
+void for_each_use(const draft::Step& step, const std::function<void(const draft::Use&)>& visit) {
+  const auto visit_copies = [&](const std::vector<draft::Copy>& copies) {
+    for (const draft::Copy& copy : copies) {
+      if (copy.buffer.valid())
+        visit({copy.buffer, copy.direction == Direction::Load, copy.reader, copy.part.has_value()});
+    }
+  };
   std::visit(Overloaded{
                  [&](const draft::Compute& compute) {
                    for (size_t k = 0; k < compute.operands.size(); ++k)
-                     visit(compute.operands[k], k >= compute.reads);
-                   if (compute.scratch.valid()) visit(compute.scratch, true);
+                     visit({compute.operands[k], k >= compute.reads, compute.slab});
+                   if (compute.scratch.valid()) visit({compute.scratch, true, compute.slab});
                  },
                  [&](const draft::Exchange& exchange) {
                    for (const draft::Move& move : exchange.moves) {
-                     visit(move.source, false);
-                     visit(move.destination, true);
+                     visit({move.source, false, move.slab});
+                     visit({move.destination, true, move.slab});
                    }
                  },
-                 [&](const auto& off_chip) {
-                   for (const draft::Copy& copy : off_chip.copies) {
-                     if (copy.buffer.valid()) visit(copy.buffer, copy.direction == Direction::Load);
-                   }
+                 [&](const draft::OffChip& off_chip) { visit_copies(off_chip.copies); },
+                 [&](const draft::Await& await) {
+                   visit_copies(await.copies);
+                   std::ranges::for_each(await.uses, visit);
                  },
              },
              step.action);
+}
+
+void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit) {
+  for_each_use(step, [&](const draft::Use& use) { visit(use.buffer, use.writes); });
 }
 
 Draft draft_steps(const Schedule& schedule, const Routines& routines, bool inplace) {

@@ -26,12 +26,27 @@ struct Buffer {
 
 namespace draft {
 
+/// One slab of one op's serial split. An op without one has only slab 0.
+struct SlabOfOp {
+  size_t op = 0;
+  int64_t number = -1;  ///< Negative for what belongs to no slab.
+};
+
+/// A step's touching of a buffer.
+struct Use {
+  BufferId buffer;
+  bool writes = false;
+  SlabOfOp slab;
+  bool is_part = false;  ///< It touches only what that slab reads.
+};
+
 struct Compute {
   const Routine* routine = nullptr;
   std::vector<BufferId> operands;  ///< Reads, then writes.
   std::vector<Bytes> offsets;      ///< Of each operand within its buffer.
   size_t reads = 0;
   BufferId scratch;
+  SlabOfOp slab;
 };
 
 struct Move {
@@ -40,6 +55,7 @@ struct Move {
   Bytes source_offset = 0, destination_offset = 0;
   /// If one end is a stack: its `address` is 0 for the source, and 1 for the destination.
   std::optional<Rotation> slot;
+  SlabOfOp slab;
 };
 
 struct Exchange {
@@ -58,6 +74,8 @@ struct Copy {
   BufferId buffer;  ///< None for a tensor with no elements.
   Direction direction = Direction::Load;
   std::optional<Background> background;
+  std::optional<LayoutPart> part;
+  SlabOfOp reader;  ///< Of that part.
 
   Port port() const;
   /// False for an input or output that does not live on the host.
@@ -74,8 +92,11 @@ struct OffChip {
   Trip trip = Trip::Current;
 };
 
+/// For background copies, or for one queued step, whose buffers live until then.
 struct Await {
   std::vector<Copy> copies;
+  Ticket queued;
+  std::vector<Use> uses;
 };
 
 struct Step {
@@ -84,6 +105,7 @@ struct Step {
   Section section = Section::Forward;
   BufferId code;  ///< Where its phase's code is loaded; none if its code is resident.
   LoopId loop;
+  std::optional<Queued> queued;
 };
 
 }  // namespace draft
@@ -99,7 +121,16 @@ struct Draft {
   std::vector<LoopId> step_loops() const;
 };
 
-/// Calls `visit(buffer, writes)` for each buffer that a step touches, apart from its code.
+/// A copy with its layout on its tiles, but no address. Its endpoint is the graph's own for a
+/// remote tensor, and otherwise says only which port it takes.
+OffChipCopy placed_copy(const draft::Copy& copy, const Draft& draft, const Schedule& schedule);
+
+/// An exchange's estimate from its routes alone, without the sync.
+Features rough_features(const draft::Exchange& exchange, const Machine& machine);
+
+/// Visits each buffer that a step touches, apart from its code.
+void for_each_use(const draft::Step& step, const std::function<void(const draft::Use&)>& visit);
+/// The same, as `visit(buffer, writes)`.
 void for_each_buffer(const draft::Step& step, const std::function<void(BufferId, bool)>& visit);
 
 /// With `inplace`, an element-wise op overwrites an operand that nothing reads afterwards.

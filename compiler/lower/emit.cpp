@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "compiler/graph/editing.h"
 #include "compiler/lower/calls.h"
@@ -22,6 +23,10 @@ std::string traffic_name(const Op& op) {
   constexpr std::string_view kPlaces[] = {"host", "remote memory", "another stage"};
   return fmt::format("{} {}", op.inputs.empty() ? "from" : "to",
                      kPlaces[static_cast<int>(copy.port())]);
+}
+
+double launch_cycles(const Machine& machine) {
+  return machine.host.launch_seconds * machine.clock_hz;
 }
 
 /// What the stages of one program share.
@@ -51,6 +56,7 @@ class Emitter {
       addressed_.clear();
       return with_buffers({call}, map.fresh_in_loop[loop], graph_.loops[loop].outer);
     });
+    bool launches = true;
     for (size_t k = 0; k < draft_.steps.size(); ++k) {
       const draft::Step& step = draft_.steps[k];
       Step result = convert(step, map.fresh[k], estimates[k].last);
@@ -58,6 +64,10 @@ class Emitter {
       // A step that would only carry empty tensors is left out.
       const auto* off_chip = std::get_if<OffChipStep>(&result.action);
       if (off_chip && off_chip->copies.empty() && off_chip->hand_overs.empty()) continue;
+      if (std::exchange(launches, false)) {
+        shared_.features[result.row][Feature::OffChipLatency] +=
+            launch_cycles(program_.machine) * static_cast<double>(graph_.execution.replicas);
+      }
       shared_.features[result.row].add(estimates[k].features, executions(step.section));
       if (off_chip && std::get<draft::OffChip>(step.action).trip == draft::Trip::Next) {
         calls.add_unless_last(std::move(result), step.section, step.loop);
@@ -89,6 +99,7 @@ class Emitter {
     addressed_.clear();
     Step result =
         std::visit([&](const auto& action) { return Step{convert(action)}; }, step.action);
+    result.queued = step.queued;
     result.row = last ? row_of(*last->op) : row_of(step);
     if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
       for (int32_t k = 0; k < std::ssize(exchange->moves); ++k) {
@@ -201,7 +212,7 @@ class Emitter {
 
   ExchangeStep convert(const draft::Exchange& exchange) {
     ExchangeStep step;
-    for (const auto& [route, from, to, from_offset, to_offset, slot] : exchange.moves) {
+    for (const auto& [route, from, to, from_offset, to_offset, slot, slab] : exchange.moves) {
       const Buffer& source = draft_.buffers[from];
       const Buffer& destination = draft_.buffers[to];
       TransferId& id = shared_.transfers[{route, destination.first_tile}];
@@ -237,24 +248,8 @@ class Emitter {
                               output->place});
   }
 
-  OffChipCopy code_copy(BufferId id) {
-    const Buffer& buffer = draft_.buffers[id];
-    const Shape shape = {buffer.width, buffer.bytes};
-    return {add_remote({"code", DType::U8, shape}),
-            Direction::Load,
-            {DType::U8, shape, {1, buffer.bytes}, {1, 0}, 0, 1, buffer.bytes},
-            address_of(id)};
-  }
-
-  void select_part(const Op& op, draft::Trip trip, OffChipCopy& copy) const {
-    if (const auto* store = op.as<op::Store>()) {
-      copy.window = store->window;
-      if (store->rows) copy.rows = in_program(*store->rows);
-    }
-    const auto* load = op.as<op::Load>();
-    if (!load) return;
-    if (load->rows) copy.rows = in_program(*load->rows);
-    copy.window = load->window;
+  /// Moves a window to the trip that a load is for.
+  static void shift_window(const Op& op, draft::Trip trip, OffChipCopy& copy) {
     if (!copy.window || trip == draft::Trip::Current) return;
     const int32_t counter = op.site.loop.value;
     for (Index& start : copy.window->starts) {
@@ -266,11 +261,11 @@ class Emitter {
   OffChipStep convert(const draft::OffChip& off_chip) {
     OffChipStep step;
     for (const draft::Copy& copy : off_chip.copies) {
-      if (copy.op->as<op::LoadCode>()) {
-        step.copies.emplace_back(code_copy(copy.buffer)).row = row_of(*copy.op);
-        continue;
-      }
-      const Endpoint endpoint = endpoint_of(*copy.op);
+      const bool is_code = copy.op->as<op::LoadCode>();
+      const Endpoint endpoint =
+          is_code
+              ? add_remote({"code", DType::U8, placed_copy(copy, draft_, schedule_).layout.shape})
+              : endpoint_of(*copy.op);
       if (!copy.takes_time()) {
         for (const RemoteId remote : copy.remote_reads())
           step.hand_overs.push_back({std::get<StreamId>(endpoint), in_program(remote)});
@@ -279,23 +274,19 @@ class Emitter {
               {std::get<StreamId>(endpoint), in_program(copy.remote_write())});
       }
       if (!copy.buffer.valid()) continue;
-      step.copies.push_back({endpoint,
-                             copy.direction,
-                             layout_of(copy.tensor(), draft_.buffers[copy.buffer]),
-                             address_of(copy.buffer),
-                             copy.background,
-                             {},
-                             row_of(*copy.op)});
-      select_part(*copy.op, off_chip.trip, step.copies.back());
-      // What the previous replica sends has a number that is one lower.
-      if (const auto* ring = copy.op->as<op::RingRound>())
-        step.copies.back().round = ring->round + (copy.direction == Direction::Load ? 1 : 0);
+      OffChipCopy& placed = step.copies.emplace_back(placed_copy(copy, draft_, schedule_));
+      placed.endpoint = endpoint;
+      placed.address = address_of(copy.buffer);
+      placed.row = row_of(*copy.op);
+      if (placed.rows) placed.rows = in_program(*placed.rows);
+      shift_window(*copy.op, off_chip.trip, placed);
     }
     return step;
   }
 
   static AwaitStep convert(const draft::Await& await) {
     AwaitStep step;
+    if (await.queued.valid()) step.tickets.push_back(await.queued);
     for (const draft::Copy& copy : await.copies) step.tickets.push_back(copy.background->ticket);
     return step;
   }
@@ -333,7 +324,8 @@ Program emit(std::span<const std::unique_ptr<LoweredChip>> stages, Table<LinkId,
     program.estimated_cycles += row.estimated_cycles;
   }
   if (program.chip_count() > 1 || graph.execution.io_tiles > 0)
-    program.estimated_cycles = std::llround(estimate_run(estimates, graph));
+    program.estimated_cycles =
+        std::llround(estimate_run(estimates, graph) + launch_cycles(machine));
   program.samples =
       checked_product(program.batch_rows(), graph.runs(Section::Forward) * program.replicas);
   return std::move(program);

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
+#include "compiler/lower/fabric_estimate.h"
 #include "compiler/lower/overlap.h"
-#include "compiler/plan/exchange_cost.h"
 
 namespace quiltsim {
 namespace {
@@ -32,9 +33,10 @@ double link_rate(const Op& op, const Execution& execution, const Machine& machin
 /// What some copies of one step ask of each port.
 class PortLoads {
  public:
-  /// Without a draft, code takes no time.
-  PortLoads(const Draft* draft, const Schedule& schedule, const Machine& machine)
-      : draft_(draft), schedule_(schedule), machine_(machine) {}
+  /// Without a draft, code takes no time. Without a fabric, nor does the way across the chip.
+  PortLoads(const Draft* draft, const Schedule& schedule, const Machine& machine,
+            const FabricEstimate* fabric = nullptr)
+      : draft_(draft), schedule_(schedule), machine_(machine), fabric_(fabric) {}
 
   void add(const draft::Copy& copy) {
     if (!copy.buffer.valid() || !copy.takes_time()) return;
@@ -44,7 +46,9 @@ class PortLoads {
                             ? link_rate(*copy.op, schedule_.graph.execution, machine_)
                             : speed_of(port).bytes_per_second;
     Load& load = loads_[static_cast<int>(port)];
-    load = {load.bytes + bytes, load.seconds + static_cast<double>(bytes) / rate, &copy};
+    load.bytes += bytes;
+    load.seconds += static_cast<double>(bytes) / rate;
+    load.copies.push_back(&copy);
   }
 
   Bytes bytes(Port port) const { return loads_[static_cast<int>(port)].bytes; }
@@ -52,25 +56,36 @@ class PortLoads {
   Features features(Port port) const {
     Features features;
     if (bytes(port) == 0) return features;
-    features[Feature::OffChipLatency] = speed_of(port).latency_seconds * machine_.clock_hz;
-    features[Feature::OffChipBytes] = loads_[static_cast<int>(port)].seconds * machine_.clock_hz;
+    const Load& load = loads_[static_cast<int>(port)];
+    double& latency = features[Feature::OffChipLatency];
+    double& streaming = features[Feature::OffChipBytes];
+    latency = speed_of(port).latency_seconds * machine_.clock_hz;
+    streaming = load.seconds * machine_.clock_hz;
+    if (!fabric_) return features;
+    const auto [on_chip, memory, fabric_latency] = fabric_->of(load.copies);
+    if (port == Port::Remote) latency += fabric_latency;
+    streaming = std::max({streaming, memory, on_chip - (port == Port::Remote ? 0 : latency)});
     return features;
   }
 
   /// Ports work side by side.
   StepEstimate slowest() const {
-    const Port port = std::ranges::max({Port::Host, Port::Remote, Port::Link}, {}, [&](Port each) {
-      const Features time = features(each);
-      return time[Feature::OffChipLatency] + time[Feature::OffChipBytes];
-    });
-    return {features(port), loads_[static_cast<int>(port)].last};
+    StepEstimate slowest;
+    const auto time_of = [](const Features& features) {
+      return features[Feature::OffChipLatency] + features[Feature::OffChipBytes];
+    };
+    for (const Port port : {Port::Host, Port::Remote, Port::Link}) {
+      if (const Features each = features(port); time_of(each) > time_of(slowest.features))
+        slowest = {each, loads_[static_cast<int>(port)].copies.back()};
+    }
+    return slowest;
   }
 
  private:
   struct Load {
     Bytes bytes = 0;
     double seconds = 0;
-    const draft::Copy* last = nullptr;
+    std::vector<const draft::Copy*> copies;
   };
 
   const Machine::Port& speed_of(Port port) const {
@@ -82,7 +97,9 @@ class PortLoads {
     if (!copy.tensor().valid()) {
       return draft_ ? draft_->buffers[copy.buffer].bytes * draft_->buffers[copy.buffer].width : 0;
     }
-    const Bytes whole = schedule_.placements[copy.tensor()]->layout.padded_bytes();
+    const Layout& layout = schedule_.placements[copy.tensor()]->layout;
+    if (copy.part) return OffChipCopy{.layout = layout, .part = copy.part}.bytes(1);
+    const Bytes whole = layout.padded_bytes();
     if (!copy.op->as<op::RingRound>()) return whole;
     // The load uses another link.
     return copy.direction == Direction::Store ? ceil_div(whole, schedule_.graph.execution.replicas)
@@ -92,27 +109,29 @@ class PortLoads {
   const Draft* draft_;
   const Schedule& schedule_;
   const Machine& machine_;
+  const FabricEstimate* fabric_;
   std::array<Load, 3> loads_{};
 };
 
 StepEstimate estimate_step(const draft::Step& step, const Draft* draft, const Schedule& schedule,
-                           const Machine& machine) {
+                           const Machine& machine, const FabricEstimate* fabric) {
+  const double sync = step.queued ? 0 : static_cast<double>(machine.sync.cycles);
   if (const auto* compute = std::get_if<draft::Compute>(&step.action)) {
     return {compute->routine->features};
   }
   if (const auto* exchange = std::get_if<draft::Exchange>(&step.action)) {
-    Features features = exchange_step_features(machine);
-    for (const draft::Move& move : exchange->moves) features.add(move.route->features);
+    Features features = fabric ? fabric->of(*exchange) : rough_features(*exchange, machine);
+    features[Feature::Sync] = sync;
     return {features};
   }
   const auto* off_chip = std::get_if<draft::OffChip>(&step.action);
   if (!off_chip || std::ranges::none_of(off_chip->copies, &draft::Copy::takes_time)) return {};
-  PortLoads loads(draft, schedule, machine);
+  PortLoads loads(draft, schedule, machine, fabric);
   for (const draft::Copy& copy : off_chip->copies) {
     if (!copy.background) loads.add(copy);
   }
   StepEstimate estimate = loads.slowest();
-  estimate.features[Feature::Sync] = static_cast<double>(machine.sync.cycles);
+  estimate.features[Feature::Sync] = sync;
   return estimate;
 }
 
@@ -125,6 +144,7 @@ class StageAdder {
         schedule_(schedule),
         machine_(machine),
         model_(model),
+        fabric_(draft, schedule, machine),
         spans_(loop_spans(draft.loops, draft.step_loops())) {
     result.steps.resize(draft.steps.size());
   }
@@ -153,11 +173,18 @@ class StageAdder {
 
  private:
   void add(const draft::Step& step, StepEstimate& total) {
-    auto [features, last] = estimate_step(step, &draft_, schedule_, machine_);
+    auto [features, last] = estimate_step(step, &draft_, schedule_, machine_, &fabric_);
     double ready = now_;
-    if (const auto* off_chip = std::get_if<draft::OffChip>(&step.action)) {
+    const auto* await = std::get_if<draft::Await>(&step.action);
+    if (step.queued) {
+      queue(step, std::exchange(features, {}));
+    } else if (await && await->queued.valid()) {
+      const auto& [landing, whole] = queued_.at(await->queued);
+      // The wait is the part of the transfer that nothing hides.
+      if (landing > now_) features.add(whole, (landing - now_) / model_.cycles(whole));
+    } else if (const auto* off_chip = std::get_if<draft::OffChip>(&step.action)) {
       ready = add_copies(off_chip->copies, step.section);
-    } else if (const auto* await = std::get_if<draft::Await>(&step.action)) {
+    } else if (await) {
       for (const draft::Copy& copy : await->copies) {
         if (landings_[copy.background->ticket] > ready) last = &copy;
         ready = std::max(ready, landings_[copy.background->ticket]);
@@ -173,13 +200,31 @@ class StageAdder {
     if (last) total.last = last;
   }
 
+  /// Exchanges follow each other, as do remote copies, and each one's latency overlaps the next.
+  void queue(const draft::Step& step, const Features& features) {
+    const bool is_exchange = std::holds_alternative<draft::Exchange>(step.action);
+    Features latency;
+    for (const Feature part : {Feature::Latency, Feature::OffChipLatency})
+      latency[part] = features[part];
+    double start = now_;
+    for (const Ticket ticket : step.queued->after)
+      start = std::max(start, queued_.at(ticket).first);
+    // Senders wait to hear that their receivers are ready.
+    if (is_exchange) start += static_cast<double>(machine_.exchange.max_latency_cycles);
+    double& free = is_exchange ? exchanges_free_ : remote_free_;
+    const double landing = std::max(start, free) + model_.cycles(features);
+    free = landing - model_.cycles(latency);
+    queued_[step.queued->ticket] = {landing, features};
+  }
+
   double cycles(const PortLoads& loads, Port port) const {
     return model_.cycles(loads.features(port));
   }
 
   /// Returns when the copies that the chip waits for can begin.
   double add_copies(const std::vector<draft::Copy>& copies, Section section) {
-    PortLoads waited(&draft_, schedule_, machine_), hidden = waited, possible = waited;
+    PortLoads waited(&draft_, schedule_, machine_), possible = waited;
+    PortLoads hidden(&draft_, schedule_, machine_, &fabric_);
     for (const draft::Copy& copy : copies) {
       (copy.background ? hidden : waited).add(copy);
       if (can_overlap(copy, schedule_.graph)) possible.add(copy);
@@ -233,10 +278,12 @@ class StageAdder {
   const Schedule& schedule_;
   const Machine& machine_;
   const CostModel& model_;
+  const FabricEstimate fabric_;
   const Table<LoopId, Interval> spans_;
   double times_ = 1;  ///< For the step at hand.
   double now_ = 0;
-  double remote_free_ = 0;
+  double remote_free_ = 0, exchanges_free_ = 0;
+  std::map<Ticket, std::pair<double, Features>> queued_;  ///< With when each lands.
   std::map<Ticket, double> landings_;
 };
 
@@ -324,7 +371,7 @@ HostUse host_use(std::span<const StageEstimate> stages) {
 }  // namespace
 
 Features step_features(const draft::Step& step, const Schedule& schedule, const Machine& machine) {
-  return estimate_step(step, nullptr, schedule, machine).features;
+  return estimate_step(step, nullptr, schedule, machine, nullptr).features;
 }
 
 StageEstimate estimate_stage(const Draft& draft, const Schedule& schedule, const Machine& machine,

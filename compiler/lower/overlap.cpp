@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/lower/queues.h"
+
 namespace quiltsim {
 namespace {
 
@@ -311,6 +313,7 @@ IoTileChoice choose_io_tiles(std::span<const StageEstimate> stages, const Machin
 
 void overlap_transfers(Draft& draft, const Schedule& schedule, const Machine& machine,
                        Bytes budget) {
+  if (machine.exchange.overlaps) queue_transfers(draft, schedule, budget);
   if (schedule.graph.execution.io_tiles > 0) Overlapper(draft, schedule, machine, budget).run();
 }
 

@@ -17,7 +17,8 @@ IoTileChoice choose_io_tiles(std::span<const StageEstimate> stages, const Machin
                              Bytes budget);
 
 /// If the graph has I/O tiles, sends through them as many copies as they have room for, each in the
-/// background, with an exchange between them and the tiles of `machine`.
+/// background, with an exchange between them and the tiles of `machine`. Tiles that can move data
+/// while they compute need none of that, and queue their transfers.
 void overlap_transfers(Draft& draft, const Schedule& schedule, const Machine& machine,
                        Bytes budget);
 

@@ -29,13 +29,15 @@ std::string route_key(const Plan& plan, size_t read, const Slab& slab) {
 }
 
 Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands,
-                  const Machine& machine) {
+                  const Network* two_networks, const Machine& machine) {
   const Layout& source = plan.reads[read]->layout;
   const Grid& grid = plan.grid();
   const Traffic traffic = traffic_of(demands, source, grid);
   const bool paired = plan.weighing.paired.has(read) && traffic.double_words;
   Route route{build_transfer(demands, source, grid, paired, machine, plan.weighing.saves_code),
               buffer_layout(demands, source.type, {source.lane, source.group})};
+  // An op's two operands often travel together.
+  if (two_networks) choose_networks(route.transfer, read % 2, *two_networks, machine);
   add_port_features(route.features, traffic, paired, machine);
   count_code(route, source.end_tile(), grid.cell_count(grid.all()), machine);
   return route;
@@ -181,6 +183,7 @@ void Routines::build(const Schedule& schedule, const Machine& machine, const Cos
                                  schedule.placements[op.outputs[0]]->layout, machine);
     }
   }
+  const auto two_networks = machine.exchange.topology->networks > 1 ? network_of(machine) : nullptr;
   std::mutex mutex;
   const auto lower = [&](const Plan& plan, const Slab& slab) {
     const Problem& problem = *plan.problem;
@@ -197,7 +200,7 @@ void Routines::build(const Schedule& schedule, const Machine& machine, const Cos
       const auto [place, is_new] = routes_.try_emplace(route_key(plan, k, slab));
       Route& route = place->second;
       lock.unlock();
-      if (is_new) route = build_route(plan, k, demands[k], machine);
+      if (is_new) route = build_route(plan, k, demands[k], two_networks.get(), machine);
       routine.routes[k] = &route;
     }
     if (plan.form().joins) return routine;

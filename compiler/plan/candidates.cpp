@@ -61,10 +61,11 @@ class Relaxation {
         extents_(problem.compute.extents),
         reduced_(problem.compute.reduced),
         pressure_(objective.pressure),
-        shares_(problem.may_share) {
+        shares_(problem.may_share),
+        overlaps_(objective.machine.exchange.overlaps) {
     const Machine& machine = objective.machine;
     const Features& price = objective.model.coefficients;
-    const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
+    const double rate = port_rate(machine);
     step_ = objective.model.cycles(exchange_step_features(machine));
     pairing_ = can_pair(machine) ? 0.5 : 0;
     const WorkFloor floor = form.loops[0].work->floor();
@@ -138,7 +139,8 @@ class Relaxation {
       if (!((cut | open) - read.all).empty())
         heaviest = reads_.size() == 2 ? std::max(heaviest, time) : heaviest + time;
     }
-    if (moving > 0) cycles += step_ + moving - pairing_ * heaviest;
+    moving -= pairing_ * heaviest;
+    if (moving > 0) cycles = step_ + (overlaps_ ? std::max(cycles, moving) : cycles + moving);
     if (!(cut & reduced_).empty()) cycles += step_ + combining_ * least(points, all - reduced_);
     const double results = result_size_ * least(points, all - reduced_);
     if (!shares_) return cycles + pressure_.byte_price * results;
@@ -164,7 +166,7 @@ class Relaxation {
   const Shape& extents_;
   AxisSet reduced_;
   Pressure pressure_;
-  bool shares_;
+  bool shares_, overlaps_;
   PerAxis grains_;
   std::vector<Read> reads_;
   std::vector<PricedTerm> work_;

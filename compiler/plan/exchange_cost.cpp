@@ -180,25 +180,20 @@ struct LinkLoads {
 };
 
 LinkLoads link_loads(const Traffic& traffic, double received, double sent, const Machine& machine) {
-  const auto width = static_cast<double>(floor_width(machine));
-  const double links = machine.exchange.topology->links_across;
+  const auto width = static_cast<double>(tiles_per_row(machine));
+  // The ports' times are already shared among the networks.
+  const double links =
+      machine.exchange.topology->links_across / machine.exchange.topology->networks;
   const double involved = traffic.reach * traffic.tiles;
   const double rows = involved / width;
   const double boxes = std::max(1.0, traffic.reach * traffic.receivers);
-  const double in_column = std::min({boxes, rows, boxes_in_column(traffic, floor_width(machine))});
+  const double in_column =
+      std::min({boxes, rows, boxes_in_column(traffic, tiles_per_row(machine))});
   const double copies = traffic.tiles / traffic.receivers;
   const double senders = std::min({width, involved, traffic.numbered ? traffic.senders : width});
   const double each_sends = std::max(traffic.numbered ? sent : 0, received / copies);
   return {each_sends * senders * crossing_share(copies) / links,
           received * in_column * crossing_share(rows / in_column) / links};
-}
-
-/// Links keep the program's order, so a message's waits in its row and in its column add up. Until
-/// the tiles are numbered it is unknown which messages meet, and only the larger load is certain.
-double network_cycles(const Traffic& traffic, double received, double sent,
-                      const Machine& machine) {
-  const auto [row, column] = link_loads(traffic, received, sent, machine);
-  return traffic.numbered ? row + column : std::max(row, column);
 }
 
 struct PortLoad {
@@ -210,9 +205,9 @@ struct PortLoad {
 /// The receiver's, then the sender's. A pair receives twice as fast, but its senders take turns.
 std::pair<PortLoad, PortLoad> port_loads(const Traffic& traffic, bool paired,
                                          const Machine& machine) {
-  const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
-  const auto run = static_cast<double>(machine.exchange.run_cycles);
-  const auto instruction = static_cast<double>(machine.exchange.instruction_cycles);
+  const double rate = port_rate(machine), networks = machine.exchange.topology->networks;
+  const double run = static_cast<double>(machine.exchange.run_cycles) / networks;
+  const double instruction = static_cast<double>(machine.exchange.instruction_cycles) / networks;
   const auto load = [&](double words, double runs) {
     return PortLoad{std::max(words, instruction * runs), run * runs};
   };
@@ -286,9 +281,9 @@ void add_port_features(Features& features, const Traffic& traffic, bool paired,
   const auto [lighter, busier] = std::ranges::minmax(receiver, sender, {}, &PortLoad::total);
   features[Feature::MessageWords] += busier.words;
   features[Feature::MessageRuns] += busier.runs;
-  if (machine.exchange.topology->network) {
-    features[Feature::MeshLinks] += std::max(
-        0.0, network_cycles(traffic, receiver.total(), sender.total(), machine) - busier.total());
+  if (machine.exchange.topology->has_links()) {
+    const auto [row, column] = link_loads(traffic, receiver.total(), sender.total(), machine);
+    features[Feature::MeshLinks] += std::max(0.0, std::max(row, column) - busier.total());
   }
   if (traffic.messages > 1 && traffic.receivers > 1 && busier.total() > 0) {
     const double balance = lighter.total() / busier.total();
@@ -298,7 +293,9 @@ void add_port_features(Features& features, const Traffic& traffic, bool paired,
 
 Features exchange_step_features(const Machine& machine) {
   Features features;
-  features[Feature::Sync] = static_cast<double>(machine.sync.cycles);
+  // With no sync, senders still wait to hear from their receivers.
+  features[Feature::Sync] = static_cast<double>(
+      machine.exchange.overlaps ? machine.exchange.max_latency_cycles : machine.sync.cycles);
   features[Feature::Latency] = static_cast<double>(machine.exchange.max_latency_cycles);
   return features;
 }

@@ -40,6 +40,12 @@ Traffic rough_traffic(const Access& access, const TensorType& tensor, Lanes lane
 /// From the cut points of each dimension.
 Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, const Grid& grid);
 
+/// The bytes a cycle that a tile can send, or receive, on all its networks.
+inline double port_rate(const Machine& machine) {
+  return static_cast<double>(machine.exchange.bytes_per_cycle *
+                             machine.exchange.topology->networks);
+}
+
 /// The time at the ports and links, without the sync and the latency.
 void add_port_features(Features& features, const Traffic& traffic, bool paired,
                        const Machine& machine);

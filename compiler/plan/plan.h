@@ -60,9 +60,10 @@ struct Weighing {
   Bytes temporary_bytes = 0;
   Bytes most_bytes =
       0;  ///< The same, or what combining its partial results will need if that is more.
-  int pair_axis = -1;  ///< Cells that differ along it share tile pairs.
-  Slab slab;           ///< The first slab of a serial split, if memory needs one.
-  AxisSet in_place;    ///< By input number, as is `paired`.
+  int pair_axis = -1;            ///< Cells that differ along it share tile pairs.
+  Slab slab;                     ///< The first slab of a serial split, if memory needs one.
+  bool double_buffered = false;  ///< The next slab arrives while this one is worked on.
+  AxisSet in_place;              ///< By input number, as is `paired`.
   AxisSet paired;
   AxisSet row_axes;
   bool saves_code = false;  ///< As the pressure asked.

@@ -4,6 +4,7 @@
 #include <tbb/parallel_for_each.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/plan/placement.h"
 
@@ -75,6 +76,25 @@ const Placement* Planner::spread_for(const TensorType& tensor, Lanes lanes, cons
                       {&tensor.shape, &blocks})];
   if (!known) known = intern({spread(tensor, lanes, blocks, least_cell_bytes, machine_)});
   return known;
+}
+
+/// If every tile has a part of every slab, all of them share in loading and in sending each.
+const Placement* Planner::spread_for_slabs(const Plan& plan, int read, Bytes least_cell_bytes) {
+  const Access& access = plan.problem->compute.reads[read];
+  const auto [axis, begin, size] = plan.weighing.slab;
+  const auto dim = std::ranges::find(access.dims, Index::of(axis)) - access.dims.begin();
+  if (dim == std::ssize(access.dims) || plan.grid().cells[axis] > 1) return plan.reads[read];
+  TensorType slice = plan.problem->inputs[read];
+  const Lanes lanes = plan.form().reads[read];
+  const int64_t grain = dim == lanes.dim ? lanes.group : 1;
+  const int64_t extent = std::exchange(slice.shape[dim], grain);
+  Layout layout = spread_for(slice, lanes, read_blocks(access, slice.shape, lanes, plan.grid()),
+                             least_cell_bytes / ceil_div(size, grain))
+                      ->layout;
+  layout.shape[dim] = extent;
+  layout.chunks[dim] = round_up(extent, grain);
+  const Bytes usual = plan.reads[read]->layout.cell_bytes();
+  return layout.cell_bytes() <= usual + usual / 4 ? intern({layout}) : plan.reads[read];
 }
 
 Planner::SearchKey Planner::search_key(const Request& request) {
@@ -207,6 +227,8 @@ Plan Planner::complete(const Request& request, Candidate candidate, const Weighi
               ? intern({place_in_cells(access, tensor, lanes, plan.grid(), machine_)})
               : spread_for(tensor, lanes, read_blocks(access, tensor.shape, lanes, plan.grid()),
                            request.pressure.least_cell_bytes);
+      if (weighing.double_buffered && !weighing.in_place.has(k))
+        plan.reads[k] = spread_for_slabs(plan, k, request.pressure.least_cell_bytes);
       if (request.pressure.levels_weights && !weighing.in_place.has(k)) {
         const Placement* even =
             spread_for(tensor, lanes, tensor.shape, request.pressure.least_cell_bytes);

@@ -62,6 +62,7 @@ class Planner {
   Plan complete(const Request& request, Candidate candidate, const Weighing& weighing);
   const Placement* spread_for(const TensorType& tensor, Lanes lanes, const Shape& blocks,
                               Bytes least_cell_bytes);
+  const Placement* spread_for_slabs(const Plan& plan, int read, Bytes least_cell_bytes);
   std::vector<Candidate> pinned(const Request& request);
 
   Machine machine_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "compiler/plan/exchange_cost.h"
 #include "compiler/plan/placement.h"
@@ -15,13 +16,15 @@ constexpr double kLaterCopies = 8;
 /// The first slab and a shorter last one have descriptors of their own. The others share theirs.
 constexpr double kDistinctSlabs = 3;
 
+constexpr int64_t kOverlappedSlabs[] = {4, 8};
+
 /// A tile that combines partial results takes one group from each of the tiles that made them.
 double likely_cost_to_combine(const Problem& problem, const Grid& grid, Bytes result_bytes,
                               const Objective& objective) {
   const auto parts = static_cast<double>(grid.cell_count(problem.compute.reduced));
   if (parts == 1) return 0;
   const Machine& machine = objective.machine;
-  const auto rate = static_cast<double>(machine.exchange.bytes_per_cycle);
+  const double rate = port_rate(machine);
   const auto vector = static_cast<double>(machine.tile.vector_bytes);
   const auto bytes = static_cast<double>(result_bytes);
   const double step = objective.model.cycles(exchange_step_features(machine));
@@ -125,10 +128,17 @@ class Scales {
     const VertexCost vertex = vertex_cost(form_, {grid_.chunks}, machine, objective_.model);
     const Bytes operands = buffer_bytes_ + vertex.scratch_bytes;
     Weighing best = priced(vertex, 1, operands, code_bytes_);
-    for (const Slab& slab :
-         serial_splits(problem_, form_, grid_, operands,
-                       objective_.pressure.temporary_limit - partials_, machine)) {
-      if (const Weighing split = in_slabs(slab); split.cost < best.cost) best = split;
+    const auto try_slabs = [&](Bytes room) {
+      for (const Slab& slab : serial_splits(problem_, form_, grid_, operands, room, machine)) {
+        if (const Weighing split = in_slabs(slab); split.cost < best.cost) best = split;
+      }
+    };
+    const Bytes room = objective_.pressure.temporary_limit - partials_;
+    try_slabs(machine.exchange.overlaps ? room / 2 : room);
+    // Slabs also let the work begin before all of its operands have arrived.
+    for (const int64_t slabs : kOverlappedSlabs) {
+      if (machine.exchange.overlaps && move_count_ > 0 && operands / slabs < room / 2)
+        try_slabs(operands / slabs + 1);
     }
     return best;
   }
@@ -154,14 +164,25 @@ class Scales {
         vertex_cost(form_, {part.chunks}, objective_.machine, objective_.model);
     const auto slabs = static_cast<double>(ceil_div(grid_.chunks[slab.axis], slab.size));
     Bytes operands = vertex.scratch_bytes;
+    const bool overlaps = objective_.machine.exchange.overlaps;
+    Features moving = exchange_step_features(objective_.machine);
     double code = 0;
     for (const Move& move : std::span(moves_.data(), move_count_)) {
       const Traffic traffic = traffic_in(part, move.read);
-      operands += static_cast<Bytes>(traffic.received_bytes);
+      operands += static_cast<Bytes>(traffic.received_bytes) * (overlaps ? 2 : 1);
+      if (overlaps) add_port_features(moving, traffic, false, objective_.machine);
       code += (has_same_senders(move.read, slab.axis) ? 1 : slabs) * code_of(traffic);
     }
     Weighing result = priced(vertex, slabs, operands, code);
     result.slab = slab;
+    if (!overlaps || move_count_ == 0) return result;
+    // After the first slab, only what outlasts the work before it is waited for.
+    const double move = objective_.model.cycles(moving);
+    const double exposed = std::max(0.0, move - objective_.model.cycles(vertex.features)) / move;
+    result.double_buffered = true;
+    result.features = Features().add(vertex.features, slabs).add(moving, 1 + (slabs - 1) * exposed);
+    result.cost -= std::exchange(result.cycles, objective_.model.cycles(result.features));
+    result.cost += result.cycles;
     return result;
   }
 

@@ -20,6 +20,7 @@ tile:
   vector_registers: 8           # assumed
   integer_vectors: false        # published (PL)
   launch_cycles: 125            # derived: a measured product (TS) less its kernel's own cost (PL)
+  pipeline_cycles: 6            # assumed equal to Mk1's load latency (CI)
   slots:
     divide: 3                   # published, second-hand
     exp: 3                      # published, second-hand

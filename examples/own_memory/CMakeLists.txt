@@ -1,4 +1,7 @@
+# A project of its own, which uses an installed quiltsim.
+cmake_minimum_required(VERSION 3.25)
+project(own_memory LANGUAGES CXX)
+
+find_package(quiltsim 0.1 REQUIRED)
 add_executable(own_memory main.cpp)
-target_link_libraries(own_memory PRIVATE quiltsim_compiler quiltsim_simulator PkgConfig::SystemC)
-quiltsim_warnings(own_memory)
-add_test(NAME own_memory COMMAND own_memory ${PROJECT_SOURCE_DIR}/examples/models/mlp/model.onnx)
+target_link_libraries(own_memory PRIVATE quiltsim::models)

@@ -54,10 +54,11 @@ Probe probe_of(const Measurement& row, const std::filesystem::path& folder,
 }
 
 /// Rows that time the same thing share one simulation.
-std::vector<Observation> observations_of(const CalibrationSettings& settings) {
+std::vector<Observation> observations_of(const Job& job) {
+  const CalibrationSettings& settings = job.calibration;
   std::vector<Observation> observations;
   std::map<std::tuple<std::string, std::optional<int64_t>, std::string>, size_t> places;
-  for (const Measurement& row : read_measurements(settings.measured, settings.decimal_mark)) {
+  for (const Measurement& row : read_measurements(settings.measured, job.decimal_mark)) {
     const auto [place, is_new] =
         places.try_emplace({row.subject, row.size, row.options}, observations.size());
     if (is_new) {
@@ -75,7 +76,7 @@ void check_files_of_rows(const Job& job) {
   const CalibrationSettings& settings = job.calibration;
   FileGuard guard = outputs_of(job);
   std::set<std::string> models;
-  for (const Measurement& row : read_measurements(settings.measured, settings.decimal_mark)) {
+  for (const Measurement& row : read_measurements(settings.measured, job.decimal_mark)) {
     if (!is_benchmark(row.subject) && models.insert(row.subject).second)
       note_model(guard, settings.measured.parent_path() / row.subject);
   }
@@ -90,7 +91,7 @@ Invocation invocation_for(const Job& job) {
 
 Calibration calibrate_costs(const Job& job) {
   const CalibrationSettings& settings = job.calibration;
-  require(settings.keys.empty() && !settings.decimal_mark, "--fit and --decimal need --measured");
+  require(settings.keys.empty() && !job.decimal_mark, "--fit and --decimal need --measured");
   const Machine machine = machine_of(job);
   const CostSamples samples =
       sample_costs(machine, settings.programs.value_or(default_programs(machine)), job.progress);
@@ -104,7 +105,7 @@ Calibration calibrate_machine(const Job& job) {
   require(!settings.programs, "--programs does not go with --measured");
   check_files_of_rows(job);
   const MachineFit fit =
-      fit_machine(machine_of(job), settings.keys, observations_of(settings), job.progress);
+      fit_machine(machine_of(job), settings.keys, observations_of(job), job.progress);
   return {fit.machine, to_yaml(fit.machine), describe(fit), to_html(fit, invocation_for(job))};
 }
 

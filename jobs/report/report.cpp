@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "jobs/report/floor_plan.h"
 #include "jobs/report/page.h"
 #include "jobs/results/writers.h"
 #include "simulator/step_walk.h"
@@ -105,6 +106,7 @@ Json detail_json(const Results& results) {
                  {"misfit", results.misfit}};
   if (!results.timing) return detail;
   detail["timeline"] = timeline_json(*results.timing);
+  detail["floor"] = floor_json(results.program, results.machine, results.timing->cycles);
   detail["received_bytes"] = received_bytes(results.program);
   detail["tile_compute"] = tile_times_json(*results.timing, &TileUse::compute);
   detail["tile_exchange"] = tile_times_json(*results.timing, &TileUse::exchange);
@@ -160,7 +162,7 @@ std::string read_baseline(const std::filesystem::path& path) {
 std::string to_html(const Results& results, const std::string& baseline) {
   const std::string detail =
       detail_json(results).dump(-1, ' ', false, Json::error_handler_t::replace);
-  return web_page({"op.js", "timeline.js", "memory.js", "comparison.js", "run.js"},
+  return web_page({"op.js", "timeline.js", "memory.js", "comparison.js", "floor.js", "run.js"},
                   fmt::format(R"({{"run":{},"detail":{},"baseline":{}}})", to_json(results, false),
                               detail, baseline.empty() ? "null" : baseline));
 }

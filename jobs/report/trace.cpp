@@ -1,6 +1,5 @@
-#include <cmath>
-
 #include "jobs/report/report.h"
+#include "jobs/report/trace_events.h"
 #include "jobs/results/writers.h"
 
 namespace quiltsim {
@@ -12,9 +11,9 @@ constexpr int64_t kStepTrack = 2;
 constexpr int64_t kFirstPortTrack = 3;
 constexpr int64_t kFirstTileTrack = 10;
 
-class TraceWriter {
+class TraceWriter : public TraceEvents {
  public:
-  explicit TraceWriter(const Results& results) : clock_hz_(results.machine.clock_hz) {
+  explicit TraceWriter(const Results& results) : TraceEvents(results.machine.clock_hz) {
     for (const Row& row : results.program.rows) {
       row_names_.push_back(json_text(row.pass == Pass::Forward
                                          ? row.name
@@ -22,44 +21,16 @@ class TraceWriter {
     }
   }
 
-  void name_chip(int64_t chip) {
-    add(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"Chip {}"}}}})", chip + 1,
-        chip);
-  }
-
-  void name_track(int64_t chip, int64_t track, std::string_view name) {
-    add(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"{}"}}}})", chip + 1,
-        track, name);
-  }
-
   /// The op track names a slice by its op; the others by what the tiles do.
   void slice(int64_t chip, int64_t track, const Span& span) {
-    if (span.end == span.start) return;
     const std::string& op = row_names_[span.row];
-    // Viewers keep whole nanoseconds. Rounding both ends keeps neighbours from overlapping.
-    const double start = nanoseconds(span.start);
-    add(R"({{"ph":"X","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
-        R"("args":{{"op":{},"cycles":{}}}}})",
-        track == kOpTrack ? op : fmt::format("\"{}\"", name_of(span.kind)), chip + 1, track,
-        start / 1000, (nanoseconds(span.end) - start) / 1000, op, span.end - span.start);
-  }
-
-  std::string finish() const {
-    return fmt::format("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", events_);
+    TraceEvents::slice(chip, track,
+                       track == kOpTrack ? op : fmt::format("\"{}\"", name_of(span.kind)),
+                       span.start, span.end, "\"op\":" + op);
   }
 
  private:
-  double nanoseconds(Cycles cycles) const { return std::round(cycles * 1e9 / clock_hz_); }
-
-  template <typename... Args>
-  void add(fmt::format_string<Args...> format, Args&&... args) {
-    if (!events_.empty()) events_ += ",\n";
-    fmt::format_to(std::back_inserter(events_), format, std::forward<Args>(args)...);
-  }
-
-  double clock_hz_;
   Table<RowId, std::string> row_names_;
-  std::string events_;
 };
 
 /// Joins the neighbouring spans of each row.
@@ -82,7 +53,7 @@ std::string to_trace(const Results& results) {
   const Timing& timing = *results.timing;
   TraceWriter trace(results);
   for (int64_t chip = 0; chip < std::ssize(timing.tiles); ++chip) {
-    trace.name_chip(chip);
+    trace.name_process(chip, fmt::format("Chip {}", chip));
     trace.name_track(chip, kOpTrack, "Ops");
     trace.name_track(chip, kStepTrack, "Steps");
     for (const int64_t tile : results.options.traced_tiles) {

@@ -27,14 +27,15 @@ double products_per_cycle(const Machine::Tile& tile) {
 Breakdown tile_area(const Machine& machine) {
   const Machine::Area& area = machine.area;
   const Machine::Tile& tile = machine.tile;
-  const double fabric = machine.exchange.topology->network
+  const double fabric = machine.exchange.topology->has_links()
                             ? area.router_mm2_per_byte
                             : area.crosspoint_mm2_per_byte * machine.tiles;
   return {{{"sram", area.sram_mm2_per_mib * tile.sram_bytes / 0x1p20},
            {"cores", area.tile_mm2 + area.worker_mm2 * tile.workers +
                          area.vector_mm2_per_byte * tile.vector_bytes},
            {"matrix", area.matrix_mm2_per_product * products_per_cycle(tile)},
-           {"exchange", (area.port_mm2_per_byte + fabric) * machine.exchange.bytes_per_cycle}}};
+           {"exchange", (area.port_mm2_per_byte + fabric) * machine.exchange.bytes_per_cycle *
+                            machine.exchange.topology->networks}}};
 }
 
 /// What a chip's links and remote memory cost beyond those that its other coefficients include.
@@ -91,7 +92,7 @@ double exchange_picojoules(const Machine& machine, const Activity& did) {
   const double across = std::sqrt(machine.tiles) * static_cast<double>(did.sent_bytes);
   const auto further = static_cast<double>(did.received_bytes - did.sent_bytes);
   const double wire = topology.mean_wire * across + topology.link_length * further;
-  const double routers = topology.network ? topology.mean_hops * across + further : 0;
+  const double routers = topology.has_links() ? topology.mean_hops * across + further : 0;
   return energy.wire_pj_per_byte_mm * std::sqrt(tile_area(machine).total()) * wire +
          energy.router_pj_per_byte * routers + energy.sync_pj * did.syncs * machine.tiles;
 }

@@ -166,6 +166,10 @@ std::string json_text(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string to_json(const Machine& machine) {
+  return json_of(machine).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string to_json(const Invocation& invocation) {
   return json_of(invocation).dump(-1, ' ', false, Json::error_handler_t::replace);
 }

@@ -1,11 +1,9 @@
 #include "jobs/results/writers.h"
 
-#include <deque>
-
 #include "compiler/onnx/tensor_file.h"
 #include "compiler/plan/pin.h"
 #include "jobs/report/report.h"
-#include "target/atomic_file.h"
+#include "jobs/results/file_batch.h"
 
 namespace quiltsim {
 
@@ -17,24 +15,20 @@ void make_outputs_folder(const ResultPaths& paths) {
 }
 
 void write_results(const Results& results, const ResultPaths& paths, const std::string& baseline) {
-  std::deque<AtomicFile> files;
-  const auto stage = [&](const std::filesystem::path& path, std::string_view text) {
-    files.emplace_back(path).write(text);
-    files.back().close();
-  };
+  FileBatch files;
   const bool with_files = !paths.outputs.empty() && results.timing;
   make_outputs_folder(paths);
   if (with_files) {
     for (size_t k = 0; k < results.tensors.size(); ++k) {
-      stage(paths.outputs / tensor_file_name(k), to_npy(results.tensors[k].value));
+      files.stage(paths.outputs / tensor_file_name(k), to_npy(results.tensors[k].value));
     }
   }
-  if (!paths.csv.empty()) stage(paths.csv, to_csv(results));
-  if (!paths.plans.empty()) stage(paths.plans, plans_to_yaml(results.program));
-  if (!paths.json.empty()) stage(paths.json, to_json(results, with_files));
-  if (!paths.report.empty()) stage(paths.report, to_html(results, baseline));
-  if (!paths.trace.empty() && results.timing) stage(paths.trace, to_trace(results));
-  for (AtomicFile& file : files) file.commit();
+  if (!paths.csv.empty()) files.stage(paths.csv, to_csv(results));
+  if (!paths.plans.empty()) files.stage(paths.plans, plans_to_yaml(results.program));
+  if (!paths.json.empty()) files.stage(paths.json, to_json(results, with_files));
+  if (!paths.report.empty()) files.stage(paths.report, to_html(results, baseline));
+  if (!paths.trace.empty() && results.timing) files.stage(paths.trace, to_trace(results));
+  files.commit();
 }
 
 }  // namespace quiltsim

@@ -10,6 +10,7 @@ namespace quiltsim {
 std::string to_json(const Results& results, bool with_files);
 
 std::string to_json(const Invocation& invocation);
+std::string to_json(const Machine& machine);
 
 /// Quotes a JSON string.
 std::string json_text(std::string_view text);

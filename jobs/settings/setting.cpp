@@ -10,8 +10,9 @@
 namespace quiltsim {
 
 const std::vector<std::string>& command_names() {
-  static const std::vector<std::string> names = {
-      "run", "train", "compile", "sweep", "calibrate", "estimates", "regret", "stepped", "silicon"};
+  static const std::vector<std::string> names = {"run",       "train",   "compile",   "sweep",
+                                                 "calibrate", "traffic", "estimates", "regret",
+                                                 "stepped",   "silicon"};
   return names;
 }
 

@@ -18,6 +18,7 @@ enum class Command : std::uint8_t {
   Compile,
   Sweep,
   Calibrate,
+  Traffic,
   Estimates,
   Regret,
   Stepped,

@@ -101,10 +101,8 @@ Rows result_settings() {
        "For --expect: of each expected value, plus their RMS", set_tolerance},
       output("save-plans", "FILE", "Write every step's plan as YAML", FIELD(reporting.paths.plans)),
       output("csv", "FILE", "Write the per-op table", FIELD(reporting.paths.csv)),
-      output("report", "FILE.html", "Write a page of charts", FIELD(reporting.paths.report)),
       {"compare", ValueType::ReadPath, "FILE.json", "",
        "In the report, compare with an earlier run's --json", set_baseline},
-      output("trace", "FILE", "Write a trace for Perfetto", FIELD(reporting.paths.trace)),
       {"trace-tiles", ValueType::Mixed, "LIST", "",
        "Add these tiles to the trace, such as 0,7,100-103",
        [](Job& job, Text tiles) { job.simulate.traced_tiles = parse_tiles(tiles); }}};
@@ -137,10 +135,13 @@ Rows calibration_settings() {
                   FIELD(calibration.programs)),
           read_path("measured", "FILE.csv", "Fit machine keys to these timings",
                     FIELD(calibration.measured)),
-          fit,
-          choice<char>("decimal", {"point", "comma"}, {'.', ','}, "",
-                       "The CSV's decimal mark, if its numbers leave that open",
-                       FIELD(calibration.decimal_mark))};
+          fit};
+}
+
+Setting decimal_mark() {
+  return choice<char>("decimal", {"point", "comma"}, {'.', ','}, "",
+                      "A CSV file's decimal mark, if its numbers leave that open",
+                      FIELD(decimal_mark));
 }
 
 Rows machine_settings() {
@@ -148,8 +149,8 @@ Rows machine_settings() {
     job.machine = name;
     job.loaded_machine.reset();
   };
-  return {{"machine", ValueType::Machine, "NAME|FILE", "mk2", "mk2, mk1, bow, c600, or a YAML file",
-           set_machine},
+  return {{"machine", ValueType::Machine, "NAME|FILE", "mk2",
+           "mk2, mk1, bow, c600, wormhole, blackhole, or a YAML file", set_machine},
           {"set", ValueType::Mixed, "KEY=VALUE", "", "Override one machine key",
            [](Job& job, Text assignment) { job.overrides.push_back(assignment); }, Arity::Map},
           outside_studies(integer("threads", 1, 4096, "all", "Threads of this computer to use",
@@ -237,17 +238,21 @@ Rows scaling_settings() {
                                  "For a weight update in phases", FIELD(compile.scale.update))};
 }
 
-Rows simulator_settings() {
+Setting fidelity() {
   const auto set_fidelity = [](Job& job, Text word) {
     job.simulate.fidelity = static_cast<Fidelity>(parse_choice(word, {"fast", "cycle"}));
     job.simulate.bank_conflicts = job.simulate.fidelity == Fidelity::Cycle;
   };
-  return {{"fidelity", ValueType::Choice, "fast|cycle", "fast", "The timing model", set_fidelity},
-          flag("check-memory", "Fail on reads of unwritten SRAM and on overlapping writes",
-               FIELD(simulate.check_memory)),
-          outside_studies(flag("plan-only",
-                               "Give the planner's estimate and the memory, without simulating",
-                               FIELD(plan_only)))};
+  return {"fidelity", ValueType::Choice, "fast|cycle", "fast", "The timing model", set_fidelity};
+}
+
+Rows simulator_settings() {
+  return {
+      flag("check-memory", "Fail on reads of unwritten SRAM, overlapping writes and missing waits",
+           FIELD(simulate.check_memory)),
+      outside_studies(flag("plan-only",
+                           "Give the planner's estimate and the memory, without simulating",
+                           FIELD(plan_only)))};
 }
 
 Setting dump_after() {
@@ -282,11 +287,15 @@ Rows all_settings() {
   add(Topic::Inputs, {Run},
       {outside_studies(
           read_path("labels", "FILE", "For a stored training program", FIELD(labels.file)))});
+  add(Topic::Inputs, {Calibrate, Traffic}, {decimal_mark()});
   add(Topic::Loss, {Train}, loss_settings());
   add(Topic::Optimiser, {Train}, optimiser_settings());
   add(Topic::Recomputation, {Train}, recompute_settings());
-  add(Topic::Results, {Run, Train, Estimates, Regret, Stepped, Silicon},
+  add(Topic::Results, {Run, Train, Traffic, Estimates, Regret, Stepped, Silicon},
       {output("json", "FILE", "Write all figures", FIELD(reporting.paths.json))});
+  add(Topic::Results, {Run, Train, Traffic},
+      {output("report", "FILE.html", "Write a page of charts", FIELD(reporting.paths.report)),
+       output("trace", "FILE", "Write a trace for Perfetto", FIELD(reporting.paths.trace))});
   add(Topic::Results, {Run, Train}, result_settings());
   add(Topic::Results, {Run},
       {flag("errors", "Give each node's error against an fp32 run", FIELD(reporting.errors))});
@@ -305,10 +314,11 @@ Rows all_settings() {
                FIELD(costliest_steps))});
   add(Topic::Validation, {Silicon},
       {read_path("resnet50", "MODEL.onnx", "Compare its throughput too", FIELD(model))});
-  add(Topic::Machine, {Run, Train, Compile, Calibrate, Estimates, Regret, Stepped},
+  add(Topic::Machine, {Run, Train, Compile, Calibrate, Traffic, Estimates, Regret, Stepped},
       machine_settings());
   add(Topic::Compiler, {Run, Train, Compile, Estimates, Regret, Stepped}, compiler_settings());
   add(Topic::Scaling, {Run, Train, Compile}, scaling_settings());
+  add(Topic::Simulator, {Run, Train, Traffic}, {fidelity()});
   add(Topic::Simulator, {Run, Train}, simulator_settings());
   add(Topic::Debugging, {Run, Train, Compile}, {dump_after()});
   return table;

@@ -1,5 +1,6 @@
 #include "jobs/validate/silicon.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "jobs/prepare.h"
@@ -10,14 +11,17 @@
 namespace quiltsim {
 namespace {
 
-constexpr double kPrimaryAim = 0.03;
-constexpr double kSecondHandAim = 0.15;
+/// By Evidence: its name, and the error that we aim to stay within.
+constexpr std::pair<std::string_view, double> kAims[] = {
+    {"primary", 0.03}, {"second-hand", 0.15}, {"hand-tuned", 0.1}};
 
 constexpr std::string_view kSources =
     "- TS: saved notebook runs in github.com/graphcore-research/tessellate-ipu at 3ab241f3, less "
     "the\n  45 cycles of reading the counter.\n"
     "- CI: arXiv:1912.03413, by section or table.\n"
-    "- BM: the IPU report in github.com/bytedance/ByteMLPerf at 80b7ce9f.\n";
+    "- BM: the IPU report in github.com/bytedance/ByteMLPerf at 80b7ce9f.\n"
+    "- TM: github.com/tenstorrent/tt-metal: noc_latencies.yaml at 1bf49110, and the report\n  "
+    "GEMM_FLOPS at a950cbd0 and 773541af.\n";
 
 struct Published {
   const char* what;
@@ -93,7 +97,7 @@ SiliconFigure resnet50_figure(const std::filesystem::path& model) {
 }  // namespace
 
 bool SiliconFigure::meets_aim() const {
-  return std::abs(error()) <= (evidence == Evidence::Primary ? kPrimaryAim : kSecondHandAim);
+  return std::abs(error()) <= kAims[static_cast<int>(evidence)].second;
 }
 
 std::vector<SiliconFigure> compare_with_silicon(const std::filesystem::path& resnet50) {
@@ -107,6 +111,7 @@ std::vector<SiliconFigure> compare_with_silicon(const std::filesystem::path& res
     figures.push_back(figure_of(published, mk1, "ns", 1e9 / mk1.clock_hz, Evidence::SecondHand));
   }
   if (!resnet50.empty()) figures.push_back(resnet50_figure(resnet50));
+  std::ranges::move(compare_with_tenstorrent(), std::back_inserter(figures));
   return figures;
 }
 
@@ -119,8 +124,7 @@ std::string describe(const std::vector<SiliconFigure>& figures) {
                         figure.machine, grouped(std::llround(figure.measured)), figure.unit,
                         grouped(std::llround(figure.simulated)), 100 * figure.error(),
                         figure.meets_aim() ? "" : " **miss**",
-                        figure.evidence == Evidence::Primary ? "primary" : "second-hand",
-                        figure.source, figure.sets);
+                        kAims[static_cast<int>(figure.evidence)].first, figure.source, figure.sets);
   }
   return fmt::format("{}\n{}", text, kSources);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <vector>
 
@@ -8,6 +9,7 @@ namespace quiltsim {
 enum class Evidence : std::uint8_t {
   Primary,     ///< From the saved output of a run on hardware.
   SecondHand,  ///< From another's account of a paper.
+  HandTuned,   ///< Primary, but of the vendor's own program, so it tests our compiler too.
 };
 
 /// A published timing of a real chip, beside the simulator's.
@@ -27,6 +29,9 @@ struct SiliconFigure {
 
 /// Runs the microbenchmarks, and ResNet-50 if its model is given.
 std::vector<SiliconFigure> compare_with_silicon(const std::filesystem::path& resnet50);
+
+/// The part of that for Wormhole and Blackhole.
+std::vector<SiliconFigure> compare_with_tenstorrent();
 
 /// A Markdown table, and its sources.
 std::string describe(const std::vector<SiliconFigure>& figures);

@@ -9,6 +9,7 @@
 #include "jobs/failure.h"
 #include "jobs/report/report.h"
 #include "jobs/sweep/sweep.h"
+#include "jobs/traffic/traffic.h"
 #include "jobs/train.h"
 #include "jobs/validate/validate.h"
 #include "target/machine_file.h"
@@ -227,6 +228,11 @@ void bind_commands(py::module_& module) {
     const auto [machine, file, summary, page] =
         perform(request, show, [](Command, const Job& job) { return calibrate(job); });
     return py::make_tuple(file, text_of(summary), machine, text_of(page));
+  });
+  module.def("traffic", [](Request& request, Show show) {
+    const auto [cycles, json, summary] =
+        perform(request, show, [](Command, const Job& job) { return traffic(job); });
+    return py::make_tuple(json, text_of(summary));
   });
   module.def("validate", [](Request& request, Show show) {
     const Validation found =

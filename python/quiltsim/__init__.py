@@ -4,11 +4,11 @@ result = quiltsim.run("model.onnx", {"x": array}, machine="bow", precision="fp16
 result.cycles, result.outputs, result.ops
 """
 
-from ._commands import Program, calibrate, compile, load, run, sweep, train, validate
+from ._commands import Program, calibrate, compile, load, run, sweep, traffic, train, validate
 from ._library import DoesNotFit, InputError, InternalError
 from ._library import core as _core_module
 from ._machine import Machine
-from ._results import Calibration, Result, Sweep, Validation
+from ._results import Calibration, Result, Sweep, Traffic, Validation
 from ._torch import export
 
 __version__: str = _core_module.version
@@ -22,6 +22,7 @@ __all__ = [
     "Program",
     "Result",
     "Sweep",
+    "Traffic",
     "Validation",
     "calibrate",
     "compile",
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "run",
     "sweep",
+    "traffic",
     "train",
     "validate",
 ]

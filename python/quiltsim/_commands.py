@@ -15,7 +15,7 @@ from ._arrays import is_instance, to_tensor
 from ._library import COMMAND, InputError, core
 from ._machine import Machine
 from ._progress import Progress, shown
-from ._results import Calibration, Result, Sweep, Validation
+from ._results import Calibration, Result, Sweep, Traffic, Validation
 from ._settings import LINKS, apply, documented
 from ._text import PathLike, is_path, path_of
 
@@ -216,6 +216,17 @@ def calibrate(*, progress: Progress = None, **keywords: Unpack[_keywords.Calibra
         file, summary, machine, page = core.calibrate(request, show)
     fitted = None if machine is None else Machine._of(machine, "fitted")
     return Calibration(file, summary, fitted, page)
+
+
+@documented("traffic")
+def traffic(path: PathLike, **keywords: Unpack[_keywords.Traffic]) -> Traffic:
+    """Times the transfers in a CSV file on a machine's network alone."""
+    request = core.Request("traffic")
+    request.set_model(path_of(path, "path"), None)
+    apply(request, keywords)
+    with shown(False) as show:
+        data, summary = core.traffic(request, show)
+    return Traffic(json.loads(data), summary)
 
 
 @documented(*LINKS)

@@ -127,10 +127,22 @@ class Calibration:
 
 
 @dataclass(frozen=True)
-class Validation:
+class _Figures:
     data: dict[str, Any]
     """As `--json` writes it."""
     summary: str
 
     def __str__(self) -> str:
         return self.summary
+
+
+class Validation(_Figures):
+    """How well one link of the chain from estimates to silicon holds."""
+
+
+class Traffic(_Figures):
+    """The times of a list of transfers."""
+
+    @property
+    def cycles(self) -> int:
+        return int(self.data["cycles"]["simulated"])

@@ -1,67 +1,49 @@
 #pragma once
 
-#include <deque>
-
+#include "simulator/step_walk.h"
 #include "simulator/system/off_chip_network.h"
-#include "simulator/system/tile.h"
+#include "simulator/system/switch_ports.h"
+#include "simulator/system/tile_array.h"
 #include "simulator/tickets.h"
-#include "simulator/timing/step_times.h"
 
 namespace quiltsim {
 
-/// What the chips of one simulation share.
-struct Run {
-  const Program& program;
-  const Machine& machine;
-  const SimulateOptions& options;
-  const StepTimes& times;
-  Timing& timing;
-};
-
-/// Tiles, their sync network, and a sequencer that walks the chip's program.
+/// Tiles, their fabric, and a sequencer that walks the chip's program.
 class Chip : public sc_core::sc_module {
  public:
   SC_HAS_PROCESS(Chip);
   Chip(const sc_core::sc_module_name& name, int64_t index, const Run& run, OffChipNetwork& network);
-  ~Chip() override;
 
-  /// If the chip waits for ever, gives true, and the kernel's next run unwinds its coroutine. The
-  /// kernel would drop that stack without freeing what it holds.
-  bool abandon();
-  /// Ends the tiles' processes, newest first. In that order the kernel drops each at once, while
-  /// its own clean-up takes quadratic time.
-  void stop_tiles();
+  bool has_finished() const { return finished_; }
+  /// Whether only another chip can make it go on, if anything can.
+  bool is_stalled() const { return finished_ || (awaited_ && !awaited_->flight->legs.empty()); }
+  /// Such as "chip 0 waits for ever to send 'x' to chip 1".
+  std::string describe_state() const;
 
-  /// After the kernel stops: throws what stopped the chip, if anything did.
-  void rethrow() const;
-  /// Then adds the chip's totals to the timing, or throws if it did not finish.
+  /// Makes the kernel's next run unwind the coroutine of a chip that has not finished. The kernel
+  /// would drop that stack without freeing what it holds.
+  void abandon();
+  void stop_tiles() { tiles_.stop(); }
+
+  /// After the kernel stops: adds the chip's totals to the timing.
   void finish();
   Cycles busy_cycles() const { return busy_; }
 
  private:
-  /// What the tiles did with a superstep that they all began together.
-  struct Outcome {
-    std::vector<Cycles> fronts;  ///< From its start.
-    int64_t repeats = 0;
-  };
   /// A copy under way, and the row that takes the time if the chip waits for it.
   struct Started {
     FlightPtr flight;
     RowId row;
+    const OffChipCopy* copy = nullptr;
   };
-  using PartKey = std::tuple<const Cycles*, size_t, TimeKind>;
 
   void sequence();
-  void perform(const ComputeStep& step, RowId row);
-  void perform(const ExchangeStep& step, RowId row);
-  void perform(const OffChipStep& step, RowId row);
-  void perform(const CallStep& /*step*/, RowId /*row*/) {}
-  void perform(const AwaitStep& step, RowId row);
+  void launch(RowId row);
+  void perform(const Step& step, const StepCursor& cursor);
+  void perform_copies(const Step& step, const Step& resolved);
+  void perform_await(const AwaitStep& step, RowId row);
+  Flight::Leg leg_of(const OffChipCopy& copy);
 
-  void queue(const StepTime& time, TimeKind kind, RowId row);
-  void run_tiles();
-  void gather_tiles();
-  void close_superstep();
   void barrier(RowId row);
   void hold_tiles(Cycles cycles, TimeKind kind, RowId row);
   void move_front(Cycles front, TimeKind kind, RowId row);
@@ -72,19 +54,17 @@ class Chip : public sc_core::sc_module {
   const Run& run_;
   OffChipNetwork& network_;
   const Clock clock_;
-  Superstep superstep_;
-  SyncNetwork sync_;
-  std::deque<Tile> tiles_;
-  std::map<std::vector<PartKey>, Outcome> outcomes_;
+  const std::unique_ptr<ChipTransfers> transfers_;  ///< Null on a switch, which has `ports_`.
+  SwitchPorts ports_;
+  TileArray tiles_;
   Tickets<Started> tickets_;
   ChipTimeline timeline_;
   std::vector<Started> unrecorded_;  ///< Background copies that the timeline lacks.
   sc_core::sc_event landed_;
+  std::optional<Started> awaited_;
   Cycles front_ = 0;
   Cycles busy_ = 0;
   bool finished_ = false;
-  bool abandoned_ = false;
-  std::exception_ptr failure_;
 };
 
 }  // namespace quiltsim

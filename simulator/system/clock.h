@@ -21,13 +21,19 @@ class Clock {
  public:
   explicit Clock(double hertz) : hertz_(hertz) {}
 
+  sc_core::sc_time at(Cycles cycle) const { return time_of(cycle / hertz_); }
   sc_core::sc_time until(Cycles cycle) const {
     // Rounding can put the start of the current cycle a tick in the past.
     const sc_core::sc_time& now = sc_core::sc_time_stamp();
-    return std::max(time_of(cycle / hertz_), now) - now;
+    return std::max(at(cycle), now) - now;
   }
   Cycles nearest(const sc_core::sc_time& time) const { return std::llrint(cycles_in(time)); }
   Cycles now() const { return nearest(sc_core::sc_time_stamp()); }
+  /// The first cycle that begins at or after `time`.
+  Cycles first_from(const sc_core::sc_time& time) const {
+    const Cycles cycle = nearest(time);
+    return at(cycle) < time ? cycle + 1 : cycle;
+  }
   Cycles covering(const sc_core::sc_time& duration) const {
     return static_cast<Cycles>(std::ceil(cycles_in(duration)));
   }

@@ -45,16 +45,40 @@ std::mutex kernel_mutex;
 
 }  // namespace
 
-KernelSession::KernelSession()
+KernelSession::KernelSession(bool has_users_models)
     : only_one_(kernel_mutex),
       previous_(sc_core::sc_curr_simcontext),
       context_(std::make_unique<sc_core::sc_simcontext>()) {
   sc_core::sc_curr_simcontext = context_.get();
-  sc_core::sc_report_handler::set_actions(sc_core::SC_WARNING, sc_core::SC_THROW);
+  sc_core::sc_report_handler::set_actions(
+      sc_core::SC_WARNING, has_users_models ? sc_core::SC_DISPLAY : sc_core::SC_THROW);
 }
 
-void KernelSession::run() const {
-  sc_core::sc_start();
+void KernelSession::pause() const { sc_core::sc_pause(); }
+
+void KernelSession::guard(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const sc_core::sc_unwind_exception&) {
+    throw;
+  } catch (const std::exception&) {
+    fail(std::current_exception());
+    pause();
+  }
+}
+
+void KernelSession::fail(std::exception_ptr failure) {
+  if (!failure_) failure_ = std::move(failure);
+}
+
+void KernelSession::rethrow() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void KernelSession::run(bool one_moment) const {
+  if (!one_moment) sc_core::sc_start();
+  while (one_moment && sc_core::sc_pending_activity_at_current_time())
+    sc_core::sc_start(sc_core::SC_ZERO_TIME);
 #ifdef __SANITIZE_ADDRESS__
   // SystemC does not tell of the change of stack when a coroutine ends.
   void* saved = nullptr;

@@ -4,7 +4,8 @@
 
 #include <tlm>
 
-#include "simulator/system/copy_engine.h"
+#include "simulator/off_chip_models.h"
+#include "simulator/system/clock.h"
 #include "target/machine.h"
 
 namespace quiltsim {

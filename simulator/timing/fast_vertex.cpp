@@ -8,9 +8,13 @@ namespace {
 
 int64_t slots_of(const LoopBody& body, const Machine& machine) {
   int64_t arithmetic = body.vector + body.slow_slots;
-  if (body.matrix) arithmetic += machine.matrix_mode(*body.matrix)->position_cycles();
+  const Machine::Tile::Matrix& unit = machine.tile.matrix;
+  if (body.matrix) arithmetic += machine.matrix_mode(*body.matrix)->trip_cycles();
+  arithmetic += ceil_div(body.held_bytes, unit.weight_bytes_per_cycle);
+  const Cycles fetch =
+      ceil_div(body.held_bytes + body.streamed_bytes, unit.operand_bytes_per_cycle);
   if (body.narrow) arithmetic += machine.tile.narrow.cycles_for(*body.narrow);
-  return std::max(body.loads + body.stores + body.scalar, arithmetic);
+  return std::max({body.loads + body.stores + body.scalar, arithmetic, fetch});
 }
 
 Cycles time_once(const LoopNest& nest, const Machine& machine) {

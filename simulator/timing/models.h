@@ -1,6 +1,7 @@
 #pragma once
 
-#include "target/program.h"
+#include "simulator/simulate.h"
+#include "target/fabric.h"
 #include "vertices/work.h"
 
 namespace quiltsim {
@@ -12,7 +13,6 @@ using TileCycles = std::vector<Cycles>;
 // The fast models.
 Cycles time_vertex(const Work& work, const Machine& machine);
 TileCycles time_switch(const Program& program, const ExchangeStep& step, const Machine& machine);
-TileCycles time_network(const Program& program, const ExchangeStep& step, const Machine& machine);
 /// How long a message of each of the transfer's shapes holds a port.
 std::vector<Cycles> port_cycles(const Transfer& transfer, const Machine& machine);
 
@@ -20,6 +20,10 @@ std::vector<Cycles> port_cycles(const Transfer& transfer, const Machine& machine
 class OperandBanks;
 /// Without `banks`, operands are taken to lie in different ones.
 Cycles step_vertex(const Work& work, const Machine& machine, const OperandBanks* banks = nullptr);
-TileCycles step_exchange(const Program& program, const ExchangeStep& step, const Machine& machine);
+TileCycles step_switch(const Program& program, const ExchangeStep& step, const Machine& machine);
+
+/// An exchange in packets, from a sync with nothing else in flight.
+TileCycles time_packets(const Program& program, const ExchangeStep& step, const Network& network,
+                        const Machine& machine, Fidelity fidelity);
 
 }  // namespace quiltsim

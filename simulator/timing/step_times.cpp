@@ -54,8 +54,9 @@ StepTime time_pattern(const ComputePattern& pattern, const Machine& machine, Fid
   return time;
 }
 
-StepTime time_exchange(const Program& program, const ExchangeStep& step, const Machine& machine,
-                       Fidelity fidelity) {
+StepTime time_exchange(const Program& program, const Step& whole, const Network* network,
+                       const Machine& machine, Fidelity fidelity) {
+  const auto& step = std::get<ExchangeStep>(whole.action);
   StepTime time;
   for (const Move& move : step.moves) {
     time.activity.add(activity_of(program.transfers[move.transfer]));
@@ -63,10 +64,10 @@ StepTime time_exchange(const Program& program, const ExchangeStep& step, const M
   // With the limits on machine keys, this keeps the ports' sums within 64 bits.
   require(time.activity.sent_bytes <= kMaxElements, "an exchange is above the limit of 2^40 bytes");
   if (fidelity == Fidelity::Cycle) require_steppable(time.activity);
-  const auto model = fidelity == Fidelity::Cycle          ? step_exchange
-                     : machine.exchange.topology->network ? time_network
-                                                          : time_switch;
-  time.cycles = model(program, step, machine);
+  if (whole.queued) return time;
+  time.cycles = network ? time_packets(program, step, *network, machine, fidelity)
+                : fidelity == Fidelity::Fast ? time_switch(program, step, machine)
+                                             : step_switch(program, step, machine);
   return time;
 }
 
@@ -79,14 +80,15 @@ StepTime within_limit(StepTime time) {
 
 }  // namespace
 
-StepTimes::StepTimes(const Program& program, const Machine& machine, const SimulateOptions& options)
+StepTimes::StepTimes(const Program& program, const Network* network, const Machine& machine,
+                     const SimulateOptions& options)
     : computes_(program.compute_patterns.size()) {
   const Fidelity fidelity = options.fidelity;
   require(fidelity == Fidelity::Cycle || !options.bank_conflicts,
           "bank conflicts need the cycle-stepped model");
   using Key = std::vector<std::pair<TransferId, int32_t>>;
   std::map<Key, size_t> seen;
-  std::vector<const ExchangeStep*> distinct;
+  std::vector<const Step*> distinct;
   for_each_step(program, [&](const Step& step) {
     if (const auto* compute = std::get_if<ComputeStep>(&step.action);
         compute && options.bank_conflicts) {
@@ -94,15 +96,15 @@ StepTimes::StepTimes(const Program& program, const Machine& machine, const Simul
     }
     const auto* exchange = std::get_if<ExchangeStep>(&step.action);
     if (exchange == nullptr) return;
-    Key key;
+    Key key = {{{}, step.queued ? 1 : 0}};
     for (const Move& move : exchange->moves) key.emplace_back(move.transfer, move.sender_shift);
     const auto [entry, is_new] = seen.emplace(std::move(key), distinct.size());
-    if (is_new) distinct.push_back(exchange);
+    if (is_new) distinct.push_back(&step);
     index_[exchange] = entry->second;
   });
   exchanges_.resize(distinct.size());
   tbb::parallel_for(size_t{0}, distinct.size(), [&](size_t k) {
-    exchanges_[k] = within_limit(time_exchange(program, *distinct[k], machine, fidelity));
+    exchanges_[k] = within_limit(time_exchange(program, *distinct[k], network, machine, fidelity));
   });
   tbb::parallel_for_each(placed_, [&](auto& entry) {
     const auto& [id, operands] = entry.first;

@@ -15,7 +15,9 @@ struct StepTime {
 /// Times each distinct compute pattern and exchange of a program once, in parallel.
 class StepTimes {
  public:
-  StepTimes(const Program& program, const Machine& machine, const SimulateOptions& options);
+  /// `network` is null unless the machine sends packets. A queued exchange gets only its activity.
+  StepTimes(const Program& program, const Network* network, const Machine& machine,
+            const SimulateOptions& options);
 
   const StepTime& of(const ComputeStep& step) const {
     return placed_.empty() ? computes_[step.pattern] : placed_.at({step.pattern, step.operands});

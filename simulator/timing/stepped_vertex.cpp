@@ -7,9 +7,6 @@
 namespace quiltsim {
 namespace {
 
-/// Clocks from a bundle's issue until its result can be used: the load latency measured on Mk1
-/// (arXiv:1912.03413). Six workers hide it.
-constexpr Cycles kPipelineDepth = 6;
 /// The matrix and narrow units fetch an operand and a partial sum, and store one, at the same time.
 constexpr int kUnitStreams = 3;
 
@@ -26,7 +23,11 @@ std::vector<Bundle> assemble(const LoopBody& body, const Machine& machine) {
   };
   issue(body.vector, 1, 0);
   issue(1, body.slow_slots, 0);
-  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix)->position_cycles(), kUnitStreams);
+  const Machine::Tile::Matrix& unit = machine.tile.matrix;
+  for (Bytes left = body.held_bytes; left > 0; left -= unit.weight_bytes_per_cycle) issue(1, 1, 1);
+  if (body.matrix) issue(1, machine.matrix_mode(*body.matrix)->trip_cycles(), kUnitStreams);
+  while (std::ssize(bundles) * unit.operand_bytes_per_cycle < body.held_bytes + body.streamed_bytes)
+    issue(1, 1, 1);
   if (body.narrow) issue(1, machine.tile.narrow.cycles_for(*body.narrow), kUnitStreams);
   for (int64_t k = 0; k < body.loads + body.stores + body.scalar; ++k) {
     if (k == std::ssize(bundles)) bundles.emplace_back();
@@ -55,13 +56,13 @@ class Worker {
   int64_t trip() const { return trip_; }
 
   /// Uses the worker's slot, and returns the SRAM accesses that it starts.
-  int issue(Cycles clock) {
+  int issue(Cycles clock, Cycles pipeline_cycles) {
     int accesses = 0;
     if (control_left_ > 0) {
       if (clock >= results_ready_) --control_left_;
     } else {
       accesses = body_[bundle_].accesses;
-      results_ready_ = clock + kPipelineDepth;
+      results_ready_ = clock + pipeline_cycles;
       if (++bundle_ == body_.size()) {
         bundle_ = 0;
         --trips_left_;
@@ -149,7 +150,7 @@ class SteppedTile {
       for (int64_t worker = 0; worker < machine_.tile.workers; ++worker, ++clock_) {
         if (worker >= std::ssize(workers) || workers[worker].done()) continue;
         const int64_t trip = workers[worker].trip();
-        const int accesses = workers[worker].issue(clock_);
+        const int accesses = workers[worker].issue(clock_, machine_.tile.pipeline_cycles);
         const Cycles issued = clock_;
         access_banks(accesses);
         if (placed && accesses > 0 && banks_->collide(pass, middle_of(trip, trips))) {

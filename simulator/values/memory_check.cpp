@@ -18,15 +18,6 @@ Address find_mark(const std::byte* tile, Address address, Bytes bytes, int mark)
   return found == nullptr ? -1 : static_cast<const std::byte*>(found) - tile;
 }
 
-/// Visits each run of a copy's elements as (tile, address, bytes).
-template <typename Visit>
-void for_each_run(const OffChipCopy& copy, Visit visit) {
-  for (const CellPiece& piece : pieces_of(copy)) {
-    for_each_run(piece.shape, 0, copy.address + piece.cell_offset,
-                 [&](Bytes, Address run) { visit(piece.tile, run, piece.shape.bytes); });
-  }
-}
-
 void mark(Sram& marks, const OffChipCopy& copy, int value) {
   for_each_run(copy, [&](int64_t tile, Address address, Bytes bytes) {
     std::memset(marks.tile(tile) + address, value, bytes);
@@ -63,6 +54,8 @@ void MemoryCheck::perform(const Step& step) {
                                          "an await"};
   begin(fmt::format("{} step of row {} '{}'", kKinds[step.action.index()], step.row.value,
                     program_.rows[step.row].name));
+  if (step.queued && !queues_) queues_.emplace(program_, code_, written_.tiles(), written_.bytes());
+  if (queues_) queues_->perform(step, place_);
   std::visit([&](const auto& action) { perform(action); }, step.action);
 }
 

@@ -2,7 +2,7 @@
 
 #include "simulator/tickets.h"
 #include "simulator/values/program_code.h"
-#include "simulator/values/sram.h"
+#include "simulator/values/queue_check.h"
 
 namespace quiltsim {
 
@@ -41,6 +41,7 @@ class MemoryCheck {
   Sram flying_;   ///< 1 where a background copy is under way.
   Tickets<OffChipCopy> tickets_;
   std::vector<Interval> claimed_spans_;
+  std::optional<QueueCheck> queues_;  ///< Made at the first queued step.
   std::string place_;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "target/cell_boxes.h"
+
 namespace quiltsim {
 namespace {
 
@@ -34,26 +36,22 @@ MessageShape simplified(const MessageShape& shape) {
   return result;
 }
 
-/// Adds the whole groups of a cell, and then its partly used last group.
-void add_pieces(const Layout& layout, const Shape& cell, std::vector<CellPiece>& pieces) {
+/// Adds the whole groups of a box, and then its partly used last group.
+void add_pieces(const Layout& layout, const CellBox& box, std::vector<CellPiece>& pieces) {
   const Bytes width = size_of(layout.type);
   const Shape outer = row_major_strides(layout.shape);
   const Shape local = layout.local_strides();
   const Bytes lane_stride = outer[layout.lane] * width;
-  CellPiece piece = {.tile = layout.first_tile, .shape = {.bytes = width}};
+  CellPiece piece = {.tile = box.tile, .cell_offset = box.cell_offset, .shape = {.bytes = width}};
   std::vector<MessageShape::Loop>& loops = piece.shape.loops;
   loops.push_back({1, layout.group * lane_stride, local[layout.lane] * width});
-  int64_t lanes = 0;
-  for (int dim = 0; dim < std::ssize(cell); ++dim) {
-    const int64_t first = cell[dim] * layout.chunks[dim];
-    const int64_t used = std::min(layout.chunks[dim], layout.shape[dim] - first);
-    piece.tile += cell[dim] * layout.tile_strides[dim];
-    piece.tensor_offset += first * outer[dim] * width;
-    if (dim == layout.lane) {
-      lanes = used;
-    } else {
-      loops.push_back({used, outer[dim] * width, local[dim] * width});
-    }
+  const int64_t lanes = box.extents[layout.lane];
+  for (int dim = 0; dim < std::ssize(outer); ++dim) {
+    const int64_t inside = box.first[dim] % layout.chunks[dim];
+    piece.tensor_offset += box.first[dim] * outer[dim] * width;
+    piece.cell_offset += (dim == layout.lane ? inside / layout.group : inside) * local[dim] * width;
+    if (dim != layout.lane)
+      loops.push_back({box.extents[dim], outer[dim] * width, local[dim] * width});
   }
   loops.push_back({1, lane_stride, width});
 
@@ -62,7 +60,8 @@ void add_pieces(const Layout& layout, const Shape& cell, std::vector<CellPiece>&
     loops.front().count = groups;
     loops.back().count = group_lanes;
     pieces.push_back({piece.tile, piece.tensor_offset + first_group * loops.front().source_stride,
-                      first_group * loops.front().destination_stride, simplified(piece.shape)});
+                      piece.cell_offset + first_group * loops.front().destination_stride,
+                      simplified(piece.shape)});
   };
   add(0, lanes / layout.group, layout.group);
   add(lanes / layout.group, 1, lanes % layout.group);
@@ -104,27 +103,10 @@ void copy_strided(const MessageShape& shape, const std::byte* source, std::byte*
   }
 }
 
-std::vector<CellPiece> pieces_of(const Layout& layout) {
-  if (is_packed(layout.type)) return pieces_of(layout.as_bytes());
-  Shape cells(layout.shape.size());
-  for (int dim = 0; dim < std::ssize(cells); ++dim) cells[dim] = layout.cells(dim);
+std::vector<CellPiece> pieces_of(OffChipCopy copy) {
+  if (is_packed(copy.layout.type)) copy.layout = copy.layout.as_bytes();
   std::vector<CellPiece> pieces;
-  Shape cell(cells.size());
-  do {
-    add_pieces(layout, cell, pieces);
-  } while (advance(cell, cells));
-  return pieces;
-}
-
-std::vector<CellPiece> pieces_of(const OffChipCopy& copy) {
-  std::vector<CellPiece> pieces = pieces_of(copy.layout);
-  if (!copy.background) return pieces;
-  const int64_t first = copy.layout.first_tile;
-  for (CellPiece& piece : pieces) {
-    const auto [tile, offset] = folded(copy.layout, copy.background->tiles, piece.tile - first);
-    piece.tile = first + tile;
-    piece.cell_offset += offset;
-  }
+  for_each_box(copy, [&](const CellBox& box) { add_pieces(copy.layout, box, pieces); });
   return pieces;
 }
 

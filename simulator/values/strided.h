@@ -38,10 +38,17 @@ struct CellPiece {
   MessageShape shape;
 };
 
-/// Pieces that cover each of the layout's elements once. A packed type's come from the tensor that
-/// is packed along the lanes.
-std::vector<CellPiece> pieces_of(const Layout& layout);
-/// The same for a copy, whose cells may be folded.
-std::vector<CellPiece> pieces_of(const OffChipCopy& copy);
+/// Pieces that cover each of the copy's elements once. A packed type's come from the tensor that is
+/// packed along the lanes.
+std::vector<CellPiece> pieces_of(OffChipCopy copy);
+
+/// Visits each run of a copy's elements as (tile, address, bytes).
+template <typename Visit>
+void for_each_run(const OffChipCopy& copy, Visit visit) {
+  for (const CellPiece& piece : pieces_of(copy)) {
+    for_each_run(piece.shape, 0, copy.address + piece.cell_offset,
+                 [&](Bytes, Address run) { visit(piece.tile, run, piece.shape.bytes); });
+  }
+}
 
 }  // namespace quiltsim

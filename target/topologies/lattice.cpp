@@ -9,125 +9,131 @@ namespace {
 class Lines {
  public:
   /// Adds their links to `network`: each line's forward ones, then its backward ones, in the order
-  /// of travel. The last of each wraps round, and is idle unless the rule takes it.
-  Lines(Network& network, int64_t count, int64_t length, int64_t line_step, int64_t step,
-        LineRule rule)
-      : first_link_(std::ssize(network.link_ends)),
+  /// of travel. The last of each wraps round, and is idle unless a routing takes it.
+  Lines(Network& network, int32_t count, int32_t length, int32_t line_step, int32_t step,
+        std::span<const Routing> routings)
+      : first_link_(static_cast<int32_t>(network.link_ends.size())),
         length_(length),
         line_step_(line_step),
         step_(step) {
-    for (int64_t line = 0; line < count; ++line) {
-      for (int64_t k = 0; k < length; ++k) network.link_ends.push_back(router(line, k + 1));
-      for (int64_t k = length; k-- > 0;) network.link_ends.push_back(router(line, k - 1));
+    for (int32_t line = 0; line < count; ++line) {
+      const auto join = [&](int32_t from, int32_t to) {
+        network.link_starts.push_back(router(line, from));
+        network.link_ends.push_back(router(line, (to + length) % length));
+      };
+      for (int32_t k = 0; k < length; ++k) join(k, k + 1);
+      for (int32_t k = length; k-- > 0;) join(k, k - 1);
     }
-    for (int64_t distance = 1 - length; distance < length; ++distance) {
-      hops_.push_back(static_cast<int32_t>(rule(distance, length)));
+    for (const Routing& routing : routings) {
+      for (int32_t distance = 1 - length; distance < length; ++distance)
+        hops_.push_back(static_cast<int32_t>(routing.hops(distance, length)));
     }
   }
 
-  int32_t hops(int32_t from, int32_t to) const { return hops_[to - from + length_ - 1]; }
+  /// Indexed by the place that a packet goes to.
+  const int32_t* hops_from(int32_t from, int network) const {
+    return &hops_[network * (2 * length_ - 1) + length_ - 1 - from];
+  }
   int32_t most_hops() const { return std::max(-std::ranges::min(hops_), std::ranges::max(hops_)); }
 
-  void add_stretches(int64_t line, int64_t from, int64_t hops, MulticastTree& tree) const {
+  void add_stretches(int32_t line, int32_t from, int32_t hops, MulticastTree& tree) const {
     if (hops == 0) return;
-    const int64_t first = first_link_ + (2 * line + (hops < 0 ? 1 : 0)) * length_;
-    const int64_t place = hops < 0 ? length_ - 1 - from : from;
-    const int64_t before_wrap = std::min(std::abs(hops), length_ - place);
-    const auto add = [&](int64_t start, int64_t link, int64_t links) {
-      tree.stretches.push_back({static_cast<int32_t>(line * line_step_ + start * step_),
-                                static_cast<int32_t>(link), static_cast<int32_t>(links)});
-    };
-    add(from, first + place, before_wrap);
+    const int32_t first = first_link_ + (2 * line + (hops < 0 ? 1 : 0)) * length_;
+    const int32_t place = hops < 0 ? length_ - 1 - from : from;
+    const int32_t before_wrap = std::min(std::abs(hops), length_ - place);
+    tree.stretches.push_back({router(line, from), first + place, before_wrap});
     if (before_wrap < std::abs(hops)) {
-      add(hops < 0 ? length_ - 1 : 0, first, std::abs(hops) - before_wrap);
+      tree.stretches.push_back(
+          {router(line, hops < 0 ? length_ - 1 : 0), first, std::abs(hops) - before_wrap});
     }
   }
 
  private:
-  int32_t router(int64_t line, int64_t place) const {
-    return static_cast<int32_t>(line * line_step_ + floor_mod(place, length_) * step_);
-  }
+  int32_t router(int32_t line, int32_t place) const { return line * line_step_ + place * step_; }
 
-  int64_t first_link_, length_, line_step_, step_;
-  std::vector<int32_t> hops_;  ///< By distance.
+  int32_t first_link_, length_, line_step_, step_;
+  std::vector<int32_t> hops_;  ///< By network, then by distance.
 };
 
-struct Lattice : Network {
-  Lattice(const Machine& machine, LineRule rule)
-      : width(static_cast<int32_t>(floor_width(machine))),
-        height(ceil_div(machine.tiles, width)),
-        rows(*this, height, width, width, 1, rule),
-        columns(*this, width, height, 1, width, rule) {
-    routers = width * height;
+/// How far a tree reaches each way along a line.
+struct Reach {
+  int32_t back = 0, forth = 0;
+  bool used = false;
+
+  void include(int32_t hops) { *this = {std::min(back, hops), std::max(forth, hops), true}; }
+};
+
+class Lattice : public Network {
+ public:
+  Lattice(const Machine& machine, std::vector<Routing> routings)
+      : Network(machine, Floor(machine)),
+        routings_(std::move(routings)),
+        rows_(*this, floor.height, floor.width, floor.width, 1, routings_),
+        columns_(*this, floor.width, floor.height, 1, floor.width, routings_) {
     const Cycles nearest = machine.exchange.min_latency_cycles;
     const Cycles spread = machine.exchange.max_latency_cycles - nearest;
-    const int64_t longest = rows.most_hops() + columns.most_hops();
-    for (int64_t hops = 0; hops <= longest; ++hops) {
-      latencies.push_back(nearest + (hops <= 1 ? 0 : spread * (hops - 1) / (longest - 1)));
-    }
+    const int64_t longest = rows_.most_hops() + columns_.most_hops();
+    if (longest > 1) hop_cycles = static_cast<double>(spread) / static_cast<double>(longest - 1);
+    for (int64_t hops = 0; hops <= longest; ++hops)
+      latencies_.push_back(nearest + (hops <= 1 ? 0 : spread * (hops - 1) / (longest - 1)));
   }
 
-  std::unique_ptr<Multicast> multicast(std::span<const int32_t> receivers) const override;
-
-  const int32_t width;
-  const int64_t height;
-  const Lines rows, columns;
-  std::vector<Cycles> latencies;  ///< By number of hops.
-};
-
-class LatticeMulticast : public Multicast {
- public:
-  LatticeMulticast(const Lattice& lattice, std::span<const int32_t> receivers) : lattice_(lattice) {
-    for (const int32_t tile : receivers) {
-      places_.push_back(
-          {tile % lattice.width, tile / lattice.width, static_cast<int32_t>(places_.size())});
-    }
-    std::ranges::sort(places_, {}, &Place::x);
-  }
-
-  void route(int32_t sender, MulticastTree& tree) const override {
-    const int32_t x = sender % lattice_.width, y = sender / lattice_.width;
+  void route(Node sender, std::span<const Node> receivers, int network,
+             MulticastTree& tree) const override {
+    const bool rows_first = routings_[network].rows_first;
+    const Lines& first = rows_first ? rows_ : columns_;
+    const Lines& second = rows_first ? columns_ : rows_;
+    const auto place_of = [&](Node node) {
+      const auto [x, y] = position_of(node);
+      return rows_first ? std::pair(x, y) : std::pair(y, x);
+    };
+    const auto [along, across] = place_of(sender);
+    const int32_t* const first_hops = first.hops_from(along, network);
+    const int32_t* const second_hops = second.hops_from(across, network);
     tree.stretches.clear();
-    tree.latencies.resize(places_.size());
-    int32_t west = 0, east = 0;
-    for (const Place& place : places_) {
-      west = std::min(west, lattice_.rows.hops(x, place.x));
-      east = std::max(east, lattice_.rows.hops(x, place.x));
+    if (receivers.size() == 1) {
+      const auto [line, place] = place_of(receivers[0]);
+      first.add_stretches(across, along, first_hops[line], tree);
+      second.add_stretches(line, across, second_hops[place], tree);
+      tree.hops = std::abs(first_hops[line]) + std::abs(second_hops[place]);
+      tree.latency = latencies_[tree.hops];
+      return;
     }
-    for (const int32_t hops : {west, east}) lattice_.rows.add_stretches(y, x, hops, tree);
-    for (auto place = places_.begin(); place != places_.end();) {
-      const int32_t column = place->x;
-      const int32_t across = std::abs(lattice_.rows.hops(x, column));
-      int32_t north = 0, south = 0;
-      for (; place != places_.end() && place->x == column; ++place) {
-        const int32_t down = lattice_.columns.hops(y, place->y);
-        north = std::min(north, down);
-        south = std::max(south, down);
-        tree.latencies[place->number] = lattice_.latencies[across + std::abs(down)];
-      }
-      for (const int32_t hops : {north, south})
-        lattice_.columns.add_stretches(column, y, hops, tree);
+    thread_local std::vector<Reach> scratch;  // Millions of packets are routed.
+    scratch.assign(rows_first ? floor.width : floor.height, {});
+    const std::span<Reach> branches = scratch;
+    for (const Node receiver : receivers) {
+      const auto [line, place] = place_of(receiver);
+      branches[line].include(second_hops[place]);
     }
+    Reach trunk;
+    tree.hops = 0;
+    for (int32_t line = 0; line < std::ssize(branches); ++line) {
+      if (!branches[line].used) continue;
+      trunk.include(first_hops[line]);
+      tree.hops = std::max(tree.hops, std::abs(first_hops[line]) +
+                                          std::max(-branches[line].back, branches[line].forth));
+    }
+    for (const int32_t hops : {trunk.back, trunk.forth})
+      first.add_stretches(across, along, hops, tree);
+    for (int32_t line = 0; line < std::ssize(branches); ++line) {
+      for (const int32_t hops : {branches[line].back, branches[line].forth})
+        second.add_stretches(line, across, hops, tree);
+    }
+    tree.latency = latencies_[tree.hops];
   }
 
  private:
-  struct Place {
-    int32_t x = 0, y = 0;
-    int32_t number = 0;  ///< Among the receivers.
-  };
-
-  const Lattice& lattice_;
-  std::vector<Place> places_;  ///< From left to right.
+  const std::vector<Routing> routings_;
+  const Lines rows_, columns_;
+  std::vector<Cycles> latencies_;  ///< By number of hops.
 };
-
-std::unique_ptr<Multicast> Lattice::multicast(std::span<const int32_t> receivers) const {
-  return std::make_unique<LatticeMulticast>(*this, receivers);
-}
 
 }  // namespace
 
-std::unique_ptr<Network> make_lattice(const Machine& machine, LineRule rule) {
-  return std::make_unique<Lattice>(machine, rule);
+std::unique_ptr<Network> make_lattice(const Machine& machine,
+                                      std::initializer_list<Routing> routings) {
+  return std::make_unique<Lattice>(machine, routings);
 }
 
 }  // namespace quiltsim

@@ -15,7 +15,7 @@ int64_t shorter_way_round(int64_t distance, int64_t length) {
 /// link spans two tiles.
 extern constexpr Topology kTorus = {
     .name = "torus",
-    .network = [](const Machine& machine) { return make_lattice(machine, shorter_way_round); },
+    .network = [](const Machine& machine) { return make_lattice(machine, {{shorter_way_round}}); },
     .links_across = 2,
     .mean_hops = 0.5,
     .mean_wire = 1,

@@ -9,6 +9,7 @@
 #include "jobs/job_files.h"
 #include "jobs/settings/words.h"
 #include "jobs/sweep/sweep.h"
+#include "jobs/traffic/traffic.h"
 #include "jobs/train.h"
 #include "jobs/validate/validate.h"
 #include "target/spelling.h"
@@ -100,6 +101,11 @@ Reply validate_command(const Arguments& arguments) {
                  [&](const Job& job) { return Reply{describe(validate(link, job))}; });
 }
 
+Reply traffic_command(const Arguments& arguments) {
+  return perform({"traffic FILE.csv", settings_for(Command::Traffic)}, arguments,
+                 [](const Job& job) { return Reply{traffic(job).summary}; });
+}
+
 Reply inspect_command(const Arguments& arguments) {
   return perform({"inspect PROGRAM"}, arguments,
                  [](const Job& job) { return Reply{inspect(job.model)}; });
@@ -126,6 +132,7 @@ constexpr Verb kVerbs[] = {
     {"compile", "Turn a model into a program file", compile_command},
     {"calibrate", "Fit the planner's costs, or a machine to measured timings", calibrate_command},
     {"validate", "Check estimates, the timing model, or the match to silicon", validate_command},
+    {"traffic", "Time a list of transfers on a machine's network", traffic_command},
     {"inspect", "List a program's memory, plans, steps and exchanges", inspect_command},
     {"sweep", "Run a study over machines, options and models", sweep_command},
 };

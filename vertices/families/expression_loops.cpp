@@ -73,7 +73,8 @@ class Counter {
       body.scalar += lanes * ceil_div(size_of(type), kWordBytes) * (plain + fn.special * slots);
     } else {
       const int64_t words = fn.special * ceil_div(lanes * width(type), kWordBytes);
-      body.add({.vector = plain * vectors(type), .slow = words, .slow_slots = words * slots}, 1);
+      const int64_t slow = ceil_div(words, tile_.slots.words);
+      body.add({.vector = plain * vectors(type), .slow = slow, .slow_slots = slow * slots}, 1);
     }
   }
 

@@ -67,9 +67,19 @@ class MatrixWork : public ContractionWork {
     }
   }
 
+  bool in_blocks() const { return mode_.positions > 1; }
+
+  /// A unit that takes blocks has a sequencer of its own, so its passes follow with no gap.
   LoopNest pass(Entry entry) const {
+    const Bytes weights = bytes_of(types.operands, mode_.inputs * mode_.outputs) + coding_bytes_;
+    if (in_blocks()) {
+      const Bytes positions = bytes_of(types.operands, mode_.inputs * mode_.positions);
+      return {.body = {.matrix = types,
+                       .held_bytes = weights,
+                       .streamed_bytes = positions + coding_loads_ * mode_.positions}};
+    }
     return {.entry = entry,
-            .weight_bytes = bytes_of(types.operands, mode_.inputs * mode_.outputs) + coding_bytes_,
+            .weight_bytes = weights,
             .body = {.loads = coding_loads_, .matrix = types},
             .setup = kPassSetup};
   }
@@ -99,7 +109,16 @@ class MatrixWork : public ContractionWork {
     const bool floats = types.operands == DType::F32;
     LoopNest passes = pass(wide ? Entry::WidePass : Entry::PlainPass);
     passes.repeats = pass_count(box);
-    passes.trips = positions;
+    passes.trips = ceil_div(positions, mode_.positions);
+    if (in_blocks()) {
+      // A block's sums start from zero inside the unit, and go to memory once.
+      work.nests.push_back(start(Entry::PlainCall, box, false));
+      if (!rounds()) {
+        work.nests.back().body.loads = box.accumulate ? 1 : 0;
+        work.nests.back().trips = sum_vectors(box);
+      }
+      return add_passes(passes, box, work);
+    }
     if (wide) {
       passes.row_length = row;
       passes.row_setup = kRowPieceSetup;
@@ -132,7 +151,7 @@ class MatrixWork : public ContractionWork {
     work.nests.push_back(zeroing);
     LoopNest passes = pass(Entry::WidePass);
     passes.repeats = pass_count(box);
-    passes.trips = row;
+    passes.trips = ceil_div(row, mode_.positions);
     if (rounds()) return add_passes(passes, box, work);
     hold_sums(sum_vectors(box) / positions * row * machine.tile.vector_bytes, passes, box, work);
     work.nests.push_back(passes);
@@ -153,6 +172,7 @@ class MatrixWork : public ContractionWork {
       floor.grains[lane_axis] = mode_.outputs;
     }
     for (const Taps& taps : taps_) share *= taps.present;
+    share /= static_cast<double>(mode_.positions);
     add_pass_floor(pass(feed_ == Feed::Swept ? Entry::WidePass : Entry::PlainPass), share, floor);
   }
 

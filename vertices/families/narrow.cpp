@@ -86,7 +86,7 @@ void add_form(const Offer& offer, int streamed, std::vector<Form>& forms) {
 }
 
 void add_forms(const Offer& offer, std::vector<Form>& forms) {
-  if (!offer.problem.is_product()) return;
+  if (!offer.problem.is_product() || offer.machine.tile.narrow.groups == 0) return;
   const auto [operands, sums] = offer.problem.product_types();
   // Scaled codes may lie outside fp16's range, unless even their sums are in it.
   const bool any_range =

@@ -10,6 +10,10 @@
 #include <variant>
 #include <vector>
 
+namespace quiltsim {
+struct OffChipModels;
+}
+
 namespace quiltsim::api {
 
 /// A file, an option or a tensor is malformed or unsupported.
@@ -67,6 +71,10 @@ class Program {
   /// `inputs` win over those that the options name. With neither, the run is timing only.
   Result simulate(const Tensors& inputs = {});
 
+  /// Has later runs use the user's own TLM-2.0 models, which must outlive them; or with null, the
+  /// built-in ones. See <simulator/off_chip_models.h>, in the target quiltsim::models.
+  void attach(const OffChipModels* models);
+
   void save(const std::filesystem::path& path) const;
 
  private:
@@ -95,6 +103,15 @@ struct Calibration {
   std::string summary;
 };
 Calibration calibrate(const Settings& settings = {});
+
+/// Times the transfers in a CSV file on a machine's network alone.
+struct Traffic {
+  int64_t cycles = 0;
+  std::string json;
+  std::string summary;
+};
+Traffic traffic(const std::filesystem::path& file, const Settings& settings = {},
+                const OffChipModels* models = nullptr);
 
 struct Validation {
   std::string json;

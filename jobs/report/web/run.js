@@ -120,7 +120,7 @@ function showRoofline() {
   if (!working.length) return;
   const { exchange, clock_hz: clock } = machine;
   const peak = clock * largest(working.map((op) => op.flops / op.ideal_cycles));
-  const ports = clock * machine.tiles * exchange.bytes_per_cycle * (exchange.paired && exchange.topology === "all-to-all" ? 2 : 1);
+  const ports = clock * machine.tiles * exchange.bytes_per_cycle * ((exchange.paired && exchange.topology === "all-to-all") || exchange.topology === "one-way-tori" ? 2 : 1);
   const ridge = peak / ports;
   const finite = [ridge, ...working.map((op) => op.intensity).filter(Number.isFinite)];
   const [min, max] = [smallest(finite) / 2, largest(finite) * 4];
@@ -142,6 +142,7 @@ if (simulated) {
   if (chipLanes.length > 1) showChips();
   showBreakdowns();
 }
+if (detail.floor) showFloor(detail.floor, `The share of the run for which each link${machine.chips > 1 ? " of the first chip" : ""} is busy.`);
 showTiles();
 showMemory();
 if (detail.live.length > 0) showLiveness();
