@@ -39,6 +39,12 @@ Route build_route(const Plan& plan, int read, const std::vector<Demand>& demands
   // An op's two operands often travel together.
   if (two_networks) choose_networks(route.transfer, read % 2, *two_networks, machine);
   add_port_features(route.features, traffic, paired, machine);
+  if (machine.exchange.topology->has_links()) {
+    const Access& access = plan.problem->compute.reads[read];
+    Spread spread = spread_of(grid, access.address_axes(), machine);
+    spread.reach = reach_between(access, &source, grid);
+    route.features[Feature::MeshLinks] = link_cycles(traffic, spread, machine);
+  }
   count_code(route, source.end_tile(), grid.cell_count(grid.all()), machine);
   return route;
 }

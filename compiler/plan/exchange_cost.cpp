@@ -129,73 +129,6 @@ Traffic combine(const Flows& flows, int rank, Lanes lanes, DType type) {
   return traffic;
 }
 
-/// Data stays local as far as both sides order their tiles by the same dimensions.
-double reach_between(const std::vector<Demand>& demands, const Layout& source, const Grid& grid) {
-  const auto tiles = static_cast<double>(grid.cell_count(grid.all()));
-  const auto outermost = [](std::span<const int64_t> strides, int64_t below) {
-    int found = -1;
-    for (int k = 0; k < std::ssize(strides); ++k) {
-      if (strides[k] > 0 && strides[k] < below && (found < 0 || strides[k] > strides[found]))
-        found = k;
-    }
-    return found;
-  };
-  double reach = 1;
-  int axis = outermost(grid.tile_strides, INT64_MAX);
-  int dim = outermost(source.tile_strides, INT64_MAX);
-  while (axis >= 0 && dim >= 0 && demands[dim].axes.has(axis)) {
-    reach /= static_cast<double>(std::min(grid.cells[axis], source.cells(dim)));
-    if (grid.cells[axis] != source.cells(dim)) break;
-    axis = outermost(grid.tile_strides, grid.tile_strides[axis]);
-    dim = outermost(source.tile_strides, source.tile_strides[dim]);
-  }
-  return std::min(1.0, reach + std::abs(static_cast<double>(source.cell_count()) - tiles) / tiles);
-}
-
-/// A column of the floor has every `width`th tile, so it meets only some cells of each axis.
-double boxes_in_column(const Traffic& traffic, int64_t width) {
-  if (!traffic.numbered) return traffic.receivers;
-  const Grid& grid = *traffic.numbered;
-  double boxes = 1;
-  for (int axis = 0; axis < grid.axes; ++axis) {
-    const int64_t period = grid.tile_strides[axis] * grid.cells[axis];
-    if (!traffic.distinct.has(axis) || period == 0) continue;
-    boxes *= static_cast<double>(std::min(grid.cells[axis], period / std::gcd(width, period)));
-  }
-  return boxes;
-}
-
-/// The share of a line's traffic that crosses its middle in one direction. Half of all messages
-/// start on the near side. Each then crosses unless all of its `copies` stay on that side, which is
-/// as likely as not for one copy, and tends to never for many.
-double crossing_share(double copies) {
-  constexpr double kNearSide = 0.5;
-  return kNearSide * (1 - kNearSide / copies);
-}
-
-/// The cycles for which the middle links of a row and of a column are busy. Data runs along its
-/// sender's row, then along each receiver's column.
-struct LinkLoads {
-  double row = 0, column = 0;
-};
-
-LinkLoads link_loads(const Traffic& traffic, double received, double sent, const Machine& machine) {
-  const auto width = static_cast<double>(tiles_per_row(machine));
-  // The ports' times are already shared among the networks.
-  const double links =
-      machine.exchange.topology->links_across / machine.exchange.topology->networks;
-  const double involved = traffic.reach * traffic.tiles;
-  const double rows = involved / width;
-  const double boxes = std::max(1.0, traffic.reach * traffic.receivers);
-  const double in_column =
-      std::min({boxes, rows, boxes_in_column(traffic, tiles_per_row(machine))});
-  const double copies = traffic.tiles / traffic.receivers;
-  const double senders = std::min({width, involved, traffic.numbered ? traffic.senders : width});
-  const double each_sends = std::max(traffic.numbered ? sent : 0, received / copies);
-  return {each_sends * senders * crossing_share(copies) / links,
-          received * in_column * crossing_share(rows / in_column) / links};
-}
-
 struct PortLoad {
   double words, runs;
 
@@ -232,7 +165,7 @@ Traffic rough_traffic(const Access& access, const TensorType& tensor, Lanes lane
   Traffic traffic = combine(flows, rank, lanes, tensor.type);
   traffic.receivers = static_cast<double>(grid.cell_count(access.address_axes()));
   traffic.tiles = static_cast<double>(grid.cell_count(grid.all()));
-  traffic.reach = 1;
+  traffic.senders = static_cast<double>(source ? source->cell_count() : machine.tiles);
   if (!source) {
     const double size = element_bytes(tensor.type);
     const double cell_bytes =
@@ -260,10 +193,7 @@ Traffic traffic_of(const std::vector<Demand>& demands, const Layout& source, con
   Traffic traffic = combine(flows, rank, {source.lane, source.group}, source.type);
   traffic.receivers = static_cast<double>(grid.cell_count(axes));
   traffic.tiles = static_cast<double>(grid.cell_count(grid.all()));
-  traffic.reach = reach_between(demands, source, grid);
   traffic.senders = static_cast<double>(source.cell_count());
-  traffic.numbered = &grid;
-  traffic.distinct = axes;
   // Dimensions that share an axis do not pair each box of one with each box of the other.
   traffic.sent_bytes *= traffic.receivers / pairings;
   traffic.sent_runs *= traffic.receivers / pairings;
@@ -281,14 +211,27 @@ void add_port_features(Features& features, const Traffic& traffic, bool paired,
   const auto [lighter, busier] = std::ranges::minmax(receiver, sender, {}, &PortLoad::total);
   features[Feature::MessageWords] += busier.words;
   features[Feature::MessageRuns] += busier.runs;
-  if (machine.exchange.topology->has_links()) {
-    const auto [row, column] = link_loads(traffic, receiver.total(), sender.total(), machine);
-    features[Feature::MeshLinks] += std::max(0.0, std::max(row, column) - busier.total());
-  }
   if (traffic.messages > 1 && traffic.receivers > 1 && busier.total() > 0) {
     const double balance = lighter.total() / busier.total();
     features[Feature::Contention] += balance * balance * receiver.total() / traffic.messages;
   }
+}
+
+double link_cycles(const Traffic& traffic, const Spread& spread, const Machine& machine) {
+  const Machine::Exchange& exchange = machine.exchange;
+  const auto [receiver, sender] = port_loads(traffic, false, machine);
+  const double flits = traffic.received_bytes / static_cast<double>(exchange.bytes_per_cycle) +
+                       traffic.received_runs * static_cast<double>(exchange.run_cycles);
+  // A sender repeats a message for each of its multicasts, and may have to reserve each one's path.
+  const double repeats = spread.sets / spread.boxes;
+  const double multicasts = spread.sets < spread.tiles && exchange.reserves_multicasts
+                                ? std::max(1.0, traffic.messages * spread.sets / traffic.senders)
+                                : 0;
+  const double sending =
+      repeats * std::max(sender.total(), receiver.total() * spread.boxes / traffic.senders) +
+      multicasts * static_cast<double>(exchange.max_latency_cycles) / exchange.topology->networks;
+  return std::max(0.0, std::max(sending, flits * busiest_link(spread, traffic.senders, machine)) -
+                           std::max(receiver.total(), sender.total()));
 }
 
 Features exchange_step_features(const Machine& machine) {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "compiler/plan/costs.h"
-#include "compiler/plan/grid.h"
-#include "target/fabric.h"
+#include "compiler/plan/link_cost.h"
 #include "vertices/problem.h"
 
 namespace quiltsim {
@@ -27,10 +26,7 @@ struct Traffic {
   double receivers;  ///< Distinct boxes.
   bool double_words;
   double tiles;  ///< That receive.
-  double reach;  ///< The share of those tiles that lies between a sender and its receivers.
   double senders;
-  const Grid* numbered;  ///< The receivers, once their tiles are known.
-  AxisSet distinct;      ///< Its axes along which boxes differ.
 };
 
 /// From arithmetic on the chunk sizes. Without a source, assumes one that is evenly spread.
@@ -46,10 +42,13 @@ inline double port_rate(const Machine& machine) {
                              machine.exchange.topology->networks);
 }
 
-/// The time at the ports and links, without the sync and the latency.
+/// The time at the ports, without the sync and the latency.
 void add_port_features(Features& features, const Traffic& traffic, bool paired,
                        const Machine& machine);
 double port_cycles(const Traffic& traffic, bool paired, const Machine& machine);
+
+/// How far the busiest link or multicasting sender outlasts those ports.
+double link_cycles(const Traffic& traffic, const Spread& spread, const Machine& machine);
 
 /// What each exchange step costs, whatever it carries.
 Features exchange_step_features(const Machine& machine);

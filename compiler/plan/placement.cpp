@@ -137,6 +137,21 @@ Layout spread(const TensorType& tensor, Lanes lanes, const Shape& blocks, Bytes 
   return layout;
 }
 
+Layout near_readers(Layout layout, const Access& access, const Grid& grid) {
+  std::vector<std::pair<int64_t, int>> order;
+  for (auto dim = static_cast<int>(layout.shape.size()) - 1; dim >= 0; --dim) {
+    const int axis = leading_axis(access.dims[dim], grid);
+    order.emplace_back(axis < 0 ? 0 : grid.tile_strides[axis], dim);
+  }
+  std::ranges::stable_sort(order, {}, &std::pair<int64_t, int>::first);
+  int64_t stride = 1;
+  for (const auto& [readers, dim] : order) {
+    layout.tile_strides[dim] = layout.cells(dim) > 1 ? stride : 0;
+    stride *= layout.cells(dim);
+  }
+  return layout;
+}
+
 Layout default_layout(const TensorType& tensor, const Machine& machine) {
   auto dim = static_cast<int>(tensor.shape.size()) - 1;
   const int64_t vector = vector_lanes(tensor.type, machine);

@@ -19,6 +19,9 @@ Shape read_blocks(const Access& access, const Shape& shape, Lanes lanes, const G
 Layout spread(const TensorType& tensor, Lanes lanes, const Shape& blocks, Bytes least_cell_bytes,
               const Machine& machine);
 
+/// The same cells, numbered in the order of the tiles that read them, so that data travels less.
+Layout near_readers(Layout layout, const Access& access, const Grid& grid);
+
 /// For a tensor that no op has an opinion on.
 Layout default_layout(const TensorType& tensor, const Machine& machine);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/plan/placement.h"
+#include "target/fabric.h"
 
 namespace quiltsim {
 namespace {
@@ -206,7 +207,7 @@ std::vector<Candidate> Planner::candidates(const Request& request) {
 
 Plan Planner::complete(const Request& request, Candidate candidate, const Weighing& weighing) {
   const Problem& problem = this->problem(request.problem);
-  if (!candidate.numbered) candidate.grid.number_tiles(weighing.pair_axis);
+  if (!candidate.numbered) candidate.grid.number_tiles(weighing.inner_axis);
   Plan plan{problems_[request.problem], std::move(candidate), weighing, request.sources};
   for (size_t k = 0; k < problem.outputs.size(); ++k) {
     plan.writes.push_back(
@@ -234,6 +235,8 @@ Plan Planner::complete(const Request& request, Candidate candidate, const Weighi
             spread_for(tensor, lanes, tensor.shape, request.pressure.least_cell_bytes);
         if (even->layout.cell_bytes() < plan.reads[k]->layout.cell_bytes()) plan.reads[k] = even;
       }
+      if (machine_.exchange.topology->has_links() && !weighing.in_place.has(k))
+        plan.reads[k] = intern({near_readers(plan.reads[k]->layout, access, plan.grid())});
     }
     if (lies_ready(problem, plan.form(), k, plan.reads[k]->layout, plan.grid()))
       plan.weighing.in_place.add(k);

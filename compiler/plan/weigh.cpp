@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "compiler/plan/exchange_cost.h"
@@ -16,7 +17,7 @@ constexpr double kLaterCopies = 8;
 /// The first slab and a shorter last one have descriptors of their own. The others share theirs.
 constexpr double kDistinctSlabs = 3;
 
-constexpr int64_t kOverlappedSlabs[] = {4, 8};
+constexpr int64_t kOverlappedSlabs[] = {4, 8, 16};
 
 /// A tile that combines partial results takes one group from each of the tiles that made them.
 double likely_cost_to_combine(const Problem& problem, const Grid& grid, Bytes result_bytes,
@@ -116,6 +117,7 @@ class Scales {
     sources_ = sources;
     for (int k = 0; k < std::ssize(sources); ++k) add_read(k, sources[k]);
     choose_pairs();
+    if (machine.exchange.topology->has_links() && move_count_ > 0) lay_on_floor();
     results_ = result_bytes_of(problem_, form_, grid_, machine);
     partials_ = problem_.may_share ? results_ : 0;
     if (problem_.may_share) {
@@ -165,18 +167,20 @@ class Scales {
     const auto slabs = static_cast<double>(ceil_div(grid_.chunks[slab.axis], slab.size));
     Bytes operands = vertex.scratch_bytes;
     const bool overlaps = objective_.machine.exchange.overlaps;
-    Features moving = exchange_step_features(objective_.machine);
+    Features per_slab;
     double code = 0;
     for (const Move& move : std::span(moves_.data(), move_count_)) {
       const Traffic traffic = traffic_in(part, move.read);
       operands += static_cast<Bytes>(traffic.received_bytes) * (overlaps ? 2 : 1);
-      if (overlaps) add_port_features(moving, traffic, false, objective_.machine);
+      // Short slabs take more runs in all.
+      per_slab[Feature::MessageRuns] += std::max(0.0, traffic.received_runs - move.traffic.received_runs / slabs) * static_cast<double>(objective_.machine.exchange.instruction_cycles) * traffic.receivers / traffic.tiles;
       code += (has_same_senders(move.read, slab.axis) ? 1 : slabs) * code_of(traffic);
     }
     Weighing result = priced(vertex, slabs, operands, code);
     result.slab = slab;
     if (!overlaps || move_count_ == 0) return result;
     // After the first slab, only what outlasts the work before it is waited for.
+    const Features moving = exchange_step_features(objective_.machine).add(result_.features, 1 / slabs).add(per_slab);
     const double move = objective_.model.cycles(moving);
     const double exposed = std::max(0.0, move - objective_.model.cycles(vertex.features)) / move;
     result.double_buffered = true;
@@ -276,14 +280,34 @@ class Scales {
         continue;
       double gain = 0;
       for (const Move& move : moves) gain += move.axes.has(axis) ? 0 : std::max(0.0, move.gain);
-      if (gain > best) std::tie(best, result_.pair_axis) = std::pair(gain, axis);
+      if (gain > best) std::tie(best, result_.inner_axis) = std::pair(gain, axis);
     }
     for (const Move& move : moves) {
       const bool paired =
-          result_.pair_axis >= 0 && !move.axes.has(result_.pair_axis) && move.gain > 0;
+          result_.inner_axis >= 0 && !move.axes.has(result_.inner_axis) && move.gain > 0;
       if (paired) result_.paired.add(move.read);
       add_port_features(result_.features, move.traffic, paired, objective_.machine);
     }
+  }
+
+  /// Chooses the axis that runs along the floor's rows, unless the tiles are numbered already.
+  void lay_on_floor() {
+    Grid grid = grid_;
+    double least = std::numeric_limits<double>::infinity();
+    for (int axis = grid.axes - 1; axis >= 0; --axis) {
+      if (axis < grid.axes - 1 && (candidate_.numbered || grid.cells[axis] == 1)) continue;
+      if (!candidate_.numbered) grid.number_tiles(axis);
+      double cycles = 0;
+      for (const Move& move : std::span(moves_.data(), move_count_)) {
+        const Source& source = sources_[move.read];
+        Spread spread = spread_of(grid, move.axes, objective_.machine);
+        if (source.kind != Source::Kind::Spread)
+          spread.reach = reach_between(problem_.compute.reads[move.read], source.layout, grid);
+        cycles += link_cycles(move.traffic, spread, objective_.machine);
+      }
+      if (cycles < least) std::tie(least, result_.inner_axis) = std::pair(cycles, axis);
+    }
+    result_.features[Feature::MeshLinks] += least;
   }
 
   const Problem& problem_;

@@ -12,15 +12,15 @@ std::unique_ptr<Network> make_tori(const Machine& machine) {
 
 }  // namespace
 
-/// Network 0 goes along +x and then +y, and network 1 along -y and then -x. On either, a packet
-/// goes half way round each ring on average, and on the better of the two a quarter less.
+/// Network 0 goes along +x and then +y, and network 1 along -y and then -x. The means are for the
+/// shorter of the two routes. The rings are folded, so every link spans two tiles.
 extern constexpr Topology kOneWayTori = {
     .name = "one-way-tori",
     .network = make_tori,
     .networks = 2,
     .links_across = 1.5,
-    .mean_hops = 0.65,
-    .mean_wire = 1.3,
+    .mean_hops = 0.63,
+    .mean_wire = 1.26,
     .link_length = 2,
 };
 

@@ -29,7 +29,12 @@ std::vector<std::string> random_overrides(Dice& dice) {
   vary("tile.narrow.groups", {"1", "3", "8"});
   vary("tile.narrow.window", {"1", "3", "9"});
   vary("exchange.paired", {"false"});
-  vary("exchange.topology", {"mesh", "torus"});
+  vary("exchange.topology", {"mesh", "torus", "one-way-tori"});
+  vary("exchange.overlaps", {"true"});
+  vary("exchange.multicasts_rectangles", {"true"});
+  vary("exchange.buffer_bytes", {"64"});
+  vary("exchange.packet_bytes", {"64"});
+  vary("tile.matrix.fp16.positions", {"4"});
   vary("exchange.bytes_per_cycle", {"1", "8", "64"});
   // Small tensors spread over many tiles only if steps are cheap.
   if (dice.one_in(2)) {

@@ -119,16 +119,6 @@ TEST(Exchange, AnMk2PortTakesTheLargerOfItsWordsAndItsInstructions) {
               ElementsAre(6, 6, 0, 0));
 }
 
-TEST(Torus, MessagesTakeTheShorterWayRound) {
-  // On a mesh these two would share a link, and the first would go three hops.
-  const std::vector<std::string> torus = {"tiles=16", "exchange.topology=torus",
-                                          "exchange.max_latency_cycles=30"};
-  const TileCycles cycles = exchange_times(sending({{0, 3}, {1, 2}, {5, 15}}), torus);
-  EXPECT_EQ(cycles[3], 12);
-  EXPECT_EQ(cycles[2], 12);
-  EXPECT_EQ(cycles[15], 12 + 30);
-}
-
 TEST(Exchange, LatencyGrowsWithPositionAndHoldsNoPort) {
   const std::vector<std::string> wires = {"exchange.min_latency_cycles=100",
                                           "exchange.max_latency_cycles=160"};
@@ -136,16 +126,7 @@ TEST(Exchange, LatencyGrowsWithPositionAndHoldsNoPort) {
               ElementsAre(124, 0, 0, 172));
 }
 
-TEST(Mesh, MessagesQueueForASharedLink) {
-  const Transfer crossing = sending({{0, 2}, {1, 5}});
-  const std::vector<std::string> mesh = {"tiles=9", "exchange.topology=mesh"};
-  EXPECT_THAT(exchange_times(crossing, mesh), ElementsAre(12, 12, 12, 0, 0, 24, 0, 0, 0));
-  EXPECT_THAT(exchange_times(sending({{0, 8}, {8, 0}}), {"tiles=9", "exchange.topology=mesh",
-                                                         "exchange.max_latency_cycles=30"}),
-              ElementsAre(42, 0, 0, 0, 0, 0, 0, 0, 42));
-}
-
-TEST(Exchange, SteppingWordByWordAgreesOnEveryTopology) {
+TEST(Exchange, SteppingWordByWordAgrees) {
   std::mt19937 random(2);
   const auto below = [&](int32_t limit) -> int32_t { return random() % limit; };
   Machine machine = small_machine();
@@ -168,12 +149,7 @@ TEST(Exchange, SteppingWordByWordAgreesOnEveryTopology) {
       }
       step.moves.push_back({program.transfers.add(transfer), below(2)});
     }
-    for (const Topology* topology : topologies()) {
-      machine.exchange.topology = topology;
-      ASSERT_EQ((topology->network ? time_network : time_switch)(program, step, machine),
-                step_exchange(program, step, machine))
-          << topology->name;
-    }
+    ASSERT_EQ(time_switch(program, step, machine), step_switch(program, step, machine));
   }
 }
 

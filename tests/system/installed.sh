@@ -23,6 +23,10 @@ quiltsim run "$models/spirals/model.onnx" --dim batch=2 --set tiles=8 --json run
 cycles=$(sed -nE 's/^8 tiles: ([0-9]+) cycles.*/\1/p' printed)
 grep -q "\"simulated\": $cycles," run.json || fail "the library and the command disagree"
 
+cmake -S "$models/own_memory" -B memory -G Ninja -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
+cmake --build memory
+memory/own_memory "$models/models/resnet_tiny/model.onnx"
+
 groff -man -Tascii -ww -P-cbou "$prefix/share/man/man1/quiltsim.1" >manual 2>warnings
 [[ ! -s warnings ]] || fail "the man page: $(cat warnings)"
 for option in --recompute --costliest --sbatch; do

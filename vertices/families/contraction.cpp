@@ -83,10 +83,7 @@ void ContractionWork::add_passes(LoopNest passes, const Box& box, Work& work) co
   const int64_t group = std::max<int64_t>(
       1, write_group_ > 0 ? write_group_
                           : group_for(result_, box.extents[lane_axis], lane_extent_, machine));
-  const int64_t together = passes.body.matrix ? machine.matrix_mode(types)->positions : 1;
-  // A unit that takes blocks finishes the sums of one before it begins the next.
-  hold_sums((together > 1 ? together : passes.trips) * group * size_of(types.sums), passes, box,
-            work);
+  hold_sums(passes.trips * group * size_of(types.sums), passes, box, work);
   work.nests.push_back(passes);
   const int64_t blocks = box.vectors(roles.groups | roles.outputs, lane_axis, group);
   const int64_t vectors = box.vectors(all - reduced, lane_axis, vector_lanes(result_, machine));

@@ -111,13 +111,13 @@ class MatrixWork : public ContractionWork {
     passes.repeats = pass_count(box);
     passes.trips = ceil_div(positions, mode_.positions);
     if (in_blocks()) {
-      // A block's sums start from zero inside the unit, and go to memory once.
+      // A block's sums start from zero inside the unit. They are rounded, or added to those of an
+      // earlier slab, on their way to memory, while the next block is worked on.
+      passes.body.stores = ceil_div(sum_vectors(box), std::max<int64_t>(1, passes.repeats * passes.trips));
+      passes.body.loads = box.accumulate ? passes.body.stores : 0;
       work.nests.push_back(start(Entry::PlainCall, box, false));
-      if (!rounds()) {
-        work.nests.back().body.loads = box.accumulate ? 1 : 0;
-        work.nests.back().trips = sum_vectors(box);
-      }
-      return add_passes(passes, box, work);
+      if (rounds()) hold_sums(bytes_of(types.sums, mode_.positions * mode_.outputs), passes, box, work);
+      return work.nests.push_back(passes);
     }
     if (wide) {
       passes.row_length = row;

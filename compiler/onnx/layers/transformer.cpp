@@ -104,18 +104,18 @@ TensorId rotate(Builder& builder, TensorId x, TensorId cosines, TensorId sines, 
   const auto factors = [&](TensorId rows) {
     return builder.broadcast(unsqueeze(builder, rows, -3), joined(leading, {half}));
   };
-  const int pair_axis = interleaved ? 4 : 3;
+  const int inner_axis = interleaved ? 4 : 3;
   const TensorId pairs =
       builder.reshape(parts[0], joined(leading, interleaved ? Shape{half, 2} : Shape{2, half}));
-  const std::vector<TensorId> inputs = {pick(builder, pairs, pair_axis, 0),
-                                        pick(builder, pairs, pair_axis, 1), factors(cosines),
+  const std::vector<TensorId> inputs = {pick(builder, pairs, inner_axis, 0),
+                                        pick(builder, pairs, inner_axis, 1), factors(cosines),
                                         factors(sines)};
   const TensorId real =
       builder.map(inputs, [](const Vals& v) { return v[0] * v[2] - v[1] * v[3]; });
   const TensorId imaginary =
       builder.map(inputs, [](const Vals& v) { return v[0] * v[3] + v[1] * v[2]; });
   const TensorId rotated =
-      builder.reshape(stack(builder, {real, imaginary}, pair_axis), builder.shape(parts[0]));
+      builder.reshape(stack(builder, {real, imaginary}, inner_axis), builder.shape(parts[0]));
   return builder.concat({rotated, parts[1]}, 3);
 }
 

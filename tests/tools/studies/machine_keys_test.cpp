@@ -70,6 +70,31 @@ const std::map<std::string, std::string> kOtherValues = {
     {"energy.least_voltage", "1"},
 };
 
+/// These need a network that sends packets to show, and have the third test.
+const std::map<std::string, std::string> kNetworkValues = {
+    {"tile.pipeline_cycles", "6"},
+    {"tile.matrix.operand_bytes_per_cycle", "8"},
+    {"exchange.overlaps", "false"},
+    {"exchange.packet_bytes", "64"},
+    {"exchange.buffer_bytes", "0"},
+    {"exchange.send_share", "0.1"},
+    {"exchange.reply_share", "0.1"},
+    {"exchange.request_cycles", "900"},
+    {"exchange.retarget_cycles", "900"},
+    {"exchange.multicasts_rectangles", "false"},
+    {"exchange.reserves_multicasts", "false"},
+    {"floor.width", "20"},
+    {"floor.height", "20"},
+    {"floor.tiles_per_row", "3"},
+    {"floor.columns", "1-8"},
+    {"floor.rows", "0 1 4 7 9"},
+    {"floor.host", "9,9"},
+    {"floor.links", "0,9"},
+    {"floor.remote", "0,0"},
+    {"host.launch_seconds", "1 ms"},
+    {"remote.burst_bytes", "4000"},
+};
+
 class MachineKeys : public CommandLineTest {
  protected:
   struct Run {
@@ -110,7 +135,7 @@ class MachineKeys : public CommandLineTest {
 TEST_F(MachineKeys, EachChangesSomeResult) {
   for (const MachineSetting& setting : settings_of(load_machine("mk2", {"tiles=16", "chips=2"}))) {
     const std::string& key = setting.key;
-    if (std::regex_search(key, kNarrowKeys)) continue;
+    if (std::regex_search(key, kNarrowKeys) || kNetworkValues.contains(key)) continue;
     const std::string value = kOtherValues.contains(key)
                                   ? kOtherValues.at(key)
                                   : fmt::format("{}", 2 * std::stod(value_text(setting)));
@@ -127,6 +152,31 @@ TEST_F(MachineKeys, EachChangesSomeResult) {
                     : std::ranges::any_of(kScenarios, std::bind_front(changes, model_)) ||
                           changes(functions_, {}))
         << key << " changes nothing";
+  }
+}
+
+TEST_F(MachineKeys, EachOfTheNetworksChangesSomeResult) {
+  const std::string reads =
+      scratch_.write("t.csv", "cycle,kind,network,x,y,peer_x,peer_y,bytes\n0,read,0,1,1,2,2,4096");
+  const Arguments wormhole = {"--machine=wormhole", "--precision=fp16", "--phases=1"};
+  const auto with = [&](const std::string& option) {
+    Arguments words = wormhole;
+    words.push_back(option);
+    return words;
+  };
+  for (const auto& entry : kNetworkValues) {
+    const std::string change = entry.first + '=' + entry.second;
+    const auto changes = [&](const Arguments& scenario) {
+      return result("", run(model_, scenario, "")) != result("", run(model_, scenario, change));
+    };
+    const auto read_time = [&](const std::string& setting) {
+      EXPECT_EQ(call({"traffic", reads, "--machine=wormhole", "--set=" + setting}), 0) << error_;
+      return out_;
+    };
+    EXPECT_TRUE(changes(wormhole) || read_time("tiles=64") != read_time(change) ||
+                changes(with("--pipeline-stages=2")) || changes(with("--fidelity=cycle")) ||
+                changes(with("--set=floor.tiles_per_row=5")))
+        << change << " changes nothing";
   }
 }
 
