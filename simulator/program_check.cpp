@@ -23,6 +23,15 @@ void check_encoding(const Expr& formula) {
   check(formula, {load->type});
 }
 
+void check_quantised(const Stream& stream) {
+  const auto& [type, block] = stream.quantised->quantisation;
+  require(stream.direction == Direction::Load && is_narrow(type) &&
+              is_float(stream.quantised->values) && !block.empty() &&
+              block.size() == stream.shape.size() && element_count(block) > 0 &&
+              element_count(stream.shape) > 0,
+          "the blocks of input '{}' are malformed", stream.name);
+}
+
 constexpr int kMaxCallDepth = 64;
 constexpr int kMaxLoops = 2 * kMaxRank;
 constexpr Bytes kMaxAddress = Bytes{1} << 31;
@@ -146,6 +155,7 @@ class Checker {
     for (const Stream& stream : program_.streams) {
       element_count(stream.shape);
       if (!stream.encoding.nodes.empty()) check_encoding(stream.encoding);
+      if (stream.quantised) check_quantised(stream);
       if (stream.batch_axis)
         require_within("a batch axis", *stream.batch_axis, 0, std::ssize(stream.shape) - 1);
     }
@@ -269,7 +279,7 @@ class Checker {
     const Stream& stream = program_.streams[id];
     require(copy.direction == stream.direction && !copy.round && stream.place != Place::Remote &&
                 (stream.place == Place::Host || !copy.background) &&
-                element_count(copy.layout.shape) == element_count(stream.shape),
+                element_count(copy.layout.shape) == element_count(stream.shape_on_chip()),
             "a copy does not match its stream '{}'", stream.name);
   }
 
@@ -304,7 +314,7 @@ class Checker {
     require(program_.streams.contains(hand_over.stream) &&
                 program_.remotes.contains(hand_over.remote) &&
                 program_.streams[hand_over.stream].place == Place::Remote &&
-                element_count(program_.streams[hand_over.stream].shape) ==
+                element_count(program_.streams[hand_over.stream].shape_on_chip()) ==
                     element_count(program_.remotes[hand_over.remote].shape),
             "a stream does not match its remote tensor");
   }

@@ -7,7 +7,7 @@
 #include "target/layout.h"
 #include "target/machine.h"
 #include "target/port.h"
-#include "target/tensor.h"
+#include "target/quantiser.h"
 #include "target/vertex.h"
 
 namespace quiltsim {
@@ -253,6 +253,10 @@ struct Stream {
   Place place = Place::Host;
   /// If it has nodes, how the host quantises each element: a formula of one read.
   Expr encoding;
+  /// Or else, if set, the chip gets only this of the input. Another stream has the other part.
+  std::optional<QuantisedPart> quantised;
+
+  Shape shape_on_chip() const { return quantised ? quantised->shape_for(shape) : shape; }
 };
 
 /// A tensor in a chip's remote memory. A store overwrites it.

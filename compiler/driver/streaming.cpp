@@ -41,18 +41,20 @@ Bytes least_live_bytes(const Graph& graph) {
 struct Variant {
   bool in_slabs = false;
   Streamed what = Streamed::Weights;
+  bool wide_slabs = false;
 };
 
 /// Empty if it is to run in slabs, but no op can or need.
 std::optional<Graph> graph_of(Graph graph, Variant variant, const ScaleOptions& scale,
                               Bytes chip_bytes) {
   if (!uses_remote_memory(graph, scale)) {
-    if (!run_in_slabs(graph, chip_bytes, scale, nullptr)) return {};
+    if (!run_in_slabs(graph, chip_bytes, scale, nullptr, variant.wide_slabs)) return {};
   } else {
     RemoteHomes homes(graph);
     fetch_rows(graph, scale, homes);
     update_rows(graph, scale, homes);
-    if (variant.in_slabs && !run_in_slabs(graph, chip_bytes, scale, &homes)) return {};
+    if (variant.in_slabs && !run_in_slabs(graph, chip_bytes, scale, &homes, variant.wide_slabs))
+      return {};
     hand_over_remotely(graph, homes);
     stream_in_phases(graph, scale, chip_bytes, variant.what, homes);
   }
@@ -92,6 +94,8 @@ std::unique_ptr<LoweredChip> plan_chip(const Graph& graph, const Machine& machin
     return true;
   };
   offer({});
+  // Queued exchanges need buffers for only a part of each slab, and wider slabs move less in all.
+  if (machine.exchange.overlaps) offer({.in_slabs = true, .wide_slabs = true});
   const bool in_slabs = offer({.in_slabs = true});
   if (streams && (!only || !best)) {
     offer({in_slabs, Streamed::Activations});

@@ -30,7 +30,8 @@ struct Input {
   Supply supply = Supply::User;
   Place place = Place::Host;
   RemoteId remote;
-  Expr encoding;  ///< As a stream's.
+  Expr encoding;  ///< As a stream's, as is the next.
+  std::optional<QuantisedPart> quantised;
 };
 
 /// Gives the host its input; or with no input, its `remote` tensor.

@@ -339,7 +339,8 @@ OffChipCopy placed_copy(const draft::Copy& copy, const Draft& draft, const Sched
     std::tie(placed.endpoint, placed.window, placed.rows) =
         std::tie(load->from, load->window, load->rows);
   } else if (const auto* store = copy.op->as<op::Store>()) {
-    std::tie(placed.endpoint, placed.window) = std::tie(store->to, store->window);
+    std::tie(placed.endpoint, placed.window, placed.rows) =
+        std::tie(store->to, store->window, store->rows);
   } else if (const auto* ring = copy.op->as<op::RingRound>()) {
     placed.endpoint = ring->link;
     // What the previous replica sends has a number that is one lower.

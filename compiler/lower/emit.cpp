@@ -242,7 +242,8 @@ class Emitter {
     const auto* output = op.as<op::Output>();
     return id = program_.streams.add(
                input ? Stream{input->name, Direction::Load, input->host_type, *input->shape, true,
-                              input->batch_axis, input->supply, input->place, input->encoding}
+                              input->batch_axis, input->supply, input->place, input->encoding,
+                              input->quantised}
                      : Stream{output->name, Direction::Store, output->host_type, *output->shape,
                               is_looped(op.site.section), output->batch_axis, Supply::User,
                               output->place});

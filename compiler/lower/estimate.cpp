@@ -11,6 +11,10 @@
 namespace quiltsim {
 namespace {
 
+/// For each cycle in which an exchange and remote copies both stream, what each loses. They take
+/// turns on the links that they share, which are about half of an exchange's and fewer of a copy's.
+constexpr double kExchangeDelay = 0.5, kRemoteDelay = 0.25;
+
 /// The slowest of the replicas' links sets the pace for all of them.
 double link_rate(const Op& op, const Execution& execution, const Machine& machine) {
   const auto* ring = op.as<op::RingRound>();
@@ -212,9 +216,27 @@ class StageAdder {
     // Senders wait to hear that their receivers are ready.
     if (is_exchange) start += static_cast<double>(machine_.exchange.max_latency_cycles);
     double& free = is_exchange ? exchanges_free_ : remote_free_;
-    const double landing = std::max(start, free) + model_.cycles(features);
+    start = std::max(start, free);
+    double landing = start + model_.cycles(features);
+    if (is_exchange) {
+      landing += share_with_remote_copies(start, model_.cycles(features) - model_.cycles(latency));
+    } else {
+      remote_copies_.push_back(step.queued->ticket);
+    }
     free = landing - model_.cycles(latency);
     queued_[step.queued->ticket] = {landing, features};
+  }
+
+  /// An exchange that meets remote copies on the links holds them up. Returns its own delay.
+  double share_with_remote_copies(double start, double cycles) {
+    const double shared = std::clamp(remote_free_ - start, 0.0, cycles);
+    remote_free_ += kRemoteDelay * shared;
+    std::erase_if(remote_copies_, [&](Ticket ticket) { return queued_[ticket].first <= start; });
+    for (const Ticket ticket : remote_copies_) {
+      double& landing = queued_[ticket].first;
+      landing += kRemoteDelay * std::min(shared, landing - start);
+    }
+    return kExchangeDelay * shared;
   }
 
   double cycles(const PortLoads& loads, Port port) const {
@@ -284,6 +306,7 @@ class StageAdder {
   double now_ = 0;
   double remote_free_ = 0, exchanges_free_ = 0;
   std::map<Ticket, std::pair<double, Features>> queued_;  ///< With when each lands.
+  std::vector<Ticket> remote_copies_;                     ///< Queued, and perhaps under way.
   std::map<Ticket, double> landings_;
 };
 

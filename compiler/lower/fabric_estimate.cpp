@@ -10,6 +10,7 @@
 namespace quiltsim {
 namespace {
 
+/// With finite buffers, the share of a sender's time that it loses to packets in its way.
 constexpr double kBlocking = 0.3;
 
 /// The cycles for which each node's engine on each network is busy with what it issues.
@@ -126,7 +127,6 @@ Features FabricEstimate::in_packets(const draft::Exchange& exchange) const {
   features[Feature::MessageWords] = ports;
   features[Feature::MeshLinks] = links - ports;
   features[Feature::MessageRuns] = std::max(0.0, senders - links);
-  // A sender that is held up by full buffers cannot make up for it elsewhere.
   if (machine_.exchange.buffer_bytes > 0)
     features[Feature::Contention] = kBlocking * std::min(senders, links);
   return features;

@@ -15,7 +15,7 @@ constexpr int64_t kReach = 256;
 /// An exchange that is further ahead than this many computations only delays more urgent ones.
 constexpr int kExchangeLead = 2;
 /// Transfers may fill a tile this far. The rest is for code, and for gaps between buffers.
-constexpr double kUsableShare = 0.8;
+constexpr double kUsableShare = 0.9;
 
 using Uses = std::vector<draft::Use>;
 
@@ -30,6 +30,10 @@ bool clash(const Uses& one, const Uses& other) {
   return std::ranges::any_of(one, [&](const draft::Use& use) {
     return std::ranges::any_of(other, [&](const draft::Use& its) { return clash(use, its); });
   });
+}
+
+bool runs_with(const draft::Step& one, const draft::Step& other) {
+  return one.section == other.section && one.loop == other.loop;
 }
 
 bool syncs(const draft::Step& step) {
@@ -96,8 +100,7 @@ class Queuer {
     std::set<RemoteId> read, written;
     for (int64_t k = first; k < std::ssize(steps_); ++k) {
       const draft::Step& step = steps_[k];
-      if (step.section != steps_[first].section || step.loop != steps_[first].loop || syncs(step))
-        return k;
+      if (!runs_with(step, steps_[first]) || syncs(step)) return k;
       if (!can_queue(step) || is_exchange(k)) continue;
       const draft::Copy& copy = std::get<draft::OffChip>(step.action).copies[0];
       for (const RemoteId remote : copy.remote_reads()) {
@@ -137,10 +140,12 @@ class Queuer {
         floor = std::max(floor, starts_[passed]);
         if (floor > passed) break;
       }
-      const bool computes = std::holds_alternative<draft::Compute>(steps_[passed].action);
-      if ((computes && is_exchange(transfer) && ++lead > kExchangeLead) ||
-          !keep_buffers(transfer, passed))
-        break;
+      if (is_exchange(transfer) && std::holds_alternative<draft::Compute>(steps_[passed].action))
+        ++lead;
+      // The plan has counted on a second buffer, for the slab after the one at hand.
+      const bool is_planned =
+          is_exchange(transfer) && lead <= 1 && uses_[transfer][0].slab.number > 0;
+      if (lead > kExchangeLead || !keep_buffers(transfer, passed, is_planned)) break;
     }
     return place;
   }
@@ -179,9 +184,8 @@ class Queuer {
       starts_[k] = earliest_start(k, is_store ? first : floor);
       if (!is_store) floor = starts_[k];
     }
-    const bool follows_sync = first > 0 && syncs(steps_[first - 1]) &&
-                              steps_[first - 1].section == steps_[first].section &&
-                              steps_[first - 1].loop == steps_[first].loop;
+    const bool follows_sync =
+        first > 0 && syncs(steps_[first - 1]) && runs_with(steps_[first - 1], steps_[first]);
     if (!transfers.empty() && !follows_sync) add(draft::Exchange{}, steps_[transfers[0]]);
     write_out(first, end, transfers);
   }

@@ -48,6 +48,7 @@ class Narrower {
                                                                    : std::nullopt),
         weights_(choice.weights ? choice.weights : operands_),
         variables_(variables_of(graph)),
+        readers_(graph.tensors.size()),
         on_tiles_(graph.ops.size()) {}
 
   void run() {
@@ -60,7 +61,12 @@ class Narrower {
       }
       ++position;
       const auto weight = op.outputs.empty() ? stored_.end() : stored_.find(op.outputs[0]);
-      if (weight == stored_.end() || !weight->second) {
+      const auto input = op.outputs.empty() ? inputs_.end() : inputs_.find(op.outputs[0]);
+      if (input != inputs_.end()) {
+        quantise_on_host(builder_, *op.as<op::Input>(), TensorInfo(graph_.tensors[op.outputs[0]]),
+                         input->second);
+        graph_.ops.back().outputs = op.outputs;
+      } else if (weight == stored_.end() || !weight->second) {
         graph_.ops.push_back(std::move(op));
       } else {
         store(op, *weight->second);
@@ -71,6 +77,9 @@ class Narrower {
  private:
   void survey() {
     const OperandTrace trace(graph_);
+    for (const Op& op : graph_.ops) {
+      for (const TensorId input : op.inputs) ++readers_[input];
+    }
     Patterns keep("--keep", choice_.keep);
     for (size_t position = 0; position < graph_.ops.size(); ++position) {
       const Op& op = graph_.ops[position];
@@ -83,7 +92,7 @@ class Narrower {
         if (stored && variables_[read.tensor] && !kept) require_trainable(op, *stored);
         if (stored && !variables_[read.tensor]) {
           note_weight(op, read, *stored, kept);
-        } else if (operands_ && operands == 2 && !kept) {
+        } else if (operands_ && operands == 2 && !kept && !note_input(op, read, trace, k)) {
           on_tiles_[position].add(k);
         }
       }
@@ -122,6 +131,22 @@ class Narrower {
                         quantisation_for(*weights_, shape, dims, main_dim(dims, shape)));
   }
 
+  /// A block float is a way to store numbers, so the host sends an input in it if only this product
+  /// reads that input.
+  bool note_input(const Op& op, const Read& read, const OperandTrace& trace, int k) {
+    const Shape& shape = graph_.shape(read.tensor);
+    if (traits(*operands_).block == 0 || !trace.maker(read.tensor).as<op::Input>() ||
+        element_count(shape) == 0 || shape.empty() || !can_narrow(read.tensor))
+      return false;
+    for (TensorId tensor = op.inputs[k];; tensor = trace.maker(tensor).inputs[0]) {
+      if (readers_[tensor] != 1) return false;
+      if (tensor == read.tensor) break;
+    }
+    const int dim = main_dim(dims_along(read.access, op.as<op::Compute>()->reduced), shape);
+    inputs_[read.tensor] = quantisation_for(*operands_, shape, AxisSet::of(dim), dim);
+    return true;
+  }
+
   void store(const Op& op, const Quantisation& quantisation) {
     const TensorInfo tensor = graph_.tensors[op.outputs[0]];
     op::Stored stored = *op.as<op::Stored>();
@@ -147,8 +172,10 @@ class Narrower {
   const TypeChoice& choice_;
   const std::optional<DType> operands_, weights_;
   const Table<TensorId, bool> variables_;
+  Table<TensorId, int32_t> readers_;
   std::vector<AxisSet> on_tiles_;  ///< For each op, the operands that the tiles quantise.
   std::map<TensorId, std::optional<Quantisation>> stored_;
+  std::map<TensorId, Quantisation> inputs_;
   std::map<std::tuple<TensorId, int, Pass, int32_t>, TensorId> copies_;
 };
 

@@ -51,6 +51,23 @@ Table<TensorId, int> lanes_for_nesting(const Graph& graph, const std::vector<Axi
   return lanes;
 }
 
+/// For each tensor that is loaded from remote memory, the one that first went there or came from
+/// it. Empty if the machine loses little by short runs.
+std::map<TensorId, TensorId> first_copies_of(const Graph& graph, const Machine& machine) {
+  std::map<TensorId, TensorId> firsts;
+  std::map<Endpoint, TensorId> seen;
+  if (machine.remote.burst_bytes <= kWordBytes && machine.exchange.instruction_cycles <= 1)
+    return firsts;
+  for (const Op& op : graph.ops) {
+    if (const auto* store = op.as<op::Store>()) seen.try_emplace(store->to, op.inputs[0]);
+    const auto* load = op.as<op::Load>();
+    if (!load || port_of(load->from) != Port::Remote || load->rows) continue;
+    const auto [first, is_new] = seen.try_emplace(load->from, op.outputs[0]);
+    if (!is_new) firsts[op.outputs[0]] = first->second;
+  }
+  return firsts;
+}
+
 /// Offers the beam each op in turn: the edges into it, the op itself, and the edge out of it.
 class Chooser {
  public:
@@ -61,6 +78,7 @@ class Chooser {
         edges_(find_edges(graph, planner.machine().tiles, options.fuse)),
         nestable_(options.inplace ? nestable_reads(graph) : std::vector<AxisSet>(graph.ops.size())),
         nesting_lanes_(lanes_for_nesting(graph, nestable_)),
+        first_copies_(first_copies_of(graph, planner.machine())),
         beam_(graph, options.beam) {}
 
   std::vector<Decision> run() {
@@ -146,6 +164,18 @@ class Chooser {
     offer_optional(k, take(options));
   }
 
+  /// Remote memory does not transpose, so a load keeps the lanes of its tensor's first copy.
+  const Placement* as_in_remote_memory(const Path& path, TensorId loaded) {
+    const auto first = first_copies_.find(loaded);
+    const Placement* earlier =
+        first == first_copies_.end() ? nullptr : beam_.placement(path, first->second);
+    const TensorType tensor = type_of(graph_, loaded);
+    if (!earlier || earlier->layout.shape.size() != tensor.shape.size()) return nullptr;
+    if (earlier->layout.shape == tensor.shape) return earlier;
+    return planner_.spread_for(tensor, {earlier->layout.lane, earlier->layout.group}, tensor.shape,
+                               0);
+  }
+
   std::vector<const Placement*> sources_on(const Path& path) {
     std::vector<const Placement*> sources;
     for (const TensorId input : op().inputs) {
@@ -154,6 +184,7 @@ class Chooser {
           slab == slab_of_.end()
               ? beam_.placement(path, input)
               : stack_of(*beam_.placement(path, slab->second), graph_.shape(input), planner_);
+      if (!source) source = as_in_remote_memory(path, input);
       // Two reads of one tensor could want it in two places.
       if (!source && std::ranges::count(op().inputs, input) > 1)
         source = default_placement(graph_, input, planner_);
@@ -337,6 +368,7 @@ class Chooser {
   const std::vector<Edges> edges_;
   const std::vector<AxisSet> nestable_;
   const Table<TensorId, int> nesting_lanes_;
+  const std::map<TensorId, TensorId> first_copies_;
   Beam beam_;
   size_t position_ = 0;
   ProblemId layer_;

@@ -9,7 +9,8 @@ namespace {
 int outermost(std::span<const int64_t> strides, int64_t below) {
   int found = -1;
   for (int k = 0; k < std::ssize(strides); ++k) {
-    if (strides[k] > 0 && strides[k] < below && (found < 0 || strides[k] > strides[found])) found = k;
+    if (strides[k] > 0 && strides[k] < below && (found < 0 || strides[k] > strides[found]))
+      found = k;
   }
   return found;
 }

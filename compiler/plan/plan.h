@@ -60,8 +60,8 @@ struct Weighing {
   Bytes temporary_bytes = 0;
   Bytes most_bytes =
       0;  ///< The same, or what combining its partial results will need if that is more.
-  int inner_axis = -1;            ///< Cells that differ along it lie side by side: in pairs, or in a row.
-  Slab slab;                     ///< The first slab of a serial split, if memory needs one.
+  int inner_axis = -1;  ///< Cells that differ along it lie side by side: in pairs, or in a row.
+  Slab slab;            ///< The first slab of a serial split, if memory needs one.
   bool double_buffered = false;  ///< The next slab arrives while this one is worked on.
   AxisSet in_place;              ///< By input number, as is `paired`.
   AxisSet paired;

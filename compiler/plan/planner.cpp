@@ -95,7 +95,7 @@ const Placement* Planner::spread_for_slabs(const Plan& plan, int read, Bytes lea
   layout.shape[dim] = extent;
   layout.chunks[dim] = round_up(extent, grain);
   const Bytes usual = plan.reads[read]->layout.cell_bytes();
-  return layout.cell_bytes() <= usual + usual / 4 ? intern({layout}) : plan.reads[read];
+  return layout.cell_bytes() <= usual + usual / 2 ? intern({layout}) : plan.reads[read];
 }
 
 Planner::SearchKey Planner::search_key(const Request& request) {

@@ -37,6 +37,8 @@ class Planner {
   /// The problem that also combines the partial results among `sources`.
   ProblemId absorbing(ProblemId id, const std::vector<const Placement*>& sources, bool may_share);
   const Placement* intern(Placement placement);
+  const Placement* spread_for(const TensorType& tensor, Lanes lanes, const Shape& blocks,
+                              Bytes least_cell_bytes);
 
   /// Does the searches that these requests need, in parallel.
   void prefetch(std::span<const Request> requests);
@@ -60,8 +62,6 @@ class Planner {
   std::vector<Candidate> candidates(const Request& request);
   std::shared_ptr<const Form> form(const Request& request, int lane_axis);
   Plan complete(const Request& request, Candidate candidate, const Weighing& weighing);
-  const Placement* spread_for(const TensorType& tensor, Lanes lanes, const Shape& blocks,
-                              Bytes least_cell_bytes);
   const Placement* spread_for_slabs(const Plan& plan, int read, Bytes least_cell_bytes);
   std::vector<Candidate> pinned(const Request& request);
 

@@ -79,7 +79,10 @@ std::vector<Slab> serial_splits(const Problem& problem, const Form& form, const 
   std::vector<Slab> splits;
   if (!form.accumulates || operand_bytes <= room || room <= 0) return splits;
   for (int axis = 0; axis < grid.axes; ++axis) {
-    const int64_t grain = axis == form.kernel.depth_axis ? full_group(DType::F16, machine) : 1;
+    // Messages move whole groups, which hold more elements of a narrower type.
+    const int64_t grain = axis == form.kernel.depth_axis
+                              ? std::max(full_group(DType::F16, machine), form.reads[0].group)
+                              : 1;
     const int64_t grains = ceil_div(grid.chunks[axis], grain);
     if (!form.kernel.reduced.has(axis) || grains == 1 || is_tap(problem, grid, axis)) continue;
     const int64_t fitting = std::max<int64_t>(1, grains * room / operand_bytes);
@@ -173,14 +176,18 @@ class Scales {
       const Traffic traffic = traffic_in(part, move.read);
       operands += static_cast<Bytes>(traffic.received_bytes) * (overlaps ? 2 : 1);
       // Short slabs take more runs in all.
-      per_slab[Feature::MessageRuns] += std::max(0.0, traffic.received_runs - move.traffic.received_runs / slabs) * static_cast<double>(objective_.machine.exchange.instruction_cycles) * traffic.receivers / traffic.tiles;
+      per_slab[Feature::MessageRuns] +=
+          std::max(0.0, traffic.received_runs - move.traffic.received_runs / slabs) *
+          static_cast<double>(objective_.machine.exchange.instruction_cycles) * traffic.receivers /
+          traffic.tiles;
       code += (has_same_senders(move.read, slab.axis) ? 1 : slabs) * code_of(traffic);
     }
     Weighing result = priced(vertex, slabs, operands, code);
     result.slab = slab;
     if (!overlaps || move_count_ == 0) return result;
     // After the first slab, only what outlasts the work before it is waited for.
-    const Features moving = exchange_step_features(objective_.machine).add(result_.features, 1 / slabs).add(per_slab);
+    const Features moving =
+        exchange_step_features(objective_.machine).add(result_.features, 1 / slabs).add(per_slab);
     const double move = objective_.model.cycles(moving);
     const double exposed = std::max(0.0, move - objective_.model.cycles(vertex.features)) / move;
     result.double_buffered = true;

@@ -11,8 +11,10 @@ int64_t trip_slots(const LoopBody& body, const Machine& machine) {
     const Cycles products = machine.matrix_mode(*body.matrix)->trip_cycles();
     if (body.held_bytes == 0) return products;
     const Machine::Tile::Matrix& unit = machine.tile.matrix;
-    return std::max({body.loads + body.stores, products + ceil_div(body.held_bytes, unit.weight_bytes_per_cycle),
-                    ceil_div(body.held_bytes + body.streamed_bytes, unit.operand_bytes_per_cycle)});
+    return std::max(
+        {body.loads + body.stores,
+         products + ceil_div(body.held_bytes, unit.weight_bytes_per_cycle),
+         ceil_div(body.held_bytes + body.streamed_bytes, unit.operand_bytes_per_cycle)});
   }
   if (body.narrow) return machine.tile.narrow.cycles_for(*body.narrow);
   return std::max(body.loads + body.stores + body.scalar, body.vector + body.slow_slots);

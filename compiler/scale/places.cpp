@@ -5,6 +5,7 @@
 
 #include "compiler/graph/editing.h"
 #include "compiler/graph/patterns.h"
+#include "compiler/graph/scales.h"
 #include "compiler/graph/shell_word.h"
 
 namespace quiltsim {
@@ -16,7 +17,12 @@ void assign_places(Graph& graph, const std::vector<PlaceRule>& rules) {
       if (auto* input = op.as<op::Input>(); input && names.match(input->name)) input->place = place;
       if (auto* output = op.as<op::Output>(); output && names.match(output->name))
         output->place = place;
-      if (auto* stored = op.as<op::Stored>(); stored && names.match(stored->name))
+      // A weight's scales live with it, unless a later rule names them.
+      auto* stored = op.as<op::Stored>();
+      if (stored &&
+          (names.match(stored->name) ||
+           (stored->name.ends_with(kScalesSuffix) &&
+            names.match(stored->name.substr(0, stored->name.size() - kScalesSuffix.size())))))
         stored->place = place;
     }
     names.require_all_used("inputs, outputs and weights");

@@ -25,9 +25,9 @@ struct Arrangement {
 
 class Chainer {
  public:
-  Chainer(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes)
+  Chainer(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes, bool wide)
       : graph_(graph),
-        limit_(chip_bytes / kSlabShare),
+        limit_(chip_bytes / kSlabShare * (wide ? 2 : 1)),
         large_(graph, largest_whole_tensor(chip_bytes), scale, homes),
         readers_(graph.tensors.size()),
         ops_(std::exchange(graph.ops, {})) {
@@ -212,8 +212,9 @@ class Chainer {
 
 }  // namespace
 
-bool run_in_slabs(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes) {
-  return Chainer(graph, chip_bytes, scale, homes).run();
+bool run_in_slabs(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes,
+                  bool wide) {
+  return Chainer(graph, chip_bytes, scale, homes, wide).run();
 }
 
 }  // namespace quiltsim

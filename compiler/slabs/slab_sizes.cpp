@@ -7,6 +7,9 @@ namespace {
 
 constexpr int64_t kGrain = 16;
 
+/// Running sums stay on the chip, so another pass over them costs less than one over an operand.
+constexpr double kResultShare = 0.5;
+
 struct Demands {
   double step_bytes = 0;
   double trip_bytes = 0;  ///< Of all ops together.
@@ -36,13 +39,14 @@ Demands demands_of(const Graph& graph, std::span<const Op* const> ops,
       const TensorId input = ops[k]->inputs[n];
       add(input, slab_box(compute.reads[n], graph.shape(input), slab, cut).shape);
     }
+    const double operands = bytes;
     for (const TensorId output : ops[k]->outputs) {
       Shape part = graph.shape(output);
       for (size_t dim = 0; dim < part.size(); ++dim) part[dim] = std::min(part[dim], slab[dim]);
       add(output, part);
     }
     demands = {std::max(demands.step_bytes, bytes), demands.trip_bytes + bytes,
-               demands.traffic + trips * bytes};
+               demands.traffic + trips * (operands + kResultShare * (bytes - operands))};
   }
   return demands;
 }

@@ -10,7 +10,7 @@ tile:
   sram_bytes: 1536 KiB          # published (ISA)
   executable_bytes: 1536 KiB
   matrix:
-    weight_bytes_per_cycle: 512 # fitted to the bf16 product of 2,560 x 2,816 x 2,816 (TM)
+    weight_bytes_per_cycle: 2048 # fitted to the bf16 product of 2,560 x 2,816 x 2,816 (TM)
     operand_bytes_per_cycle: 160  # assumed: twice Wormhole's, as its flits are
 
 exchange:
@@ -42,6 +42,7 @@ sync:
 
 host:
   bytes_per_second: 49 GB/s     # assumed: PCIe 5.0 has twice the rate of Wormhole's 4.0 (ISA)
+  launch_seconds: 2 us          # fitted to the bf16 product of 640 x 704 x 704 (TM)
 
 remote:
   capacity_bytes: 32 GiB        # published (ISA)

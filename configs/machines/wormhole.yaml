@@ -47,7 +47,7 @@ tile:
     bfp4: {positions: 32, inputs: 32, outputs: 32, cycles: 16, passes: 1, multiplier_size: 0}
     fp16_partials: {inputs: 0}
     fp32: {inputs: 0}
-    weight_bytes_per_cycle: 160 # fitted to the bf16 product of 2,048 cubed, in 4 passes (TM)
+    weight_bytes_per_cycle: 205 # fitted to the bf16 product of 2,048 cubed, in 4 passes (TM)
     operand_bytes_per_cycle: 80 # published (ISA)
   narrow: {groups: 0}
 
@@ -89,7 +89,7 @@ sync:
 host:
   bytes_per_second: 24.5 GB/s   # published (ISA)
   latency_seconds: 0.69 us      # published (ISA)
-  launch_seconds: 7 us          # fitted to the bfp4 product of 512 cubed (TM)
+  launch_seconds: 5 us          # fitted to the bfp4 product of 512 cubed (TM)
 
 remote:
   capacity_bytes: 12 GiB        # published (ISA)

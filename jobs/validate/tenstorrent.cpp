@@ -64,6 +64,7 @@ constexpr Product kProducts[] = {
     {"wormhole", DType::BF16, 4, 4096, 4096, 4096, Place::Remote, 2719920},
     {"blackhole", DType::BF16, 4, 2560, 2816, 2816, Place::Sram, 289114,
      "tile.matrix.weight_bytes_per_cycle"},
+    {"blackhole", DType::BF16, 4, 640, 704, 704, Place::Sram, 11873, "host.launch_seconds"},
     {"blackhole", DType::BF16, 2, 1280, 2816, 2816, Place::Sram, 82865},
 };
 

@@ -12,6 +12,7 @@ struct Packet {
   Bytes bytes = 0;  ///< Zero for a request or an acknowledgement, which is only a header.
   int64_t flits = 1;
   Cycles feed_cycles = 1;  ///< The least time in which its sender can pass it to the port.
+  bool is_answer = false;  ///< Answers have virtual channels of their own.
   bool reserves = false;   ///< It waits to hear that its path is free.
 };
 

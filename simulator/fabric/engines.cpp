@@ -68,6 +68,7 @@ void Engines::issue(const Transaction& transaction, Cycles earliest) {
     errand.network = way;
     errand.kind = kind;
     errand.is_last_leg = kind == Send;
+    errand.is_answer = false;
     errand.client = client;
     errand.subject = subject;
     errand.reserves = exchange.reserves_multicasts && peers.size() > 1 &&
@@ -101,7 +102,7 @@ void Engines::act(int32_t number) {
 
 void Engines::answer(Errand& errand, Cycles time) {
   errand.to = network.only(std::exchange(errand.from, errand.to.back()));
-  errand.is_last_leg = true;
+  errand.is_last_leg = errand.is_answer = true;
   errand.reserves = false;
   load(errand, errand.kind == Read, machine.exchange.reply_share);
   carrier_.send(errand, time);

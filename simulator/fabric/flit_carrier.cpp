@@ -24,7 +24,7 @@ struct Worm {
 };
 
 /// In each clock a link passes one flit: of a header if one waits, or else of the oldest packet
-/// that has a flit ready and room for it in the next router.
+/// that has a flit ready and room for it in the next router. Answers go first in every other clock.
 class FlitCarrier : public QueueingCarrier {
  public:
   FlitCarrier(const Network& network, const Machine& machine, Agenda& agenda)
@@ -62,13 +62,16 @@ class FlitCarrier : public QueueingCarrier {
   }
 
   void tick() {
-    for (auto worm = worms_.begin(); worm != worms_.end();) {
-      if (!advance(*worm)) {
-        ++worm;
-        continue;
+    const bool answers_first = agenda.now() % 2 == 0;
+    for (const bool answers : {answers_first, !answers_first}) {
+      for (auto worm = worms_.begin(); worm != worms_.end();) {
+        if (worm->packet->is_answer != answers || !advance(*worm)) {
+          ++worm;
+          continue;
+        }
+        recipient->arrived(*worm->packet, agenda.now() + worm->latency);
+        worm = worms_.erase(worm);
       }
-      recipient->arrived(*worm->packet, agenda.now() + worm->latency);
-      worm = worms_.erase(worm);
     }
     if (!worms_.empty()) agenda.add(agenda.now() + 1, ticker_, 0);
   }

@@ -9,19 +9,26 @@ namespace {
 class PacketCarrier : public QueueingCarrier {
  public:
   PacketCarrier(const Network& network, const Machine& machine, Agenda& agenda)
-      : QueueingCarrier(network, machine, agenda), free_(network.links_and_ports()) {}
+      : QueueingCarrier(network, machine, agenda),
+        free_{std::vector<Cycles>(network.links_and_ports()),
+              std::vector<Cycles>(network.links_and_ports())} {}
 
  private:
   void inject(Packet& packet, const MulticastTree& tree) override {
     const Cycles now = agenda.now();
     const int64_t flits = packet.flits;
-    Cycles* const free = free_.data();
+    Cycles* const free = free_[packet.is_answer ? 1 : 0].data();
+    Cycles* const others = free_[packet.is_answer ? 0 : 1].data();
     const auto for_each_link = [&](const auto& visit) {
       network.for_each_link(packet.from, packet.to, packet.network, tree, visit);
     };
     Cycles through = now;
     for_each_link([&](int32_t link) {
-      free[link] = std::max(free[link], now) + flits;
+      const Cycles start = std::max(free[link], now);
+      // While both kinds of packet want a link, they take turns flit by flit.
+      const Cycles shared = std::clamp<Cycles>(others[link] - start, 0, flits);
+      others[link] += shared;
+      free[link] = start + flits + shared;
       through = std::max(through, free[link]);
     });
     // A header slips in between the flits of other packets.
@@ -41,7 +48,7 @@ class PacketCarrier : public QueueingCarrier {
     recipient->arrived(packet, std::max(through, left) + tree.latency);
   }
 
-  std::vector<Cycles> free_;
+  std::array<std::vector<Cycles>, 2> free_;  ///< For answers, and for the rest.
 };
 
 }  // namespace

@@ -140,7 +140,8 @@ Tensor Outside::take_input(StreamId id, int64_t chip) {
   const Tensor& tensor = found->second[next_index(id, chip) % found->second.size()];
   require(tensor.shape == stream.shape, "input '{}' has shape {}, but {} is expected", stream.name,
           to_string(tensor.shape), to_string(stream.shape));
-  return encode(tensor, stream.encoding);
+  if (!stream.quantised) return encode(tensor, stream.encoding);
+  return stream.quantised->of(convert(tensor, stream.quantised->values));
 }
 
 void Outside::give_output(StreamId id, int64_t chip, Tensor tensor) {

@@ -44,8 +44,9 @@ TEST(Packets, ALinkCarriesOneFlitAClock) {
 TEST(Packets, LatencyGrowsWithHopsAndATorusGoesTheShorterWay) {
   const Transfer corners = sending({{0, 15}});
   EXPECT_EQ(time_of(corners, mesh({"exchange.max_latency_cycles=50"}))[15], 150);
-  EXPECT_EQ(time_of(corners, mesh({"exchange.max_latency_cycles=30", "exchange.topology=torus"}))[15],
-            110);
+  EXPECT_EQ(
+      time_of(corners, mesh({"exchange.max_latency_cycles=30", "exchange.topology=torus"}))[15],
+      110);
 }
 
 TEST(Packets, FullBuffersHoldBackTheSendersNextPacket) {
@@ -60,8 +61,9 @@ TEST(Packets, FullBuffersHoldBackTheSendersNextPacket) {
 }
 
 TEST(Packets, EachHasAHeaderAndEachRunMustBeIssued) {
-  EXPECT_EQ(time_of(sending({{0, 1}}), mesh({"exchange.packet_bytes=40", "exchange.run_cycles=1"}))[1],
-            110);
+  EXPECT_EQ(
+      time_of(sending({{0, 1}}), mesh({"exchange.packet_bytes=40", "exchange.run_cycles=1"}))[1],
+      110);
   const Transfer scattered = {.shapes = {{{{10, 4, 16}}, 4}}, .messages = {{0, 1}}};
   EXPECT_EQ(time_of(scattered, mesh({"exchange.instruction_cycles=20"}))[1], 200);
 }
@@ -115,9 +117,9 @@ TEST(Packets, ReservationsAgreeWithFlitsAndNeitherBeatsTheBusiestLink) {
 }
 
 TEST(Traffic, AReadWaitsForItsChannelAndAWriteForItsAcknowledgement) {
-  const Machine machine = mesh({"floor.remote=3,0", "remote.bytes_per_second=1e9",
-                                "remote.latency_seconds=1us", "exchange.min_latency_cycles=10",
-                                "exchange.max_latency_cycles=10"});
+  const Machine machine =
+      mesh({"floor.remote=3,0", "remote.bytes_per_second=1e9", "remote.latency_seconds=1us",
+            "exchange.min_latency_cycles=10", "exchange.max_latency_cycles=10"});
   const auto network = network_of(machine);
   const std::vector<TrafficRow> rows = {{0, true, 0, 0, {network->channels[0][0].node}, 0, 400},
                                         {5000, false, 0, 0, {1}, -1, 400}};
@@ -131,7 +133,8 @@ TEST(OffChipBytes, CrossTheTilesPortsOnEveryTopology) {
                         "remote.bytes_per_second=1e15", "remote.latency_seconds=0"}));
     made.add(OffChipStep{
         {{made.program.remotes.add({.shape = {2000}}), Direction::Load, spread(2000, 1000)}}});
-    EXPECT_THAT(made.time().cycles * topology->networks, AllOf(Ge(1000), Le(1300))) << topology->name;
+    EXPECT_THAT(made.time().cycles * topology->networks, AllOf(Ge(1000), Le(1300)))
+        << topology->name;
   }
 }
 

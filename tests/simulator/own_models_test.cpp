@@ -34,8 +34,8 @@ struct Model : sc_core::sc_module {
     delay += sc_time(100, SC_NS);
   }
 
-  tlm::tlm_sync_enum forward(int initiator, tlm::tlm_generic_payload& payload, tlm::tlm_phase& phase,
-                             sc_time& delay) {
+  tlm::tlm_sync_enum forward(int initiator, tlm::tlm_generic_payload& payload,
+                             tlm::tlm_phase& phase, sc_time& delay) {
     if (phase != tlm::BEGIN_REQ) return tlm::TLM_COMPLETED;
     EXPECT_TRUE(payload.has_mm());
     if (answer == Answer::Never) return tlm::TLM_ACCEPTED;
@@ -68,7 +68,8 @@ OffChipModels memory(Answer answer, Accesses& accesses) {
 HandMade loading(const std::vector<std::string>& keys = {}) {
   HandMade made(with_overrides(small_machine({"sync.cycles=0"}), keys));
   made.program.remotes.add({.shape = {10}});
-  made.add(OffChipStep{{{made.program.remotes.add({.shape = {40}}), Direction::Load, spread(40, 40)}}});
+  made.add(
+      OffChipStep{{{made.program.remotes.add({.shape = {40}}), Direction::Load, spread(40, 40)}}});
   return made;
 }
 
@@ -110,8 +111,8 @@ TEST(OwnModels, AClockDoesNotHideADeadlock) {
 
 TEST(OwnModels, AFabricGetsEachPacket) {
   for (const Answer answer : {Answer::Blocking, Answer::Updated}) {
-    HandMade made(small_machine({"exchange.topology=mesh", "sync.cycles=0", "exchange.packet_bytes=256",
-                                 "exchange.instruction_cycles=0"}));
+    HandMade made(small_machine({"exchange.topology=mesh", "sync.cycles=0",
+                                 "exchange.packet_bytes=256", "exchange.instruction_cycles=0"}));
     made.exchange({.shapes = {{.bytes = 400}}, .messages = {{0, 3}, {1, 2}}});
     Accesses packets;
     const OffChipModels models = {

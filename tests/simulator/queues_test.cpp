@@ -25,8 +25,8 @@ HandMade overlapping(const std::string& topology = "mesh") {
 /// Takes 1,000 cycles.
 void send(HandMade& made, Ticket ticket, int32_t from, int32_t to, Address source = kSent,
           Address destination = kReceived, std::vector<Ticket> after = {}) {
-  made.exchange({.shapes = {{.bytes = 4000}}, .messages = {{from, to}}}, source, destination).queued =
-      Queued{ticket, std::move(after)};
+  made.exchange({.shapes = {{.bytes = 4000}}, .messages = {{from, to}}}, source, destination)
+      .queued = Queued{ticket, std::move(after)};
 }
 
 auto fails_with(const std::string& text) { return ThrowsMessage<InvalidProgram>(HasSubstr(text)); }
@@ -87,10 +87,12 @@ TEST(Queues, RemoteMemoryNeedsASyncBetweenAStoreAndALoad) {
   const auto run = [](bool syncs) {
     HandMade made = overlapping();
     const RemoteId remote = made.program.remotes.add({"t", DType::F32, {4000}});
-    made.add(OffChipStep{{{remote, Direction::Store, spread(4000, 1000), kSent}}}).queued = {Ticket(0)};
+    made.add(OffChipStep{{{remote, Direction::Store, spread(4000, 1000), kSent}}}).queued = {
+        Ticket(0)};
     made.add(AwaitStep{{Ticket(0)}});
     if (syncs) made.add(ExchangeStep{});
-    made.add(OffChipStep{{{remote, Direction::Load, spread(4000, 2000), kResult}}}).queued = {Ticket(1)};
+    made.add(OffChipStep{{{remote, Direction::Load, spread(4000, 2000), kResult}}}).queued = {
+        Ticket(1)};
     made.add(AwaitStep{{Ticket(1)}});
     const StreamId out = made.host(Direction::Store, spread(4000, 2000), kResult);
     return made.run().stored.at(out).at(0);

@@ -36,9 +36,10 @@ class Reference {
       std::vector<Tensor> inputs;
       for (const TensorId input : op.inputs) inputs.push_back(values_[input]);
       if (const auto* input = op.as<op::Input>()) {
-        values_[op.outputs[0]] =
-            convert(encode(fed(input->name, input->supply, feed, steps_), input->encoding),
-                    graph_.type(op.outputs[0]));
+        Tensor given = encode(fed(input->name, input->supply, feed, steps_), input->encoding);
+        if (input->quantised)
+          given = input->quantised->of(convert(given, input->quantised->values));
+        values_[op.outputs[0]] = convert(given, graph_.type(op.outputs[0]));
       } else if (const auto* output = op.as<op::Output>()) {
         results[output->name] = convert(inputs[0], output->host_type);
       } else if (op.as<op::Assign>()) {

@@ -26,9 +26,9 @@ std::map<int32_t, int> walk(const Network& network, int32_t sender, const Multic
 }
 
 Machine with(const Topology& topology, int64_t tiles) {
-  return load_machine("mk2", {fmt::format("tiles={}", tiles),
-                              fmt::format("exchange.topology={}", topology.name),
-                              "exchange.multicasts_rectangles=true"});
+  return load_machine(
+      "mk2", {fmt::format("tiles={}", tiles), fmt::format("exchange.topology={}", topology.name),
+              "exchange.multicasts_rectangles=true"});
 }
 
 std::vector<int32_t> some_tiles(int64_t tiles, std::mt19937& random) {
@@ -87,7 +87,8 @@ TEST(Fabric, RectanglesCoverEachReceiverOnce) {
     const std::vector<int32_t> tiles = some_tiles(30, random);
     std::vector<Node> covered;
     for (const std::vector<Node>& set : network->multicasts(tiles)) {
-      const Position first = network->position_of(set.front()), last = network->position_of(set.back());
+      const Position first = network->position_of(set.front()),
+                     last = network->position_of(set.back());
       EXPECT_EQ(std::ssize(set), (last.x - first.x + 1) * (last.y - first.y + 1));
       covered.insert(covered.end(), set.begin(), set.end());
     }

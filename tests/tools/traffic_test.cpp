@@ -21,7 +21,8 @@ class Traffic : public CommandLineTest {
 };
 
 TEST_F(Traffic, EndsWhenTheLastIssuerKnowsAndWritesEachFile) {
-  ASSERT_EQ(time(kHeader + kRows, {"--report", path("page"), "--trace", path("trace")}), 0) << error_;
+  ASSERT_EQ(time(kHeader + kRows, {"--report", path("page"), "--trace", path("trace")}), 0)
+      << error_;
   const std::vector<int64_t> ends = json()["ends"];
   ASSERT_EQ(ends.size(), 3);
   EXPECT_EQ(json()["cycles"]["simulated"], std::ranges::max(ends));
@@ -38,10 +39,11 @@ TEST_F(Traffic, EndsWhenTheLastIssuerKnowsAndWritesEachFile) {
 TEST_F(Traffic, AFileFromASpreadsheetGivesTheSameTimes) {
   ASSERT_EQ(time(kHeader + kRows), 0);
   const nlohmann::json clean = json()["ends"];
-  ASSERT_EQ(time("\xEF\xBB\xBFsep=;\r\nBytes;Cycle;Kind;Network;X;Y;Peer_x;Peer_y;Peer_x2;Peer_y2\r\n"
-                 "4.096;0,0;Read;0;1;1;0;11\r\n\r\n16.384; 10 ;\"WRITE\";1;9;11;2;2;;\r\n"
-                 "2.048;0;multicast;0;3;3;6;2;1;1\r\n;;;;;;;;;\r\n"),
-            0)
+  ASSERT_EQ(
+      time("\xEF\xBB\xBFsep=;\r\nBytes;Cycle;Kind;Network;X;Y;Peer_x;Peer_y;Peer_x2;Peer_y2\r\n"
+           "4.096;0,0;Read;0;1;1;0;11\r\n\r\n16.384; 10 ;\"WRITE\";1;9;11;2;2;;\r\n"
+           "2.048;0;multicast;0;3;3;6;2;1;1\r\n;;;;;;;;;\r\n"),
+      0)
       << error_;
   EXPECT_EQ(json()["ends"], clean);
 }

@@ -113,10 +113,12 @@ class MatrixWork : public ContractionWork {
     if (in_blocks()) {
       // A block's sums start from zero inside the unit. They are rounded, or added to those of an
       // earlier slab, on their way to memory, while the next block is worked on.
-      passes.body.stores = ceil_div(sum_vectors(box), std::max<int64_t>(1, passes.repeats * passes.trips));
+      passes.body.stores =
+          ceil_div(sum_vectors(box), std::max<int64_t>(1, passes.repeats * passes.trips));
       passes.body.loads = box.accumulate ? passes.body.stores : 0;
       work.nests.push_back(start(Entry::PlainCall, box, false));
-      if (rounds()) hold_sums(bytes_of(types.sums, mode_.positions * mode_.outputs), passes, box, work);
+      if (rounds())
+        hold_sums(bytes_of(types.sums, mode_.positions * mode_.outputs), passes, box, work);
       return work.nests.push_back(passes);
     }
     if (wide) {
