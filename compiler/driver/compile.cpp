@@ -110,22 +110,31 @@ Stages plan_chips(Graph graph, const Machine& machine, const CompileOptions& giv
     balance_stages(graph, measure(graph, machine, options, {}).cycles, machine, scale,
                    budget_of(machine, options), false);
   }
-  end_pass("input", graph, options.after_pass);
+  // A pass with nothing to do leaves the graph as it was verified.
+  const auto end = [&](std::string_view pass, const Graph& result, bool has_changed) {
+    if (has_changed) {
+      end_pass(pass, result, options.after_pass);
+    } else if (options.after_pass) {
+      options.after_pass(pass, result);
+    }
+  };
+  const bool is_spread = scale.stages > 1 || scale.batches() > 1;
+  end("input", graph, true);
   const std::vector<TensorId> accumulators = arrange_sections(graph, scale);
-  end_pass("sections", graph, options.after_pass);
-  tile_attention(graph, machine.tile.sram_bytes * machine.tiles);
-  end_pass("tile-attention", graph, options.after_pass);
+  end("sections", graph, is_spread);
+  const bool has_attention = tile_attention(graph, machine.tile.sram_bytes * machine.tiles);
+  end("tile-attention", graph, has_attention);
   // Tiles that queue their transfers load a weight slab by slab, as they use it.
-  if (uses_remote_memory(graph, scale) && !machine.exchange.overlaps)
-    split_large_weights(graph, scale, budget_of(machine, options) * machine.tiles);
-  end_pass("split-weights", graph, options.after_pass);
+  const bool splits = uses_remote_memory(graph, scale) && !machine.exchange.overlaps;
+  if (splits) split_large_weights(graph, scale, budget_of(machine, options) * machine.tiles);
+  end("split-weights", graph, splits);
   if (options.baseline_pools) options.pin_source = baseline_pool_pins(graph, machine);
   prepare(graph, machine, options.partials, options.after_pass, options.fuse);
   ChipGraphs chips = split_into_chips(std::move(graph), accumulators, scale);
   for (Graph& stage : chips.stages) {
     stage.execution.stages = scale.stages;
     stage.execution.links = chips.links;
-    end_pass("chips", stage, options.after_pass);
+    end("chips", stage, is_spread);
   }
   Stages stages = StagePlanner(machine, options, only).plan(std::move(chips.stages));
   for (const auto& stage : stages) end_pass("plan", stage->schedule.graph, options.after_pass);

@@ -95,7 +95,9 @@ int32_t add_read(const Graph& graph, Op& op, TensorId tensor, const Access& acce
 
 void prune(Op& op) {
   Expr& expr = *expr_of(op);
-  std::vector<bool> needed(expr.nodes.size());
+  // It runs on every op after every pass, so it keeps its storage.
+  thread_local std::vector<bool> needed;
+  needed.assign(expr.nodes.size(), false);
   for (const ExprResult& result : expr.results) needed[result.node] = true;
   for (auto k = std::ssize(needed) - 1; k >= 0; --k) {
     for (int n = 0; needed[k] && n < info(expr.nodes[k].fn).arity; ++n) {

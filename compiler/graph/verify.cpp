@@ -5,7 +5,16 @@
 namespace quiltsim {
 namespace {
 
-void verify_compute(const Graph& graph, const Op& op, const op::Compute& compute) {
+bool has_shape(const Shape& shape, const Shape& extents, AxisSet dropped) {
+  bool equal = shape.size() == extents.size();
+  for (int axis = 0; equal && axis < std::ssize(shape); ++axis)
+    equal = shape[axis] == (dropped.has(axis) ? 1 : extents[axis]);
+  return equal;
+}
+
+/// `types` is only storage.
+void verify_compute(const Graph& graph, const Op& op, const op::Compute& compute,
+                    std::vector<DType>& types) {
   const std::string& name = op.origin.name;
   ensure(compute.reads.size() == op.inputs.size(), "{}: an input has no access", name);
   for (size_t k = 0; k < op.inputs.size(); ++k) {
@@ -17,12 +26,12 @@ void verify_compute(const Graph& graph, const Op& op, const op::Compute& compute
   ensure(op.outputs.size() == (expr ? expr->results.size() : 1), "{}: wrong output count", name);
   for (size_t k = 0; k < op.outputs.size(); ++k) {
     const bool per_row = !expr || expr->results[k].per_row;
-    ensure(graph.shape(op.outputs[k]) ==
-               (per_row ? row_shape(compute.extents, compute.reduced) : compute.extents),
+    ensure(has_shape(graph.shape(op.outputs[k]), compute.extents,
+                     per_row ? compute.reduced : AxisSet{}),
            "{}: output {} has the wrong shape", name, k);
   }
   if (!expr) return;
-  std::vector<DType> types;
+  types.clear();
   for (const TensorId input : op.inputs) types.push_back(graph.type(input));
   try {
     check(*expr, types);
@@ -59,6 +68,7 @@ void verify(const Graph& graph) {
   Table<TensorId, TensorId> roots(graph.tensors.size());
   Table<TensorId, const Op*> makers(graph.tensors.size());
   Table<TensorId, bool> assigned(graph.tensors.size());
+  std::vector<DType> types;
   for (const Op& op : graph.ops) {
     const std::string& name = op.origin.name;
     for (const TensorId input : op.inputs) {
@@ -74,9 +84,9 @@ void verify(const Graph& graph) {
       makers[output] = &op;
     }
     if (const auto* compute = op.as<op::Compute>()) {
-      verify_compute(graph, op, *compute);
+      verify_compute(graph, op, *compute, types);
     } else if (const auto* deferred = op.as<op::Deferred>()) {
-      verify_compute(graph, op, deferred->compute);
+      verify_compute(graph, op, deferred->compute, types);
     } else if (op.as<op::Assign>()) {
       const TensorId variable = op.inputs[0];
       ensure((op.site.loop.valid() ? !makers[variable]->as<op::Stored>()

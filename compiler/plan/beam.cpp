@@ -59,7 +59,9 @@ const Placement* Beam::placement(const Path& path, TensorId tensor) const {
 }
 
 Path Beam::extended(const Path& path, const Decision& decision) const {
-  Path longer = path;
+  Path longer{{}, path.cost, path.cost_to_combine, path.latest};
+  longer.recent.reserve(path.recent.size() + 1);
+  longer.recent = path.recent;
   longer.recent.push_back(decision);
   if (const Plan* plan = decision.plan) {
     // An equal layer shares the code.

@@ -203,7 +203,7 @@ bool has_large_scores(const Graph& graph, const Op& op, Bytes chip_bytes) {
          graph.bytes(op.inputs[0]) > largest_whole_tensor(chip_bytes);
 }
 
-void tile_attention(Graph& graph, Bytes chip_bytes) {
+bool tile_attention(Graph& graph, Bytes chip_bytes) {
   // Views bind only to Compute ops, so a copy stands for each softmax meanwhile.
   std::map<TensorId, op::Softmax> softmaxes;
   for (Op& op : graph.ops) {
@@ -211,7 +211,7 @@ void tile_attention(Graph& graph, Bytes chip_bytes) {
     softmaxes[op.outputs[0]] = *op.as<op::Softmax>();
     op = copy_op(graph, op.inputs, op.outputs, op.stamp());
   }
-  if (softmaxes.empty()) return;
+  if (softmaxes.empty()) return false;
   expand_composites(graph);
   bind_views(graph);
   remove_dead_code(graph);
@@ -236,6 +236,7 @@ void tile_attention(Graph& graph, Bytes chip_bytes) {
   }
   fuse_decoding(graph);
   remove_dead_code(graph);
+  return true;
 }
 
 }  // namespace quiltsim
