@@ -11,6 +11,11 @@
 namespace quiltsim {
 namespace {
 
+/// An order that interleaves long lives scatters what is occupied, and takes quadratic time. It is
+/// given up once it has looked at this many ranges.
+constexpr int64_t kFreeRanges = 4'000'000;
+constexpr int64_t kRangesPerBlock = 64;
+
 /// The greatest of each run of `width` values. Cut into stretches of that width, a run is the end
 /// of one stretch and the start of the next.
 std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width) {
@@ -32,7 +37,7 @@ std::vector<Bytes> window_maxima(const std::vector<Bytes>& values, int64_t width
 }  // namespace
 
 std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order,
-                               Bytes bank_bytes) {
+                               Bytes bank_bytes, int64_t most_ranges) {
   std::vector<Address> addresses(blocks.size());
   std::vector<bool> placed(blocks.size());
   Occupancy occupancy(blocks);
@@ -41,6 +46,8 @@ std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<
     const Block& block = blocks[k];
     taken.clear();
     occupancy.find(block, taken);
+    most_ranges -= std::ssize(taken);
+    if (most_ranges < 0) return {};
     for (const size_t other : block.apart) {
       if (!placed[other]) continue;
       taken.emplace_back(addresses[other] / bank_bytes * bank_bytes,
@@ -71,6 +78,8 @@ std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes) {
         return std::pair(block.bytes * std::min<int64_t>(length(block), 8), length(block));
       },
   };
+  // Longest first stacks nested lives without gaps, so that order is quick enough to finish always.
+  constexpr size_t kByLength = 1;
   std::array<std::pair<Bytes, std::vector<Address>>, priorities.size()> results;
   tbb::parallel_for(size_t{0}, priorities.size(), [&](size_t attempt) {
     std::vector<std::pair<int64_t, int64_t>> keys(blocks.size());
@@ -79,8 +88,12 @@ std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes) {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater{}, [&](size_t k) { return keys[k]; });
     auto& [top, addresses] = results[attempt];
-    addresses = first_fit(blocks, order, bank_bytes);
-    for (size_t k = 0; k < blocks.size(); ++k) top = std::max(top, addresses[k] + blocks[k].bytes);
+    addresses = first_fit(
+        blocks, order, bank_bytes,
+        attempt == kByLength ? INT64_MAX : kFreeRanges + kRangesPerBlock * std::ssize(blocks));
+    if (addresses.empty()) top = INT64_MAX;
+    for (size_t k = 0; k < addresses.size(); ++k)
+      top = std::max(top, addresses[k] + blocks[k].bytes);
   });
   return std::ranges::min(results).second;
 }

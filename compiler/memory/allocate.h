@@ -19,9 +19,10 @@ struct Block {
 /// Addresses from 0 up, such that blocks that share a tile and a step do not overlap.
 std::vector<Address> allocate(std::span<const Block> blocks, Bytes bank_bytes = 1);
 
-/// The same, by giving each block in this order the lowest address that is free.
+/// The same, by giving each block in this order the lowest address that is free. Empty if that
+/// takes looking at more than `most_ranges` occupied ranges in all.
 std::vector<Address> first_fit(std::span<const Block> blocks, const std::vector<size_t>& order,
-                               Bytes bank_bytes);
+                               Bytes bank_bytes, int64_t most_ranges = INT64_MAX);
 
 /// For each tile, the end of its highest block.
 std::vector<Bytes> heights(std::span<const Block> blocks, std::span<const Address> addresses,

@@ -86,6 +86,12 @@ TEST(Allocator, TakesTheLowestAddressThatIsFree) {
   }
 }
 
+TEST(Allocator, GivesUpAnOrderThatLooksAtTooManyRanges) {
+  const Block blocks[] = {{0, 2, 64, 0, 1}, {0, 2, 64, 0, 1}, {0, 2, 64, 0, 1}};
+  EXPECT_EQ(first_fit(blocks, {0, 1, 2}, 1, 2), (std::vector<Address>{0, 64, 128}));
+  EXPECT_TRUE(first_fit(blocks, {0, 1, 2}, 1, 1).empty());
+}
+
 TEST(Allocator, ReusesMemoryAcrossStepsAndTiles) {
   const Block blocks[] = {{0, 2, 64, 0, 1}, {0, 2, 64, 2, 3}, {2, 4, 64, 0, 3}};
   EXPECT_EQ(allocate(blocks), (std::vector<Address>{0, 0, 0}));
