@@ -22,7 +22,7 @@ std::vector<Path> best_of(std::vector<Path> paths, size_t width) {
              other->group == layout->group && other->type == layout->type &&
              (other->shape.size() == rank) == (layout->shape.size() == rank);
     });
-    const size_t room = width + (new_lanes ? width / 2 : 0);
+    const size_t room = width + (new_lanes ? 3 * width / 4 : 0);
     if (kept.size() >= room || std::ranges::count(kept, layout) != 0) continue;
     kept.push_back(layout);
     best.push_back(std::move(path));

@@ -22,10 +22,10 @@ TEST(ResNet50, KeepsItsCyclesEstimateAndMemory) {
     on_chip += static_cast<double>(cycles);
     misjudged += static_cast<double>(std::abs(program.rows[row].estimated_cycles - cycles));
   }
-  EXPECT_NEAR(on_chip / 400'000, 1, 0.015);
+  EXPECT_NEAR(on_chip / 391'000, 1, 0.015);
   EXPECT_NEAR(static_cast<double>(program.estimated_cycles) / timing.cycles, 1, 0.015);
   EXPECT_LT(misjudged / on_chip, 0.025);
-  EXPECT_NEAR(static_cast<double>(program.chips[0].memory.peak()) / 126'000, 1, 0.05);
+  EXPECT_NEAR(static_cast<double>(program.chips[0].memory.peak()) / 129'000, 1, 0.05);
 }
 
 }  // namespace
