@@ -156,13 +156,15 @@ TEST(TiledAttention, GivesEqualWeightsToARowThatAFiniteMaskHidesWhole) {
 }
 
 TEST(TiledAttention, TakesKeysValuesAndMasksThatExceedTheChipFromRemoteMemory) {
-  for (const bool overlap : {false, true}) {
+  for (const auto& [overlap, queues] : {std::pair(false, false), {true, false}, {false, true}}) {
     Network network;
     spell_out(network, 410, 410, 16, {.band = {-60, 0}, .stored = overlap});
-    const Machine machine =
-        machine_with({"tiles=6", "tile.sram_bytes=16KiB", "tile.kernel_bytes=0"});
+    const Machine machine = machine_with({"tiles=6", "tile.sram_bytes=16KiB", "tile.kernel_bytes=0",
+                                          fmt::format("exchange.overlaps={}", queues)});
     const Program program = compile(network.graph, machine, placed(Place::Remote, overlap));
-    expect_in_slabs(network, program);
+    require_fit(program, {});
+    queues ? expect_reference(network.graph, program, {network.feed})
+           : expect_in_slabs(network, program);
     EXPECT_LT(flops_of(program), 0.3 * 8 * 410 * 410 * 16);
   }
 }

@@ -128,10 +128,10 @@ TEST(RemoteTables, HaveOnlyTheirRowsUpdatedUnlessTheOptimiserMovesAll) {
     };
     const Feeds feeds = {feed({899, 7, -1, 0, 7, 7}), feed({7, 8, 9, -900, 500, 0})};
     const auto wanted = run_checked(compile_training(training, machine_with({}), {}, {}), feeds);
-    for (const bool overlap : {false, true}) {
+    for (const auto& [overlap, queues] : {std::pair(false, false), {true, false}, {false, true}}) {
       const CompileOptions streamed{.scale = {.phases = kAutoPhases, .overlap = overlap}};
-      const auto got =
-          run_checked(compile_training(training, machine_with({}), streamed, {}), feeds);
+      const Machine machine = machine_with({fmt::format("exchange.overlaps={}", queues)});
+      const auto got = run_checked(compile_training(training, machine, streamed, {}), feeds);
       EXPECT_EQ(got.timing.activity.remote_bytes < 900 * 8, by_rows);
       for (const auto& [name, value] : wanted.values.variables) {
         if (name.empty()) continue;
