@@ -58,11 +58,17 @@ class Search {
     return best;
   }
 
+  /// Whether `from_nothing` would end soon. Its work grows with the cube of a chain's length.
+  bool can_start_from_nothing() {
+    const int64_t before = liveness_.work();
+    liveness_.replay(all_as_needed(), budget_);
+    return (liveness_.work() - before) * std::ssize(repeatable_) <= kMostWork;
+  }
+
   /// Starts from holding nothing. While the budget allows, holds the results that spare the most
   /// cycles for their bytes. Unlike `run`, it finds checkpoints that lie within long segments.
   Repeats from_nothing() {
-    Repeats all(problem_.steps.size());
-    for (const int32_t step : repeatable_) all[step] = kAsNeeded;
+    const Repeats all = all_as_needed();
     Candidate current{all, liveness_.replay(all, budget_)};
     std::priority_queue<std::tuple<double, int32_t, std::uint8_t>> holds;
     for (const int32_t step : repeatable_) {
@@ -98,6 +104,12 @@ class Search {
 
     auto operator<=>(const Move&) const = default;
   };
+
+  Repeats all_as_needed() const {
+    Repeats all(problem_.steps.size());
+    for (const int32_t step : repeatable_) all[step] = kAsNeeded;
+    return all;
+  }
 
   Candidate scored(Repeats choice) {
     const Liveness::Score score = liveness_.replay(choice, budget_);
@@ -247,8 +259,8 @@ RecomputeOutcome outcome_of(const RecomputeProblem& problem, const Repeats& repe
 
 Repeats choose_repeats(const RecomputeProblem& problem, Bytes budget) {
   Candidate best = Search(problem, budget, kOnce).run(Repeats(problem.steps.size()), kMostWork);
-  if (best.score.excess == 0) return best.choice;
   Search search(problem, budget, kAsNeeded);
+  if (best.score.excess == 0 || !search.can_start_from_nothing()) return best.choice;
   const Candidate other = search.run(search.from_nothing(), kMostWork);
   return other.beats(best) ? other.choice : best.choice;
 }
@@ -256,6 +268,7 @@ Repeats choose_repeats(const RecomputeProblem& problem, Bytes budget) {
 Repeats leanest_repeats(const RecomputeProblem& problem, std::uint8_t level) {
   constexpr int kHalvings = 10;
   Candidate best{level == kOnce ? Repeats(problem.steps.size()) : leanest_repeats(problem, kOnce)};
+  if (level == kAsNeeded && !Search(problem, 0, level).can_start_from_nothing()) return best.choice;
   best.score = Liveness(problem).replay(best.choice, 0);
   const auto bytes = [&](const Candidate& one) {
     return one.score.peak + one.score.runs * problem.repeat_bytes;

@@ -38,8 +38,8 @@ struct RecomputeOutcome {
 RecomputeOutcome outcome_of(const RecomputeProblem& problem, const Repeats& repeats);
 
 /// The repeats with the fewest cycles that the search finds within `budget`, or else those that
-/// come nearest to it. It turns to kAsNeeded only if kOnce misses the budget. The search is seeded,
-/// and its work is bounded.
+/// come nearest to it. It turns to kAsNeeded only if kOnce misses the budget, and the chains of
+/// steps are not very long. The search is seeded, and its work is bounded.
 Repeats choose_repeats(const RecomputeProblem& problem, Bytes budget);
 
 /// The repeats, up to `level`, with the lowest peak that the search finds.

@@ -232,6 +232,12 @@ TEST(Chooser, RepeatsMoreThanOnceOnlyIfTheBudgetNeedsIt) {
   EXPECT_EQ(std::ranges::count(choose_repeats(problem, 2 * once), kAsNeeded), 0);
 }
 
+TEST(Chooser, RepeatsOnlyOnceInAChainThatIsTooLongToSearchFurther) {
+  std::mt19937 random(1);
+  const RecomputeProblem problem = random_problem(random, 1200);
+  EXPECT_EQ(std::ranges::count(choose_repeats(problem, 1), kAsNeeded), 0);
+}
+
 TEST(Chooser, IsWithinTwoPercentOfExhaustiveSearch) {
   std::mt19937 random(1);
   constexpr int kOps = 12;
