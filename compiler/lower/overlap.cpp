@@ -44,6 +44,14 @@ Route io_route(const Layout& layout, int64_t io_tiles, Direction direction,
   return route;
 }
 
+int64_t first_free_ticket(const Draft& draft) {
+  int64_t first = 0;
+  for (const draft::Step& step : draft.steps) {
+    if (step.queued) first = std::max<int64_t>(first, step.queued->ticket.value + 1);
+  }
+  return first;
+}
+
 /// Copies of one step that go through the I/O tiles together.
 struct Batch {
   std::vector<draft::Copy> copies;
@@ -260,7 +268,7 @@ class Overlapper {
   Section section_ = Section::Start;
   LoopId loop_, outermost_;
   Bytes loop_room_ = 0;
-  int64_t tickets_ = 0;
+  int64_t tickets_ = first_free_ticket(draft_);
   std::map<std::pair<const Layout*, Direction>, const Route*> routes_;
   std::deque<std::pair<Batch, Section>> flying_stores_;
   Bytes flying_bytes_ = 0;

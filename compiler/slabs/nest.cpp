@@ -137,12 +137,19 @@ TensorId Nest::slab_of(TensorId whole, Access& read, const Shape& slab, const Cu
   std::vector<Index> starts;
   for (size_t dim = 0; dim < box.shape.size(); ++dim) {
     Index start{.offset = box.firsts[dim]};
-    for (const auto& [axis, coefficient] : read.dims[dim].terms) {
-      if (axis < kMaxRank && cut.has(axis))
-        start = start + Index::of(cuts[axis].value) * (coefficient * slab[axis]);
+    for (const auto& [variable, coefficient] : read.dims[dim].terms) {
+      const Digit* digit = variable < kMaxRank ? nullptr : &read.digits[variable - kMaxRank];
+      const std::optional<int> axis = digit ? blocked_axis(*digit, slab) : variable;
+      if (!axis || !cut.has(*axis)) continue;
+      const int64_t step = slab[*axis] / (digit ? digit->divisor : 1);
+      start = start + Index::of(cuts[*axis].value) * (coefficient * step);
     }
     starts.push_back(start);
     read.dims[dim].offset -= box.firsts[dim];
+  }
+  for (Digit& digit : read.digits) {
+    if (const std::optional<int> axis = blocked_axis(digit, slab); axis && cut.has(*axis))
+      digit.modulus = slab[*axis] / digit.divisor;
   }
   std::erase_if(read.guards,
                 [&](const Guard& guard) { return !(read.axes_of(guard.index) & cut).empty(); });

@@ -9,11 +9,16 @@
 namespace quiltsim {
 namespace {
 
-/// The axes that a read's digits depend on, and its guards if a slab cannot simply be padded.
+/// The axes that a read's digits depend on, unless they number a product's blocks, and its guards
+/// if a slab cannot simply be padded.
 AxisSet tangled_axes(const op::Compute& compute, const Access& read, const Shape& shape,
                      bool is_inner) {
   AxisSet axes;
-  for (const Digit& digit : read.digits) axes = axes | read.axes_of(digit.base);
+  const bool scales =
+      !is_inner && read.guards.empty() && std::holds_alternative<op::Product>(compute.body);
+  for (const Digit& digit : read.digits) {
+    if (!scales || !blocked_axis(digit, compute.extents)) axes = axes | read.axes_of(digit.base);
+  }
   const bool pads =
       !is_inner && read.fill == Scalar{} && !std::holds_alternative<op::Assemble>(compute.body);
   for (const Guard& guard : read.guards) {
@@ -45,6 +50,16 @@ std::vector<const Access*> zero_points(const op::Compute& compute) {
   return reads;
 }
 
+int64_t grain_of(const op::Compute& compute, int axis) {
+  int64_t grain = 1;
+  for (const Access& read : compute.reads) {
+    for (const Digit& digit : read.digits) {
+      if (blocked_axis(digit, compute.extents) == axis) grain = std::lcm(grain, digit.divisor);
+    }
+  }
+  return grain;
+}
+
 /// Joins each axis with those that read what it makes.
 class AxisClasses {
  public:
@@ -71,6 +86,7 @@ class AxisClasses {
         shared.reduced.resize(ops_.size());
         if (shared.axes[k] >= 0) forbid(k, AxisSet::of(axis));
         shared.extent = compute(k).extents[axis];
+        shared.grain = std::lcm(shared.grain, grain_of(compute(k), axis));
         shared.axes[k] = axis;
         shared.reduced[k] = compute(k).reduced.has(axis);
       }
@@ -146,6 +162,14 @@ bool SharedAxis::is_summed() const { return std::ranges::count(reduced, true) > 
 
 std::vector<SharedAxis> shared_axes(const Graph& graph, std::span<const Op* const> ops) {
   return AxisClasses(graph, ops).shared();
+}
+
+std::optional<int> blocked_axis(const Digit& digit, const Shape& extents) {
+  const int32_t axis = digit.base.terms.empty() ? kMaxRank : digit.base.terms[0].variable;
+  if (axis >= kMaxRank || digit.base != Index::of(axis) ||
+      digit.divisor * digit.modulus < extents[axis])
+    return std::nullopt;
+  return axis;
 }
 
 SlabBox slab_box(const Access& read, const Shape& shape, const Shape& slab, AxisSet cut) {

@@ -14,12 +14,16 @@ struct SharedAxis {
   std::vector<bool> reduced;  ///< For each op.
   /// Whether slabs must divide it, because padding would get into a reduction.
   bool exact = false;
+  int64_t grain = 1;  ///< Slabs hold whole blocks of the operands that have a scale for each.
 
   bool is_summed() const;
 };
 
 /// Those with more than one point that all of `ops` have, or that the others need only reduced.
 std::vector<SharedAxis> shared_axes(const Graph& graph, std::span<const Op* const> ops);
+
+/// The axis whose blocks a digit numbers, if it does no more than that.
+std::optional<int> blocked_axis(const Digit& digit, const Shape& extents);
 
 /// The part of a tensor that a read needs for one slab of an op.
 struct SlabBox {

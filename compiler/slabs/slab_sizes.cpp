@@ -52,10 +52,12 @@ Demands demands_of(const Graph& graph, std::span<const Op* const> ops,
 }
 
 int64_t next_size(const SharedAxis& axis, int64_t size) {
-  if (!axis.exact) return even_slab(axis.extent, ceil_div(size, 2));
-  int64_t count = axis.extent / size + 1;
-  while (axis.extent % count != 0) ++count;
-  return axis.extent / count;
+  if (!axis.exact)
+    return std::min(size, round_up(even_slab(axis.extent, ceil_div(size, 2)), axis.grain));
+  for (int64_t count = axis.extent / size + 1; count * axis.grain <= axis.extent; ++count) {
+    if (axis.extent % (count * axis.grain) == 0) return axis.extent / count;
+  }
+  return size;
 }
 
 bool nests_with(const SharedAxis& one, const SharedAxis& other) {

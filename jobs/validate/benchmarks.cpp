@@ -126,7 +126,12 @@ Layout words_on_one_tile(const Machine& machine, int64_t words) {
 Program host(const Machine& machine, int64_t words) {
   Program program{machine};
   const StreamId stream = program.streams.add({"x", Direction::Load, DType::F32, {words}});
-  add_chip(program, OffChipStep{{{stream, Direction::Load, words_on_one_tile(machine, words)}}});
+  // One tile's port is slower than most hosts.
+  require_size(words, 1, machine.tiles * (machine.tile.sram_bytes / kWordBytes));
+  const int64_t each = ceil_div(words, machine.tiles);
+  const Layout layout = {
+      .shape = {words}, .chunks = {each}, .tile_strides = {words > each ? 1 : 0}, .group = each};
+  add_chip(program, OffChipStep{{{stream, Direction::Load, layout}}});
   return program;
 }
 

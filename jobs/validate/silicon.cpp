@@ -13,7 +13,7 @@ namespace {
 
 /// By Evidence: its name, and the error that we aim to stay within.
 constexpr std::pair<std::string_view, double> kAims[] = {
-    {"primary", 0.03}, {"second-hand", 0.15}, {"hand-tuned", 0.1}};
+    {"primary", 0.03}, {"second-hand", 0.15}, {"tuned kernel", 0.1}};
 
 constexpr std::string_view kSources =
     "- TS: saved notebook runs in github.com/graphcore-research/tessellate-ipu at 3ab241f3, less "

@@ -123,6 +123,21 @@ TEST(NarrowTypes, TilesGiveTheReferencesValuesWithTheTypesOwnError) {
   }
 }
 
+TEST(NarrowTypes, LoopsCutALongSumBetweenItsBlocks) {
+  for (const TypeChoice& types : {TypeChoice{Bfp8}, TypeChoice{F16, I4}, TypeChoice{{}, E2M1}}) {
+    Network net;
+    net.builder.output("y", net.linear("y", net.input("x", {4, 100'008}), 4));
+    const Machine machine =
+        machine_with({"tiles=4", "tile.sram_bytes=24KiB", "tile.kernel_bytes=0"});
+    const Graph graph = narrowed(net.graph, types, machine);
+    const Program program = compile(graph, machine, {.scale = {.places = {{"*", Place::Remote}}}});
+    EXPECT_LE(program.chips[0].memory.peak(), machine.tile.sram_bytes);
+    const auto stored = run_checked(program, {net.feed}).values.stored;
+    EXPECT_LT(relative_error(stored.begin()->second[0], Reference(graph).step(net.feed).at("y")),
+              3e-3);
+  }
+}
+
 TEST(NarrowTypes, TheHostQuantisesAsTheTilesDo) {
   for (const DType type : {E4M3, E2M1, I8, I4, Bfp8, Bfp4}) {
     for (const int dim : {0, 1, 2}) {

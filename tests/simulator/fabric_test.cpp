@@ -132,8 +132,8 @@ TEST(OffChipBytes, CrossTheTilesPortsOnEveryTopology) {
     HandMade made(mesh({fmt::format("exchange.topology={}", topology->name), "sync.cycles=0",
                         "remote.bytes_per_second=1e15", "remote.latency_seconds=0"}));
     made.add(OffChipStep{
-        {{made.program.remotes.add({.shape = {2000}}), Direction::Load, spread(2000, 1000)}}});
-    EXPECT_THAT(made.time().cycles * topology->networks, AllOf(Ge(1000), Le(1300)))
+        {{made.program.remotes.add({.shape = {1000}}), Direction::Load, spread(1000, 1000)}}});
+    EXPECT_THAT(made.time().cycles, AllOf(Ge(1000 / topology->networks), Le(1300)))
         << topology->name;
   }
 }

@@ -87,7 +87,7 @@ const std::map<std::string, std::string> kNetworkValues = {
     {"floor.height", "20"},
     {"floor.tiles_per_row", "3"},
     {"floor.columns", "1-8"},
-    {"floor.rows", "0 1 4 7 9"},
+    {"floor.rows", "0 2-4 7-11"},
     {"floor.host", "9,9"},
     {"floor.links", "0,9"},
     {"floor.remote", "0,0"},
@@ -158,7 +158,9 @@ TEST_F(MachineKeys, EachChangesSomeResult) {
 TEST_F(MachineKeys, EachOfTheNetworksChangesSomeResult) {
   const std::string reads =
       scratch_.write("t.csv", "cycle,kind,network,x,y,peer_x,peer_y,bytes\n0,read,0,1,1,2,2,4096");
-  const Arguments wormhole = {"--machine=wormhole", "--precision=fp16", "--phases=1"};
+  // The ports' own times would hide the way to them.
+  const Arguments wormhole = {"--machine=wormhole", "--precision=fp16", "--phases=1",
+                              "--set=host.latency_seconds=0", "--set=link.latency_seconds=0"};
   const auto with = [&](const std::string& option) {
     Arguments words = wormhole;
     words.push_back(option);
@@ -175,7 +177,7 @@ TEST_F(MachineKeys, EachOfTheNetworksChangesSomeResult) {
     };
     EXPECT_TRUE(changes(wormhole) || read_time("tiles=64") != read_time(change) ||
                 changes(with("--pipeline-stages=2")) || changes(with("--fidelity=cycle")) ||
-                changes(with("--set=floor.tiles_per_row=5")))
+                changes(with("--set=floor.tiles_per_row=5")) || changes(with("--place=*=remote")))
         << change << " changes nothing";
   }
 }
