@@ -105,7 +105,7 @@ class Overlapper {
   Batch take(draft::Step& step, bool remote, Direction direction, Bytes room) {
     Batch batch;
     auto* off_chip = std::get_if<draft::OffChip>(&step.action);
-    if (!off_chip) return batch;
+    if (!off_chip || step.queued) return batch;
     for (draft::Copy& copy : std::exchange(off_chip->copies, {})) {
       const bool wanted = (copy.port() == Port::Remote) == remote && copy.direction == direction &&
                           can_overlap(copy, graph_);

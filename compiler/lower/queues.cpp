@@ -44,6 +44,20 @@ bool syncs(const draft::Step& step) {
          });
 }
 
+/// Whether `step` has the host put in or take out a remote tensor that `transfer` uses.
+bool hands_over(const draft::Step& step, const draft::Step& transfer) {
+  const auto* host = std::get_if<draft::OffChip>(&step.action);
+  const auto* queued = std::get_if<draft::OffChip>(&transfer.action);
+  if (!host || !queued || step.queued) return false;
+  const draft::Copy& own = queued->copies[0];
+  return std::ranges::any_of(host->copies, [&](const draft::Copy& copy) {
+    const RemoteId remote = copy.remote_write();
+    return std::ranges::count(copy.remote_reads(), own.remote_write()) > 0 ||
+           (remote.valid() &&
+            (remote == own.remote_write() || std::ranges::count(own.remote_reads(), remote) > 0));
+  });
+}
+
 /// Steps stay in their order. A transfer's start and its await each go in front of one of them.
 class Queuer {
  public:
@@ -135,6 +149,7 @@ class Queuer {
     int64_t place = transfer;
     for (int lead = 0; place > std::max(floor, transfer - kReach); --place) {
       const int64_t passed = place - 1;
+      if (hands_over(steps_[passed], steps_[transfer])) break;
       if (clash(uses_[passed], uses_[transfer])) {
         if (!steps_[passed].queued) break;
         floor = std::max(floor, starts_[passed]);

@@ -41,7 +41,7 @@ completes() {
   _quiltsim quiltsim "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
   [[ ${COMPREPLY[*]} == "$1" ]] || fail "'${*:2}' completes as '${COMPREPLY[*]}'"
 }
-completes train tr
+completes train trai
 completes --precision run model.onnx --prec
 completes 'fp32 fp16' run --partials ''
 completes --costliest validate regret --costl
