@@ -3,6 +3,7 @@
 #include "jobs/calibrate/calibrate.h"
 #include "jobs/compile.h"
 #include "jobs/failure.h"
+#include "jobs/generate.h"
 #include "jobs/settings/words.h"
 #include "jobs/sweep/sweep.h"
 #include "jobs/traffic/traffic.h"
@@ -127,6 +128,14 @@ Result train(const Model& model, const Settings& settings, const Tensors& inputs
     Job job = job_of(Command::Train, model, settings, inputs);
     if (!labels.values.empty()) job.labels.tensor = imported("labels", labels);
     return exported(quiltsim::train(job));
+  });
+}
+
+Result generate(const Model& model, const Settings& settings, const Tensor& prompt) {
+  return with_public_errors([&] {
+    Job job = job_of(Command::Generate, model, settings);
+    if (!prompt.values.empty()) add_inputs({{std::string(kPromptInput), prompt}}, job);
+    return exported(quiltsim::generate(job));
   });
 }
 

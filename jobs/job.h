@@ -45,9 +45,18 @@ struct CalibrationSettings {
   std::optional<int64_t> programs;
 };
 
+/// The prompt itself is the input of this name.
+inline constexpr std::string_view kPromptInput = "prompt";
+
+struct GenerationSettings {
+  std::optional<int64_t> batch, prompt_tokens;
+  int64_t new_tokens = 32;
+  std::optional<DType> cache;
+};
+
 /// All that a command can be told. `settings/table.cpp` names the parts for users.
 struct Job {
-  std::filesystem::path model;              ///< An ONNX file, a stored program, or traffic.
+  std::filesystem::path model;              ///< A model, a stored program, or traffic.
   std::optional<OnnxModel> onnx;            ///< Stands for the file, which need not exist.
   std::shared_ptr<const Results> compiled;  ///< So does this: see Executable.
 
@@ -64,6 +73,7 @@ struct Job {
   TypeChoice types;
   CompileOptions compile;
   std::set<std::string> dumped_passes;
+  GenerationSettings generation;
   TrainingOptions training;
   RecomputeOptions recompute;
   SimulateOptions simulate;

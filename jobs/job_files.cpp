@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/decoders/decoder.h"
 #include "target/machine_file.h"
 
 namespace quiltsim {
@@ -43,6 +44,10 @@ std::optional<OnnxModel> try_open(const fs::path& model) {
 
 void note_model(FileGuard& guard, const fs::path& path, const std::optional<OnnxModel>& model) {
   guard.reads(path, "the model");
+  if (std::error_code error; fs::is_directory(path, error)) {
+    guard.reads(path / "config.json", "the model");
+    for (const fs::path& file : weight_files(path)) guard.reads(file, "the model's weights");
+  }
   if (!model) return;
   for (const fs::path& file : model->data_files()) guard.reads(file, "the model's weights");
 }

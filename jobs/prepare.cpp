@@ -19,14 +19,6 @@ bool asks_for_values(const Job& job) {
          reporting.errors;
 }
 
-SimulateOptions simulate_options(const Job& job) {
-  SimulateOptions options = job.simulate;
-  const ResultPaths& paths = job.reporting.paths;
-  if (!paths.report.empty()) options.timeline_slices = kReportSlices;
-  if (!paths.trace.empty()) options.timeline_slices = kEverySpan;
-  return options;
-}
-
 /// The job's machine, with `otherwise` as its base if it names none.
 Machine chosen_machine(const Job& job, const std::function<Machine()>& otherwise) {
   if (job.loaded_machine) return with_overrides(*job.loaded_machine, job.overrides);
@@ -180,6 +172,14 @@ CompileOptions compile_options(const Job& job) {
       fmt::print(stderr, "Graph after {}:\n{}\n", pass, to_string(graph));
     }
   };
+  return options;
+}
+
+SimulateOptions simulate_options(const Job& job) {
+  SimulateOptions options = job.simulate;
+  const ResultPaths& paths = job.reporting.paths;
+  if (!paths.report.empty()) options.timeline_slices = kReportSlices;
+  if (!paths.trace.empty()) options.timeline_slices = kEverySpan;
   return options;
 }
 

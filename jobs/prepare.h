@@ -27,6 +27,7 @@ Machine machine_of(const Job& job);
 ImportOptions import_options(const Job& job, NamedTensors given);
 ImportedModel import_for_run(const Job& job, const OnnxModel& model, const NamedTensors& given);
 CompileOptions compile_options(const Job& job);
+SimulateOptions simulate_options(const Job& job);
 /// Inputs that only decide a branch or a shape do not ask for values, unless there are no others.
 bool computes_values(const Job& job, const NamedTensors& given,
                      const std::vector<FixedInput>& fixed, const std::vector<std::string>& inputs);

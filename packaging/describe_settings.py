@@ -16,6 +16,8 @@ STUBS = ROOT / "python" / "quiltsim" / "_keywords.pyi"
 MANUAL = ROOT / "docs" / "commands.md"
 MARK = "<!-- packaging/describe_settings.py writes the rest of this page. -->\n"
 
+COMMANDS = ("run", "train", "generate", "compile", "sweep", "calibrate", "traffic")
+
 STUBS_HEAD = """# packaging/describe_settings.py writes this file.
 # ruff: noqa: E501
 
@@ -46,7 +48,7 @@ def annotation(setting: core._Setting) -> str:
         value += "]"
     else:
         value = ANNOTATIONS[setting["type"]]
-    if setting["keyword"] == "labels":
+    if setting["keyword"] in ("labels", "prompt"):
         value += " | ArrayLike"
     shape = {"one": "{0}", "list": "{0} | Sequence[{0}]", "map": "Mapping[str, {0}]"}
     return shape[setting["arity"]].format(value).removesuffix(" | None") + " | None"
@@ -54,7 +56,7 @@ def annotation(setting: core._Setting) -> str:
 
 def stubs() -> str:
     text = STUBS_HEAD
-    for name in ("run", "train", "compile", "sweep", "calibrate", "traffic", "validate"):
+    for name in (*COMMANDS, "validate"):
         text += f"\nclass {name.title()}(TypedDict, total=False):\n"
         for setting in keywords_of(*(LINKS if name == "validate" else [name])):
             text += f"    {setting['keyword']}: {annotation(setting)}\n"

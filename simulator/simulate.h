@@ -22,6 +22,7 @@ struct SimulateOptions {
   bool bank_conflicts = false;
   bool values = false;        ///< Otherwise the run is timing only, and opens no weights.
   bool check_memory = false;  ///< Works with or without values.
+  bool marks_host_copies = false;
   /// About the most slices that `Timing::timelines` holds in all. Zero keeps none.
   size_t timeline_slices = 0;
   std::set<int64_t> traced_tiles;         ///< On every chip, these keep their `TileUse::spans`.
@@ -58,6 +59,13 @@ struct TileUse {
   }
 };
 
+/// The run so far, at the end of a step that the chip waited in for a stream's tensor.
+struct HostMark {
+  StreamId stream;
+  Cycles cycles = 0;
+  Activity activity;
+};
+
 struct Timing {
   Cycles cycles = 0;
   Cycles load_cycles = 0;  ///< For residents and code, before the run. Not part of `cycles`.
@@ -69,6 +77,7 @@ struct Timing {
   int64_t off_chip_transfers = 0;
   int64_t off_chip_steps = 0;
   std::vector<ChipTimeline> timelines;  ///< For each chip that the program uses.
+  std::vector<HostMark> host_marks;     ///< If the options ask for them.
 };
 
 /// A result that holds a NaN although the inputs and weights hold none, and the op that made it.

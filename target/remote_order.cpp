@@ -29,7 +29,10 @@ void RemoteOrder::note(const OffChipCopy& copy) {
     whole_.chunks = whole_.shape;
     whole_.chunks[whole_.lane] = round_up(whole_.shape[whole_.lane], whole_.group);
   }
-  by_cell_ = by_cell_ && layout == *first_ && !copy.rows &&
+  // A lookup of one row takes a whole block too.
+  const bool takes_rows =
+      copy.rows && element_count(layout.shape) * whole_.shape[0] != element_count(whole_.shape);
+  by_cell_ = by_cell_ && layout == *first_ && !takes_rows &&
              (!copy.window || takes_whole_blocks(*copy.window, layout.shape));
 }
 

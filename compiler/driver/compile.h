@@ -23,6 +23,7 @@ struct CompileOptions {
   bool fuse = true;         ///< Otherwise each node keeps its own steps, and so does a bias.
   ScaleOptions scale;
   bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
+  LoopId leading_loop;          ///< See ChoiceOptions.
   CostModel costs;
   Pins pins;
   PinSource pin_source;

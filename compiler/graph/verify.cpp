@@ -44,6 +44,11 @@ void verify_compute(const Graph& graph, const Op& op, const op::Compute& compute
   }
 }
 
+/// After its loop, a carried value holds what the last trip gave it, or its start if none ran.
+bool follows_loop(const Graph& graph, const Op& later, LoopId loop) {
+  return loop.valid() && std::ranges::count(nest_of(graph.loops, later.site.loop), loop) == 0;
+}
+
 /// Stored tensors exist from the start, wherever they are listed.
 void verify_loops(const Graph& graph) {
   Table<LoopId, bool> begun(graph.loops.size());
@@ -67,16 +72,17 @@ void verify(const Graph& graph) {
   verify_loops(graph);
   Table<TensorId, TensorId> roots(graph.tensors.size());
   Table<TensorId, const Op*> makers(graph.tensors.size());
-  Table<TensorId, bool> assigned(graph.tensors.size());
   std::vector<DType> types;
+  Table<TensorId, const Op*> assignments(graph.tensors.size());
   for (const Op& op : graph.ops) {
     const std::string& name = op.origin.name;
     for (const TensorId input : op.inputs) {
       ensure(roots.contains(input) && roots[input].valid(), "{}: an input is not made yet", name);
       // Assigning again reads nothing, as when a step's update clears an accumulator.
       const bool overwrites = op.as<op::Assign>() && input == op.inputs[0];
-      ensure(overwrites || !assigned[roots[input]], "{}: reads a variable after its assignment",
-             name);
+      const Op* assignment = assignments[roots[input]];
+      ensure(overwrites || !assignment || follows_loop(graph, op, assignment->site.loop),
+             "{}: reads a variable after its assignment", name);
     }
     for (const TensorId output : op.outputs) {
       ensure(roots.contains(output) && !roots[output].valid(), "{}: an output is made twice", name);
@@ -94,7 +100,7 @@ void verify(const Graph& graph) {
                  graph.shape(variable) == graph.shape(op.inputs[1]) &&
                  graph.type(variable) == graph.type(op.inputs[1]),
              "{}: a value does not suit its variable", name);
-      assigned[variable] = true;
+      assignments[variable] = &op;
     } else if (op.as<op::Reshape>()) {
       ensure(element_count(graph.shape(op.inputs[0])) == element_count(graph.shape(op.outputs[0])),
              "{}: a reshape changes the element count", name);

@@ -86,7 +86,8 @@ class Drafter {
   void keep_for_later_trips() {
     if (graph_.loops.empty()) return;
     std::vector<LoopId> loops;
-    for (const Op& op : graph_.ops) loops.push_back(op.site.loop);
+    // Constants that a loop's ops were folded to are listed apart from the loop.
+    for (const Op& op : graph_.ops) loops.push_back(op.as<op::Stored>() ? LoopId() : op.site.loop);
     const Table<LoopId, Interval> spans = loop_spans(graph_.loops, loops);
     const Table<TensorId, int32_t> makers = producers(graph_);
     for (int64_t position = 0; position < std::ssize(graph_.ops); ++position) {

@@ -16,6 +16,7 @@ namespace quiltsim {
 namespace {
 
 std::string traffic_name(const Op& op) {
+  if (op.origin.kind == "transfer") return op.origin.name;
   if (op.as<op::LoadCode>()) return "code from remote memory";
   if (op.as<op::RingRound>()) return "all-reduce";
   const draft::Copy copy{&op};

@@ -31,13 +31,6 @@ TensorId with_scales(Builder& builder, TensorId x, TensorId scales, const Shape&
                          {x, scales}, formula);
 }
 
-TensorId dequantised(Builder& builder, TensorId codes, TensorId scales, const Shape& block,
-                     DType type) {
-  return with_scales(builder, codes, scales, block, [&](const Vals& v) {
-    return (v[0].to(DType::F32) * v[1].to(DType::F32)).to(type);
-  });
-}
-
 }  // namespace
 
 Quantisation quantisation_for(DType type, const Shape& shape, AxisSet shared, int dim) {
@@ -49,6 +42,12 @@ Quantisation quantisation_for(DType type, const Shape& shape, AxisSet shared, in
   return quantisation;
 }
 
+TensorId dequantised(Builder& builder, Quantised x, const Shape& block, DType type) {
+  return with_scales(builder, x.codes, x.scales, block, [&](const Vals& v) {
+    return (v[0].to(DType::F32) * v[1].to(DType::F32)).to(type);
+  });
+}
+
 TensorId quantise_on_host(Builder& builder, const op::Stored& stored, const TensorInfo& tensor,
                           const Quantisation& quantisation) {
   const auto store = [&](const QuantisedPart& part) {
@@ -58,7 +57,7 @@ TensorId quantise_on_host(Builder& builder, const op::Stored& stored, const Tens
     return builder.stored(made, part.type(), part.shape_for(tensor.shape));
   };
   const TensorId codes = store({quantisation, tensor.type});
-  return dequantised(builder, codes, store({quantisation, tensor.type, true}), quantisation.block,
+  return dequantised(builder, {codes, store({quantisation, tensor.type, true})}, quantisation.block,
                      tensor.type);
 }
 
@@ -70,11 +69,11 @@ TensorId quantise_on_host(Builder& builder, op::Input input, const TensorInfo& t
     return builder.add(input, {}, {{part.type(), part.shape_for(tensor.shape), tensor.name}})[0];
   };
   const TensorId codes = take({quantisation, tensor.type});
-  return dequantised(builder, codes, take({quantisation, tensor.type, true}), quantisation.block,
+  return dequantised(builder, {codes, take({quantisation, tensor.type, true})}, quantisation.block,
                      tensor.type);
 }
 
-TensorId quantise_on_tiles(Builder& builder, TensorId x, const Quantisation& quantisation) {
+Quantised quantised(Builder& builder, TensorId x, const Quantisation& quantisation) {
   const auto& [type, block] = quantisation;
   const ScaleRule rule(type, builder.type(x));
   const Shape shape = builder.shape(x);
@@ -109,7 +108,12 @@ TensorId quantise_on_tiles(Builder& builder, TensorId x, const Quantisation& qua
     if (!has_headroom(narrow)) steps = call(Fn::Min, call(Fn::Max, steps, -largest), largest);
     return steps.to(narrow);
   });
-  return dequantised(builder, codes, scales, block, builder.type(x));
+  return {codes, scales};
+}
+
+TensorId quantise_on_tiles(Builder& builder, TensorId x, const Quantisation& quantisation) {
+  return dequantised(builder, quantised(builder, x, quantisation), quantisation.block,
+                     builder.type(x));
 }
 
 }  // namespace quiltsim

@@ -120,7 +120,7 @@ bool needs_separating(const op::Compute& compute, int64_t tiles) {
 void fuse_rows(Graph& graph, FusionLimits limits) {
   std::optional<Op> open;
   for (Op& op : std::exchange(graph.ops, {})) {
-    if (op.as<op::Stored>() || op.as<op::Input>()) {
+    if (op.as<op::Stored>() || (op.as<op::Input>() && !op.site.loop.valid())) {
       graph.ops.push_back(std::move(op));
       continue;
     }

@@ -3,6 +3,7 @@
 
 #include "compiler/alias/nesting.h"
 #include "compiler/plan/edges.h"
+#include "compiler/plan/first_copies.h"
 #include "compiler/plan/make_ops.h"
 
 namespace quiltsim {
@@ -51,23 +52,6 @@ Table<TensorId, int> lanes_for_nesting(const Graph& graph, const std::vector<Axi
   return lanes;
 }
 
-/// For each tensor that is loaded from remote memory, the one that first went there or came from
-/// it. Empty if the machine loses little by short runs.
-std::map<TensorId, TensorId> first_copies_of(const Graph& graph, const Machine& machine) {
-  std::map<TensorId, TensorId> firsts;
-  std::map<Endpoint, TensorId> seen;
-  if (machine.remote.burst_bytes <= kWordBytes && machine.exchange.instruction_cycles <= 1)
-    return firsts;
-  for (const Op& op : graph.ops) {
-    if (const auto* store = op.as<op::Store>()) seen.try_emplace(store->to, op.inputs[0]);
-    const auto* load = op.as<op::Load>();
-    if (!load || port_of(load->from) != Port::Remote || load->rows) continue;
-    const auto [first, is_new] = seen.try_emplace(load->from, op.outputs[0]);
-    if (!is_new) firsts[op.outputs[0]] = first->second;
-  }
-  return firsts;
-}
-
 /// Offers the beam each op in turn: the edges into it, the op itself, and the edge out of it.
 class Chooser {
  public:
@@ -78,11 +62,13 @@ class Chooser {
         edges_(find_edges(graph, planner.machine().tiles, options.fuse)),
         nestable_(options.inplace ? nestable_reads(graph) : std::vector<AxisSet>(graph.ops.size())),
         nesting_lanes_(lanes_for_nesting(graph, nestable_)),
-        first_copies_(first_copies_of(graph, planner.machine())),
+        first_copies_(first_copies_of(graph, planner.machine(), options.leading_loop)),
         beam_(graph, options.beam) {}
 
   std::vector<Decision> run() {
-    for (position_ = 0; position_ < graph_.ops.size(); ++position_) {
+    double done = 0;
+    for (const size_t position : planning_order(graph_, options_.leading_loop)) {
+      position_ = position;
       if (op().as<op::Compute>()) {
         const Problem whole = summed_problem();
         layer_ = planner_.add(whole);
@@ -92,10 +78,11 @@ class Chooser {
         offer_finish(whole);
       }
       if (op().as<op::PutSlab>()) slab_of_[op().outputs[0]] = op().inputs[0];
-      if (options_.progress)
-        options_.progress(static_cast<double>(position_) / static_cast<double>(graph_.ops.size()));
+      if (options_.progress) options_.progress(done++ / static_cast<double>(graph_.ops.size()));
     }
-    return std::move(beam_).finish();
+    std::vector<Decision> decisions = std::move(beam_).finish();
+    std::ranges::stable_sort(decisions, {}, &Decision::op);
+    return decisions;
   }
 
  private:
@@ -167,13 +154,8 @@ class Chooser {
   /// Remote memory does not transpose, so a load keeps the lanes of its tensor's first copy.
   const Placement* as_in_remote_memory(const Path& path, TensorId loaded) {
     const auto first = first_copies_.find(loaded);
-    const Placement* earlier =
-        first == first_copies_.end() ? nullptr : beam_.placement(path, first->second);
-    const TensorType tensor = type_of(graph_, loaded);
-    if (!earlier || earlier->layout.shape.size() != tensor.shape.size()) return nullptr;
-    if (earlier->layout.shape == tensor.shape) return earlier;
-    return planner_.spread_for(tensor, {earlier->layout.lane, earlier->layout.group}, tensor.shape,
-                               0);
+    if (first == first_copies_.end()) return nullptr;
+    return placement_like(beam_.placement(path, first->second), graph_.shape(loaded), planner_);
   }
 
   std::vector<const Placement*> sources_on(const Path& path) {

@@ -29,6 +29,9 @@ struct ChoiceOptions {
   std::function<void(double)> progress;
   const Pins* pins = nullptr;
   PinSource pin_source;
+  /// An outermost loop that is planned before the other ops, so that what it shares with them lies
+  /// as it suits the loop. All copies of a remote tensor then follow the first that is planned.
+  LoopId leading_loop;
 };
 
 /// Chooses the plans of a prepared graph in order, by beam search, so that an op's layout can serve

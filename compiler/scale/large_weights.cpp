@@ -56,15 +56,11 @@ Seam longest_seam(const op::Compute& compute, size_t k, const Shape& shape) {
   return best;
 }
 
-using Constants = Table<TensorId, std::optional<op::Stored>>;
-
 /// The weight's scales are cut with it.
-void add_pieces(Builder& builder, const Op& op, size_t read, const Constants& constants, Seam seam,
-                Bytes limit) {
+void add_pieces(Builder& builder, const Op& op, const CutWeights& constants, Seam seam,
+                int64_t each) {
   Graph& graph = builder.graph();
-  const int64_t whole = graph.shape(op.inputs[read])[seam.dim];
-  int64_t each = ceil_div(whole, ceil_div(graph.bytes(op.inputs[read]), limit));
-  if (each > kGrain) each = each / kGrain * kGrain;
+  const int64_t whole = op.as<op::Compute>()->extents[seam.axis];
   builder.follow(op);
   std::vector<TensorId> results;
   for (int64_t start = 0; start < whole; start += each) {
@@ -100,6 +96,15 @@ void add_pieces(Builder& builder, const Op& op, size_t read, const Constants& co
 
 }  // namespace
 
+bool add_in_pieces(Builder& builder, const Op& op, size_t read, const CutWeights& weights,
+                   const std::function<int64_t(int64_t)>& piece) {
+  const op::Compute& compute = *op.as<op::Compute>();
+  const Seam seam = longest_seam(compute, read, builder.shape(op.inputs[read]));
+  if (seam.dim < 0 || compute.extents[seam.axis] == 1) return false;
+  add_pieces(builder, op, weights, seam, piece(compute.extents[seam.axis]));
+  return true;
+}
+
 void split_large_weights(Graph& graph, const ScaleOptions& scale, Bytes chip_bytes) {
   // With views bound, an op's access says how it reads the weight itself.
   expand_composites(graph);
@@ -107,7 +112,7 @@ void split_large_weights(Graph& graph, const ScaleOptions& scale, Bytes chip_byt
   bind_views(graph);
   const Table<TensorId, bool> variables = variables_of(graph);
   const Table<TensorId, bool> remote = remote_weights(graph, scale);
-  Constants constants(graph.tensors.size());
+  CutWeights constants(graph.tensors.size());
   Bytes total = 0;
   for (const Op& op : graph.ops) {
     if (!op.as<op::Stored>() || !remote[op.outputs[0]]) continue;
@@ -133,10 +138,11 @@ void split_large_weights(Graph& graph, const ScaleOptions& scale, Bytes chip_byt
       return false;
     for (size_t k = 0; k < op.inputs.size(); ++k) {
       if (!constants[op.inputs[k]] || graph.bytes(op.inputs[k]) <= limit) continue;
-      const Seam seam = longest_seam(*compute, k, graph.shape(op.inputs[k]));
-      if (seam.dim < 0 || compute->extents[seam.axis] == 1) continue;
-      add_pieces(builder, op, k, constants, seam, limit);
-      return true;
+      const auto piece = [&](int64_t whole) {
+        const int64_t each = ceil_div(whole, ceil_div(graph.bytes(op.inputs[k]), limit));
+        return each > kGrain ? each / kGrain * kGrain : each;
+      };
+      if (add_in_pieces(builder, op, k, constants, piece)) return true;
     }
     return false;
   };

@@ -34,33 +34,35 @@ bool takes_few_rows(const Graph& graph, const Op& op) {
          volume(compute->extents, AxisSet::first(leading)) < table[0];
 }
 
+void add_row_fetch(Graph& graph, const Op& op, RemoteId table) {
+  Builder builder(graph);
+  builder.follow(op);
+  const op::Compute& compute = *op.as<op::Compute>();
+  Shape shape(compute.extents.begin(), compute.extents.begin() + index_axes(graph, op));
+  if (shape.empty()) shape = {1};
+  const TensorId indices = builder.compute(shape, {}, {compute.reads[1]}, {op.inputs[1]},
+                                           [](const auto& v) { return v[0]; });
+  const std::string name = graph.tensors[indices].name = "indices of " + op.origin.name;
+  const RemoteId numbers = graph.execution.remotes.add({name, graph.type(indices), shape});
+  builder.add(op::Store{numbers}, {indices}, {});
+  // Narrow rows are converted once they have arrived.
+  TensorInfo rows = graph.tensors[op.outputs[0]];
+  rows.type = graph.type(op.inputs[0]);
+  const bool converts = rows.type != graph.type(op.outputs[0]);
+  const std::vector<TensorId> loaded = {converts ? graph.tensors.add(rows) : op.outputs[0]};
+  graph.ops.push_back({op::Load{.from = table, .rows = numbers}, {}, loaded, op.stamp()});
+  if (converts) graph.ops.push_back(copy_op(graph, loaded, op.outputs, op.stamp()));
+}
+
 void fetch_rows(Graph& graph, const ScaleOptions& scale, RemoteHomes& homes) {
   const Table<TensorId, bool> remote = remote_weights(graph, scale);
-  Builder builder(graph);
   for (Op& op : std::exchange(graph.ops, {})) {
     if (op.inputs.empty() || !remote[op.inputs[0]] || op.site.loop.valid() ||
         !takes_few_rows(graph, op)) {
       graph.ops.push_back(std::move(op));
-      continue;
+    } else {
+      add_row_fetch(graph, op, homes.of(op.inputs[0]));
     }
-    builder.follow(op);
-    const op::Compute& compute = *op.as<op::Compute>();
-    Shape shape(compute.extents.begin(), compute.extents.begin() + index_axes(graph, op));
-    if (shape.empty()) shape = {1};
-    const TensorId indices = builder.compute(shape, {}, {compute.reads[1]}, {op.inputs[1]},
-                                             [](const auto& v) { return v[0]; });
-    graph.tensors[indices].name = "indices of " + op.origin.name;
-    builder.add(op::Store{homes.of(indices)}, {indices}, {});
-    // Narrow rows are converted once they have arrived.
-    TensorInfo rows = graph.tensors[op.outputs[0]];
-    rows.type = graph.type(op.inputs[0]);
-    const bool converts = rows.type != graph.type(op.outputs[0]);
-    const std::vector<TensorId> loaded = {converts ? graph.tensors.add(rows) : op.outputs[0]};
-    graph.ops.push_back({op::Load{.from = homes.of(op.inputs[0]), .rows = homes.of(indices)},
-                         {},
-                         loaded,
-                         op.stamp()});
-    if (converts) graph.ops.push_back(copy_op(graph, loaded, op.outputs, op.stamp()));
   }
 }
 

@@ -162,9 +162,10 @@ std::string read_baseline(const std::filesystem::path& path) {
 std::string to_html(const Results& results, const std::string& baseline) {
   const std::string detail =
       detail_json(results).dump(-1, ' ', false, Json::error_handler_t::replace);
-  return web_page({"op.js", "timeline.js", "memory.js", "comparison.js", "floor.js", "run.js"},
-                  fmt::format(R"({{"run":{},"detail":{},"baseline":{}}})", to_json(results, false),
-                              detail, baseline.empty() ? "null" : baseline));
+  return web_page(
+      {"op.js", "timeline.js", "memory.js", "comparison.js", "floor.js", "generation.js", "run.js"},
+      fmt::format(R"({{"run":{},"detail":{},"baseline":{}}})", to_json(results, false), detail,
+                  baseline.empty() ? "null" : baseline));
 }
 
 }  // namespace quiltsim

@@ -3,6 +3,7 @@
 
 #include "jobs/results/bottleneck.h"
 #include "jobs/results/energy.h"
+#include "jobs/results/generation.h"
 #include "jobs/results/op_table.h"
 #include "jobs/results/peak_memory.h"
 #include "jobs/results/training.h"
@@ -125,6 +126,47 @@ Json scaling_json(const Results& results) {
   return json;
 }
 
+Json json_of(const PhaseFigures& phase) {
+  Json curve = Json::array();
+  for (const auto& [context, seconds] : phase.curve)
+    curve.push_back({{"context", context}, {"seconds", seconds}});
+  return {{"seconds", phase.seconds},
+          {"energy_joules", phase.joules},
+          {"flops", phase.flops},
+          {"memory_roofline_share", phase.memory_share},
+          {"compute_roofline_share", phase.compute_share},
+          {"remote_bytes",
+           {{"total", phase.remote_bytes},
+            {"weights", phase.weight_bytes},
+            {"cache", phase.cache_bytes},
+            {"activations", phase.activation_bytes}}},
+          {"exchanged_bytes", phase.exchanged_bytes},
+          {"by_context", curve}};
+}
+
+Json generation_json(const Results& results) {
+  const Generation& generation = *results.generation;
+  Json json = {{"batch", generation.batch},
+               {"prompt_tokens", generation.prompt_tokens},
+               {"new_tokens", generation.new_tokens},
+               {"chunk_tokens", generation.chunk},
+               {"weight_bytes", generation.weight_bytes},
+               {"resident_weight_bytes", generation.resident_weight_bytes},
+               {"cache_bytes", generation.cache_bytes},
+               {"resident_cache_bytes", generation.cache_is_resident ? generation.cache_bytes : 0}};
+  if (!results.timing) return json;
+  const auto [prefill, decode] = generation_figures(results);
+  const auto batch = static_cast<double>(generation.batch);
+  json.update({{"first_token_seconds", prefill.seconds},
+               {"seconds_per_token", decode ? Json(decode->seconds) : Json()},
+               {"tokens_per_second", decode ? Json(batch / decode->seconds) : Json()},
+               {"joules_per_token", decode ? Json(decode->joules / batch) : Json()},
+               {"remote_bytes_per_token", decode ? Json(decode->remote_bytes) : Json()},
+               {"prefill", json_of(prefill)},
+               {"decode", decode ? json_of(*decode) : Json()}});
+  return json;
+}
+
 Json ops_json(const Results& results) {
   Json ops = Json::array();
   for (const auto& [name, cells] : op_table(results).columns) {
@@ -187,6 +229,7 @@ std::string to_json(const Results& results, bool with_files) {
   json["scaling"] = scaling_json(results);
   json["recompute"] = recompute_json(results);
   if (results.program.training.steps > 0) json["training"] = training_json(results);
+  if (results.generation) json["generation"] = generation_json(results);
   json["ops"] = ops_json(results);
   for (const auto& [name, kind, error, growth] : results.errors)
     json["errors"].push_back(

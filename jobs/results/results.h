@@ -18,6 +18,8 @@ struct NodeError {
   double growth = 0;  ///< That, less the largest error of its inputs.
 };
 
+struct Generation;
+
 /// Everything that the summary, the JSON and the other writers report about one run.
 struct Results {
   std::string model;  ///< The file's name.
@@ -33,7 +35,8 @@ struct Results {
   std::vector<double> losses;
   std::vector<NodeError> errors;
   Invocation invocation;
-  std::vector<std::string> notices;  ///< About how the model was read.
+  std::vector<std::string> notices;              ///< About how the model was read.
+  std::shared_ptr<const Generation> generation;  ///< Null unless a language model ran.
 };
 
 /// Each row's useful FLOPs at the peak of one chip of the simulated machine, in cycles.

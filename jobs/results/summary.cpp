@@ -6,6 +6,7 @@
 
 #include "jobs/results/bottleneck.h"
 #include "jobs/results/energy.h"
+#include "jobs/results/generation.h"
 #include "jobs/results/text.h"
 #include "jobs/results/training.h"
 #include "jobs/results/writers.h"
@@ -157,6 +158,40 @@ std::string training_lines(const Results& results) {
                                                               grouped(losses.size())));
 }
 
+std::string phase_lines(const PhaseFigures& phase) {
+  const auto bytes = [](double amount) { return with_prefix(amount, "B"); };
+  return line("", fmt::format("{} of the memory roofline, {} of the compute roofline",
+                              percent(phase.memory_share, 1), percent(phase.compute_share, 1))) +
+         line("", fmt::format("remote memory moves {} of weights and {} of cache",
+                              bytes(phase.weight_bytes), bytes(phase.cache_bytes)));
+}
+
+std::string generation_lines(const Results& results) {
+  if (!results.generation) return "";
+  const Generation& generation = *results.generation;
+  const auto batch = static_cast<double>(generation.batch);
+  const auto bytes = [](Bytes amount) { return with_prefix(static_cast<double>(amount), "B"); };
+  std::string text =
+      line("Tokens", fmt::format("a batch of {}: {} in each prompt, {} at a time, and {} new",
+                                 grouped(generation.batch), grouped(generation.prompt_tokens),
+                                 grouped(generation.chunk), grouped(generation.new_tokens))) +
+      line("Weights", fmt::format("{}, of which {} in SRAM", bytes(generation.weight_bytes),
+                                  bytes(generation.resident_weight_bytes))) +
+      line("Cache", fmt::format("{}, in {}", bytes(generation.cache_bytes),
+                                generation.cache_is_resident ? "SRAM" : "remote memory"));
+  if (!results.timing) return text;
+  const auto [prefill, decode] = generation_figures(results);
+  text += line("First token", fmt::format("{} and {}", with_prefix(prefill.seconds, "s"),
+                                          with_prefix(prefill.joules, "J"))) +
+          phase_lines(prefill);
+  if (!decode) return text + '\n';
+  return text +
+         line("Decode step",
+              fmt::format("{}: {:.1f} tokens/s, at {} each", with_prefix(decode->seconds, "s"),
+                          batch / decode->seconds, with_prefix(decode->joules / batch, "J"))) +
+         phase_lines(*decode) + '\n';
+}
+
 std::string scaling_lines(const Results& results) {
   const Program& program = results.program;
   const ChipProgram& first = program.chips[0];
@@ -219,12 +254,12 @@ std::string largest_errors(const Results& results) {
 
 std::string summary(const Results& results) {
   if (results.timing) {
-    return heading(results) + timing_lines(results) + product_lines(results.program) +
-           scaling_lines(results) + idle_chips_line(results) + memory_lines(results) +
-           training_lines(results) + nan_line(results) + notice_lines(results) +
-           slowest_ops(results) + largest_errors(results);
+    return heading(results) + generation_lines(results) + timing_lines(results) +
+           product_lines(results.program) + scaling_lines(results) + idle_chips_line(results) +
+           memory_lines(results) + training_lines(results) + nan_line(results) +
+           notice_lines(results) + slowest_ops(results) + largest_errors(results);
   }
-  return heading(results) +
+  return heading(results) + generation_lines(results) +
          line("Cycles", grouped(results.program.estimated_cycles) + " estimated") +
          product_lines(results.program) + idle_chips_line(results) + memory_lines(results) +
          guess_lines(results.program.training) + notice_lines(results);

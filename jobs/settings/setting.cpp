@@ -10,9 +10,9 @@
 namespace quiltsim {
 
 const std::vector<std::string>& command_names() {
-  static const std::vector<std::string> names = {"run",       "train",   "compile",   "sweep",
-                                                 "calibrate", "traffic", "estimates", "regret",
-                                                 "stepped",   "silicon"};
+  static const std::vector<std::string> names = {"run",    "train",     "generate", "compile",
+                                                 "sweep",  "calibrate", "traffic",  "estimates",
+                                                 "regret", "stepped",   "silicon"};
   return names;
 }
 
@@ -27,19 +27,11 @@ Command command_named(const std::string& name, Command first, Command last) {
 }
 
 std::string_view title_of(Topic topic) {
-  constexpr std::array kTitles = {"Inputs",
-                                  "Loss and gradients",
-                                  "Optimiser",
-                                  "Recomputation",
-                                  "Results",
-                                  "Sweep",
-                                  "Calibration",
-                                  "Validation",
-                                  "Machine",
-                                  "Compiler",
-                                  "Beyond one chip's SRAM",
-                                  "Simulator",
-                                  "Debugging"};
+  constexpr std::array kTitles = {"Inputs",    "Generation",    "Loss and gradients",
+                                  "Optimiser", "Recomputation", "Results",
+                                  "Sweep",     "Calibration",   "Validation",
+                                  "Machine",   "Compiler",      "Beyond one chip's SRAM",
+                                  "Simulator", "Debugging"};
   return kTitles.at(static_cast<size_t>(topic));
 }
 

@@ -15,6 +15,7 @@ struct Job;
 enum class Command : std::uint8_t {
   Run,
   Train,
+  Generate,
   Compile,
   Sweep,
   Calibrate,
@@ -55,6 +56,7 @@ enum class Arity : std::uint8_t {
 /// A section of the help, in its order.
 enum class Topic : std::uint8_t {
   Inputs,
+  Generation,
   Loss,
   Optimiser,
   Recomputation,

@@ -32,6 +32,21 @@ Rows input_settings() {
           read_path("inputs", "DIR", "A folder of input_K.pb or NAME.npy", FIELD(inputs.folder))};
 }
 
+Rows generation_settings() {
+  using enum DType;
+  constexpr int64_t kMostTokens = int64_t{1} << 24, kLargestBatch = 1 << 16;
+  return {
+      read_path("prompt", "FILE.npy", "Token ids, [batch, tokens]. Values are then computed",
+                FIELD(inputs.files[std::string(kPromptInput)])),
+      integer("batch", 1, kLargestBatch, "1", "Prompts, for timing alone", FIELD(generation.batch)),
+      integer("prompt-tokens", 1, kMostTokens, "128", "In each prompt, for timing alone",
+              FIELD(generation.prompt_tokens)),
+      integer("new-tokens", 1, kMostTokens, "32", "Tokens to choose greedily for each prompt",
+              FIELD(generation.new_tokens)),
+      type_choice("cache", {F32, F16, BF16, E4M3, E5M2, I8, Bfp8, Bfp4}, "that of the activations",
+                  "How keys and values are stored", FIELD(generation.cache))};
+}
+
 Rows loss_settings() {
   const auto set_loss = [](Job& job, Text word) {
     constexpr std::string_view kPrefix = "output:";
@@ -270,6 +285,12 @@ Setting dump_after() {
           Arity::List};
 }
 
+/// A language model is not cut, has no pools, and runs its one batch on one chip.
+bool suits_generation(const Setting& setting) {
+  if (setting.topic == Topic::Scaling) return setting.name == "place" || setting.name == "phases";
+  return setting.name != "batch-axis" && setting.name != "until" && setting.name != "pool-planner";
+}
+
 Rows all_settings() {
   using enum Command;
   Rows table;
@@ -277,9 +298,11 @@ Rows all_settings() {
     for (Setting& row : rows) {
       row.topic = topic;
       row.commands = commands;
+      if (!suits_generation(row)) row.commands.erase(Generate);
       // A study decides for itself what is written and printed.
-      row.in_studies &= topic != Topic::Results && topic != Topic::Debugging &&
-                        (commands.contains(Run) || commands.contains(Train));
+      row.in_studies &=
+          topic != Topic::Results && topic != Topic::Debugging &&
+          (commands.contains(Run) || commands.contains(Train) || commands.contains(Generate));
       table.push_back(std::move(row));
     }
   };
@@ -288,15 +311,16 @@ Rows all_settings() {
       {outside_studies(
           read_path("labels", "FILE", "For a stored training program", FIELD(labels.file)))});
   add(Topic::Inputs, {Calibrate, Traffic}, {decimal_mark()});
+  add(Topic::Generation, {Generate}, generation_settings());
   add(Topic::Loss, {Train}, loss_settings());
   add(Topic::Optimiser, {Train}, optimiser_settings());
   add(Topic::Recomputation, {Train}, recompute_settings());
-  add(Topic::Results, {Run, Train, Traffic, Estimates, Regret, Stepped, Silicon},
+  add(Topic::Results, {Run, Train, Generate, Traffic, Estimates, Regret, Stepped, Silicon},
       {output("json", "FILE", "Write all figures", FIELD(reporting.paths.json))});
-  add(Topic::Results, {Run, Train, Traffic},
+  add(Topic::Results, {Run, Train, Generate, Traffic},
       {output("report", "FILE.html", "Write a page of charts", FIELD(reporting.paths.report)),
        output("trace", "FILE", "Write a trace for Perfetto", FIELD(reporting.paths.trace))});
-  add(Topic::Results, {Run, Train}, result_settings());
+  add(Topic::Results, {Run, Train, Generate}, result_settings());
   add(Topic::Results, {Run},
       {flag("errors", "Give each node's error against an fp32 run", FIELD(reporting.errors))});
   add(Topic::Results, {Train},
@@ -314,13 +338,15 @@ Rows all_settings() {
                FIELD(costliest_steps))});
   add(Topic::Validation, {Silicon},
       {read_path("resnet50", "MODEL.onnx", "Compare its throughput too", FIELD(model))});
-  add(Topic::Machine, {Run, Train, Compile, Calibrate, Traffic, Estimates, Regret, Stepped},
+  add(Topic::Machine,
+      {Run, Train, Generate, Compile, Calibrate, Traffic, Estimates, Regret, Stepped},
       machine_settings());
-  add(Topic::Compiler, {Run, Train, Compile, Estimates, Regret, Stepped}, compiler_settings());
-  add(Topic::Scaling, {Run, Train, Compile}, scaling_settings());
-  add(Topic::Simulator, {Run, Train, Traffic}, {fidelity()});
-  add(Topic::Simulator, {Run, Train}, simulator_settings());
-  add(Topic::Debugging, {Run, Train, Compile}, {dump_after()});
+  add(Topic::Compiler, {Run, Train, Generate, Compile, Estimates, Regret, Stepped},
+      compiler_settings());
+  add(Topic::Scaling, {Run, Train, Generate, Compile}, scaling_settings());
+  add(Topic::Simulator, {Run, Train, Generate, Traffic}, {fidelity()});
+  add(Topic::Simulator, {Run, Train, Generate}, simulator_settings());
+  add(Topic::Debugging, {Run, Train, Generate, Compile}, {dump_after()});
   return table;
 }
 

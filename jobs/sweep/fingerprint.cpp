@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/onnx/import.h"
+#include "compiler/decoders/decoder.h"
 #include "compiler/onnx/mapped_file.h"
 #include "target/machine_keys.h"
 
@@ -70,9 +70,11 @@ std::string Fingerprints::content_of_input(const fs::path& path) {
 }
 
 std::string Fingerprints::content_of_model(const fs::path& path) {
-  std::string text = content_of(path);
+  const bool is_folder = fs::is_directory(path);
+  const fs::path description = is_folder ? path / "config.json" : path;
+  std::string text = fs::exists(description) ? content_of(description) : "";
   const auto [entry, is_new] = data_files_.try_emplace(path.string() + text);
-  if (is_new) entry->second = data_files_of(path);
+  if (is_new) entry->second = is_folder ? weight_files(path) : data_files_of(path);
   // Weights can be too large for every task on a cluster to read.
   for (const fs::path& file : entry->second) text += stamp_of(file);
   return text;

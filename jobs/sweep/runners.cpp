@@ -8,6 +8,7 @@
 #include <list>
 
 #include "jobs/failure.h"
+#include "jobs/generate.h"
 #include "jobs/sweep/process.h"
 #include "jobs/train.h"
 
@@ -23,7 +24,10 @@ Outcome perform(const PointRun& point_run, const Progress& progress,
     job.plan_only = point_run.plan_only;
     job.threads = threads;
     job.progress = progress;
-    point_run.point->model->command == Command::Train ? train(job, result) : run(job, result);
+    const Command command = point_run.point->model->command;
+    command == Command::Train      ? train(job, result)
+    : command == Command::Generate ? generate(job, result)
+                                   : run(job, result);
     return outcome_of(result.results);
   } catch (const std::exception& error) {
     const auto [kind, message] = failure_of(error);

@@ -155,7 +155,8 @@ class StudyReader {
   Command command_of(const YAML::Node& map, Command otherwise) const {
     if (!map["command"]) return otherwise;
     const std::string command = text_of(map["command"]);
-    return at(map["command"], [&] { return command_named(command, Command::Run, Command::Train); });
+    return at(map["command"],
+              [&] { return command_named(command, Command::Run, Command::Generate); });
   }
 
   double weight_of(const YAML::Node& node) const {
@@ -170,8 +171,10 @@ class StudyReader {
     expect(path.IsDefined(), entry, "a model needs a 'path'");
     StudyModel model = {text_of(path), folder_ / text_of(path),
                         command_of(file_.root, Command::Run)};
-    expect(fs::is_regular_file(model.path), path, "there is no file " + model.path.string());
     if (entry.IsMap()) model.command = command_of(entry, model.command);
+    const bool is_folder = model.command == Command::Generate && fs::is_directory(model.path);
+    expect(is_folder || fs::is_regular_file(model.path), path,
+           "there is no file " + model.path.string());
     model.settings = read_settings(file_.root, model.command, kStudyKeys);
     if (entry.IsMap()) {
       if (entry["name"]) model.name = text_of(entry["name"]);
@@ -182,7 +185,8 @@ class StudyReader {
     }
     expect(model_names_.insert(model.name).second, entry,
            fmt::format("two models are called '{}'; give each its own 'name'", model.name));
-    if (model.command == Command::Run) shared_command_ = Command::Run;
+    const bool is_alike = study_.models.empty() || model.command == shared_command_;
+    shared_command_ = is_alike ? model.command : Command::Run;
     study_.models.push_back(std::move(model));
   }
 
@@ -329,7 +333,7 @@ class StudyReader {
   const YamlFile file_;
   const fs::path folder_;
   Study study_;
-  Command shared_command_ = Command::Train;  ///< The one whose options every model takes.
+  Command shared_command_ = Command::Run;  ///< The one whose options every model takes.
   std::set<std::string> model_names_;
   int64_t values_read_ = 0;
 };

@@ -33,8 +33,10 @@ StudySetting machine_key_setting(const std::string& key, const std::string& text
 }
 
 [[noreturn]] void refuse_unknown(Command command, const std::string& key) {
-  require(find_setting(Command::Train, key) == nullptr, "'{}' is an option of 'command: train'",
-          key);
+  for (const Command other : {Command::Run, Command::Train, Command::Generate}) {
+    require(other == command || find_setting(other, key) == nullptr,
+            "'{}' is an option of 'command: {}'", key, name_of(other));
+  }
   std::vector<std::string> known;
   for (const Setting& setting : setting_table()) {
     if (is_study_key(setting, command)) known.push_back(setting.key());

@@ -7,6 +7,7 @@
 #include "jobs/calibrate/calibrate.h"
 #include "jobs/compile.h"
 #include "jobs/failure.h"
+#include "jobs/generate.h"
 #include "jobs/report/report.h"
 #include "jobs/sweep/sweep.h"
 #include "jobs/traffic/traffic.h"
@@ -210,6 +211,7 @@ void bind_commands(py::module_& module) {
   module.def("simulate", [](Request& request, Show show) {
     return perform(request, show, [](Command command, Job& job) {
       job.simulate.timeline_slices = kReportSlices;
+      if (command == Command::Generate) return generate(job);
       return command == Command::Train ? train(job) : run(job);
     });
   });

@@ -4,7 +4,18 @@ result = quiltsim.run("model.onnx", {"x": array}, machine="bow", precision="fp16
 result.cycles, result.outputs, result.ops
 """
 
-from ._commands import Program, calibrate, compile, load, run, sweep, traffic, train, validate
+from ._commands import (
+    Program,
+    calibrate,
+    compile,
+    generate,
+    load,
+    run,
+    sweep,
+    traffic,
+    train,
+    validate,
+)
 from ._library import DoesNotFit, InputError, InternalError
 from ._library import core as _core_module
 from ._machine import Machine
@@ -27,6 +38,7 @@ __all__ = [
     "calibrate",
     "compile",
     "export",
+    "generate",
     "load",
     "run",
     "sweep",

@@ -114,6 +114,26 @@ def train(
     return result
 
 
+@documented("generate")
+def generate(
+    model: Model, *, progress: Progress = None, **keywords: Unpack[_keywords.Generate]
+) -> Result:
+    """Simulates a language model's pass over a prompt, and the greedy choice of its next tokens.
+
+    `model` is a Hugging Face folder, or an ONNX decoder as a path or an `onnx.ModelProto`. `prompt`
+    may be an array of token ids. The figures are in `Result.data["generation"]`.
+    """
+    if _torch.is_module(model):
+        raise InputError("model: expected the folder that save_pretrained writes, not a module")
+    request = core.Request("generate")
+    prompt = keywords.pop("prompt", None)
+    if is_path(prompt):
+        _fill(request, model, None, {**keywords, "prompt": prompt})
+    else:
+        _fill(request, model, None if prompt is None else {"prompt": prompt}, keywords)
+    return _simulate(request, progress)
+
+
 class Program:
     """A compiled model, from `compile` or `load`. Threads may run it at the same time."""
 

@@ -20,7 +20,7 @@ def _framed(page: str) -> str:
 
 
 class Result:
-    """Of `run` or `train`. It prints as the command's summary, and a notebook shows its report."""
+    """Of `run`, `train` or `generate`. It prints as the summary; a notebook shows its report."""
 
     def __init__(self, result: core.RunResult) -> None:
         self._core = result

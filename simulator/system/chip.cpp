@@ -131,6 +131,11 @@ void Chip::perform_copies(const Step& step, const Step& resolved) {
   }
   if (run_.timing.off_chip_transfers > before) ++run_.timing.off_chip_steps;
   await(awaited, step.row);
+  for (const Started& started : awaited) {
+    const auto* stream = std::get_if<StreamId>(&started.copy->endpoint);
+    if (stream && run_.options.marks_host_copies)
+      run_.timing.host_marks.push_back({*stream, front_, run_.timing.activity});
+  }
 }
 
 void Chip::perform_await(const AwaitStep& step, RowId row) {

@@ -6,6 +6,7 @@
 #include "jobs/calibrate/calibrate.h"
 #include "jobs/compile.h"
 #include "jobs/failure.h"
+#include "jobs/generate.h"
 #include "jobs/job_files.h"
 #include "jobs/settings/words.h"
 #include "jobs/sweep/sweep.h"
@@ -69,6 +70,11 @@ Reply train_command(const Arguments& arguments) {
                  [](const Job& job) { return reply_of(train(job)); });
 }
 
+Reply generate_command(const Arguments& arguments) {
+  return perform({"generate FOLDER|MODEL.onnx", settings_for(Command::Generate)}, arguments,
+                 [](const Job& job) { return reply_of(generate(job)); });
+}
+
 Reply compile_command(const Arguments& arguments) {
   return perform(
       {"compile MODEL.onnx -o PROGRAM", settings_for(Command::Compile), Operand::Model, true},
@@ -129,6 +135,7 @@ struct Verb {
 constexpr Verb kVerbs[] = {
     {"run", "Simulate a model or a program, and compare the estimate", run_command},
     {"train", "Simulate training steps of a model", train_command},
+    {"generate", "Simulate a language model's prompt and its next tokens", generate_command},
     {"compile", "Turn a model into a program file", compile_command},
     {"calibrate", "Fit the planner's costs, or a machine to measured timings", calibrate_command},
     {"validate", "Check estimates, the timing model, or the match to silicon", validate_command},

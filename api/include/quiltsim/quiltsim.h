@@ -92,6 +92,9 @@ Program compile(const Model& model, const Settings& settings = {});
 /// `labels` count if they have any values.
 Result train(const Model& model, const Settings& settings = {}, const Tensors& inputs = {},
              const Tensor& labels = {});
+/// The model is a Hugging Face folder or an ONNX decoder. Without a `prompt` the run is timing
+/// only.
+Result generate(const Model& model, const Settings& settings = {}, const Tensor& prompt = {});
 
 /// A row of results.csv, by column. A cell is empty where the point has no value.
 using Row = std::map<std::string, std::variant<std::monostate, bool, int64_t, double, std::string>>;

@@ -58,6 +58,13 @@ Routes route_tokens(Builder& builder, TensorId logits, int64_t count, bool norma
 
 TensorId mix_experts(Builder& builder, TensorId x, const Routes& routes, int64_t experts,
                      const Expert& expert) {
+  return mix_groups(builder, x, routes, experts, false, [&](TensorId groups, TensorId owners) {
+    return expert(groups, linear_of(builder, owners));
+  });
+}
+
+TensorId mix_groups(Builder& builder, TensorId x, const Routes& routes, int64_t experts,
+                    bool spares_weights, const GroupedExperts& apply) {
   const Shape taken = builder.shape(routes.experts);
   const int64_t tokens = taken[0], count = element_count(taken);
   const int64_t size = std::max<int64_t>(1, count / experts);
@@ -65,18 +72,17 @@ TensorId mix_experts(Builder& builder, TensorId x, const Routes& routes, int64_t
   const DType type = builder.type(routes.experts);
   const TensorId senders = builder.broadcast(builder.iota(type, tokens, 0, 2), taken);
   TensorId results, rows;
-  if (groups < experts || 2 * groups * size < experts * tokens) {
+  if (groups < experts || (!spares_weights && 2 * groups * size < experts * tokens)) {
     const Seating seating = seat(builder, flatten(builder, routes.experts), experts, groups, size);
     TensorId seated = flatten(builder, senders);
     if (size > 1) {
       seated = scatter_along(builder, builder.full(type, {groups * size}, 0), seating.rows, seated,
                              0, Fn::ReduceMax);
     }
-    results = expert(builder.gather(x, builder.reshape(seated, {groups, size}), 0),
-                     linear_of(builder, seating.experts));
+    results = apply(builder.gather(x, builder.reshape(seated, {groups, size}), 0), seating.experts);
     if (size > 1) rows = builder.reshape(seating.rows, taken);
   } else {
-    results = expert(unsqueeze(builder, x, 0), linear_of(builder, {}));
+    results = apply(unsqueeze(builder, x, 0), {});
     rows = builder.map({routes.experts, senders},
                        [&](const Vals& v) { return v[0] * static_cast<double>(tokens) + v[1]; });
   }

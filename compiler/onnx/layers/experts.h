@@ -28,4 +28,13 @@ using Expert = std::function<TensorId(TensorId x, const ExpertLinear& linear)>;
 TensorId mix_experts(Builder& builder, TensorId x, const Routes& routes, int64_t experts,
                      const Expert& expert);
 
+/// What the experts make of [groups, rows, width], given each group's expert. Without `owners`, x
+/// is one group for all of them, and the result has a group for each.
+using GroupedExperts = std::function<TensorId(TensorId x, TensorId owners)>;
+
+/// The same, for a caller that finds each group's weights itself. With `spares_weights`, each
+/// expert takes every token unless there would be fewer groups than experts.
+TensorId mix_groups(Builder& builder, TensorId x, const Routes& routes, int64_t experts,
+                    bool spares_weights, const GroupedExperts& apply);
+
 }  // namespace quiltsim

@@ -11,7 +11,7 @@ function timeParts() {
 function showSummary() {
   const chips = machine.chips > 1 ? `${machine.chips} chips of ` : "";
   heading(`${run.model} on ${machine.name}`, [
-    run.training ? `Training, ${counted(run.training.steps, "step")}` : "Inference",
+    run.training ? `Training, ${counted(run.training.steps, "step")}` : run.generation ? describeGeneration() : "Inference",
     `${chips}${grouped(machine.tiles)} tiles at ${si("Hz")(machine.clock_hz)}`,
     `${bytes(machine.tile.sram_bytes)} a tile`,
     `${machine.exchange.topology} exchange`,
@@ -137,6 +137,7 @@ function showRoofline() {
 
 showSummary();
 if (simulated) {
+  if (run.generation) showGeneration();
   if (baseline) showComparison();
   if (chipLanes.length > 0 && run.cycles.simulated > 0) showTimeline();
   if (chipLanes.length > 1) showChips();
