@@ -47,6 +47,7 @@ CutWeights streamed_weights(const Graph& graph) {
 /// A weight's codes and scales, which live together.
 struct Weight {
   std::string name;
+  bool is_models = true;  ///< Otherwise it is an operator's own constant.
   std::vector<op::Stored*> parts;
   Bytes bytes = 0;
   bool is_table = true;  ///< Only some rows of it are ever read.
@@ -67,9 +68,10 @@ std::vector<Weight> list_weights(Graph& graph) {
     if (element_count(graph.shape(tensor)) <= 1 ||
         (stored->name.empty() && graph.bytes(tensor) <= kSmallConstant))
       continue;
-    if (stored->name.empty()) stored->name = fmt::format("constant {}", tensor.value);
+    const bool is_models = !stored->name.empty();
+    if (!is_models) stored->name = fmt::format("constant {}", tensor.value);
     const auto [place, is_new] = places.emplace(without_suffix(stored->name), weights.size());
-    if (is_new) weights.push_back({place->first});
+    if (is_new) weights.push_back({place->first, is_models});
     Weight& weight = weights[place->second];
     weight.parts.push_back(stored);
     weight.bytes += graph.bytes(tensor);
@@ -103,7 +105,7 @@ Weights::Sizes Weights::sizes() const {
   Sizes sizes;
   for (const Op& op : graph.ops) {
     const auto* stored = op.as<op::Stored>();
-    if (!stored || stored->name.empty()) continue;
+    if (!stored || stored->name.empty() || element_count(graph.shape(op.outputs[0])) <= 1) continue;
     sizes.all += graph.bytes(op.outputs[0]);
     sizes.stacked += is_stacked(stored->name) ? graph.bytes(op.outputs[0]) : 0;
   }
@@ -121,17 +123,18 @@ Bytes Weights::choose_places(const StreamingOptions& options) {
     names.match("cache");
     names.require_all_used("weights, nor 'cache'");
   }
-  Bytes resident = 0;
+  Bytes room = options.room, resident = 0;
   for (size_t k = 0; k < weights.size(); ++k)
-    resident += places[k] == Place::Sram ? weights[k].bytes : 0;
+    room -= places[k] == Place::Sram ? weights[k].bytes : 0;
   for (size_t k = 0; k < weights.size(); ++k) {
     const Weight& weight = weights[k];
-    if (places[k] == Place::Sram) continue;
-    if (!places[k] && !is_stacked(weight.name) && resident + weight.bytes <= options.room) {
-      resident += weight.bytes;
-      continue;
+    const bool fits = !places[k] && !is_stacked(weight.name) && weight.bytes <= room;
+    if (fits) room -= weight.bytes;
+    if (fits || places[k] == Place::Sram) {
+      resident += weight.is_models ? weight.bytes : 0;
+    } else {
+      for (op::Stored* part : weight.parts) part->place = Place::Remote;
     }
-    for (op::Stored* part : weight.parts) part->place = Place::Remote;
   }
   return resident;
 }

@@ -114,6 +114,44 @@ class Train(TypedDict, total=False):
     plan_only: bool | None
     dump_after: str | Sequence[str] | None
 
+class Generate(TypedDict, total=False):
+    prompt: PathLike | ArrayLike | None
+    batch: int | None
+    prompt_tokens: int | None
+    new_tokens: int | None
+    cache: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
+    json: PathLike | None
+    outputs: PathLike | None
+    expect: PathLike | None
+    tolerance: float | None
+    save_plans: PathLike | None
+    csv: PathLike | None
+    report: PathLike | None
+    compare: PathLike | None
+    trace: PathLike | None
+    trace_tiles: float | str | None
+    machine: Machine | PathLike | None
+    set: Mapping[str, float | str | None] | None
+    threads: int | None
+    dims: Mapping[str, int] | None
+    precision: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
+    weights: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4", "int4", "fp4"] | None
+    keep: str | Sequence[str] | None
+    partials: Literal["fp32", "fp16"] | None
+    inplace: bool | Literal["on", "off"] | None
+    fuse: bool | Literal["on", "off"] | None
+    merge_exchanges: bool | Literal["on", "off"] | None
+    whole_graph: bool | Literal["on", "off"] | None
+    costs: PathLike | None
+    plans: PathLike | None
+    memory_budget: float | str | None
+    place: Mapping[str, str] | None
+    phases: float | str | None
+    fidelity: Literal["fast", "cycle"] | None
+    check_memory: bool | None
+    plan_only: bool | None
+    dump_after: str | Sequence[str] | None
+
 class Compile(TypedDict, total=False):
     output: PathLike | None
     machine: Machine | PathLike | None
