@@ -6,7 +6,7 @@
 #include <bit>
 #include <utility>
 
-#include "compiler/driver/fit.h"
+#include "compiler/driver/measure.h"
 #include "compiler/graph/patterns.h"
 
 namespace quiltsim {
@@ -186,6 +186,27 @@ class LayoutChooser {
   GenerationBytes bytes_;
 };
 
+/// Plans for speed, and then with ever lower limits on the buffers of the fullest steps.
+Stages plan_within_limits(const Graph& graph, const Machine& machine,
+                          const CompileOptions& options) {
+  constexpr int kRounds = 4;
+  CompileOptions quiet = options;
+  quiet.after_pass = nullptr;
+  MemoryPrices prices;
+  for (int round = 1;; ++round) {
+    OneRound only{prices};
+    Stages stages = plan_chips(graph, machine, quiet, &only);
+    if (peak_of(stages) <= budget_of(machine, options) || round == kRounds)
+      return options.after_pass ? plan_chips(graph, machine, options, &only) : std::move(stages);
+    prices = {MemoryPrices::kLastRound, std::move(only.next.limits), 0};
+  }
+}
+
+Stages plan_at_any_price(const Graph& graph, const Machine& machine,
+                         const CompileOptions& options) {
+  return plan_chips(graph, machine, options, nullptr);
+}
+
 }  // namespace
 
 GenerationProgram compile_generation(const Decoder& decoder, const GenerationRequest& request,
@@ -197,18 +218,26 @@ GenerationProgram compile_generation(const Decoder& decoder, const GenerationReq
   options.scale.phases.reset();
   options.scale.places.clear();
   if (!options.cache) options.cache = make_plan_cache();
-  for (const Attempt* attempt = chooser.first_attempt();; ++attempt) {
-    const GenerationLayout layout = chooser.layout(*attempt);
-    auto [graph, leading_loop, bytes] = generation_graph(decoder, request, layout);
-    chooser.require_remote_room(graph);
-    options.leading_loop = leading_loop;
-    Program program = compile(std::move(graph), machine, options);
-    if (program.chips[0].memory.peak() > budget_of(machine, options) &&
-        attempt + 1 != std::end(kAttempts))
-      continue;
-    program.samples = request.batch * request.new_tokens;
-    return {std::move(program), layout.chunk, bytes, layout.resident_block.has_value()};
+  const AfterPass after_pass = std::exchange(options.after_pass, {});
+  // A price on code comes last, since it also falls on the weights that a step loads.
+  for (const bool prices_code : {false, true}) {
+    for (const Attempt* attempt = chooser.first_attempt(); attempt != std::end(kAttempts);
+         ++attempt) {
+      const GenerationLayout layout = chooser.layout(*attempt);
+      auto [graph, leading_loop, bytes] = generation_graph(decoder, request, layout);
+      chooser.require_remote_room(graph);
+      options.leading_loop = leading_loop;
+      const auto plan = prices_code ? plan_at_any_price : plan_within_limits;
+      Stages stages = plan(graph, machine, options);
+      const bool is_last = prices_code && attempt + 1 == std::end(kAttempts);
+      if (peak_of(stages) > budget_of(machine, options) && !is_last) continue;
+      if ((options.after_pass = after_pass)) stages = plan(graph, machine, options);
+      Program program = emit(stages, machine, options);
+      program.samples = request.batch * request.new_tokens;
+      return {std::move(program), layout.chunk, bytes, layout.resident_block.has_value()};
+    }
   }
+  throw InternalError("no attempt was the last");
 }
 
 }  // namespace quiltsim
