@@ -136,6 +136,7 @@ class SideValues {
       : step_(step), trial_(step, past), is_small_(step.graph.tensors.size()), seen_(is_small_) {
     const Table<TensorId, bool> needed = step.body_tensors();
     for (const Op& op : step.graph.ops) {
+      if (!op.outputs.empty() && needed[op.outputs[0]]) require_rows(op);
       const auto* stored = op.as<op::Stored>();
       const auto small = [&](TensorId input) -> bool { return is_small_[input]; };
       for (const TensorId output : op.outputs) {
@@ -157,18 +158,21 @@ class SideValues {
   std::vector<std::variant<Tensor, std::string>> list;
 
  private:
+  /// A table of positions must reach to the last.
+  void require_rows(const Op& op) {
+    const auto* compute = op.as<op::Compute>();
+    const auto* lookup = compute ? std::get_if<op::Gather>(&compute->body) : nullptr;
+    if (!lookup || !is_small_[op.inputs[1]]) return;
+    const int64_t rows = compute->extents[lookup->axis];
+    require(std::ranges::max(trial_[op.inputs[1]].integers()) < rows,
+            "the prompt and the new tokens take more positions than the {} that node '{}' has",
+            rows, op.origin.name);
+  }
+
   void add(TensorId tensor) {
     if (step_.follows_tokens[tensor] || seen_[tensor]) return;
     seen_[tensor] = true;
     const Op& op = step_.maker(tensor);
-    const auto* compute = op.as<op::Compute>();
-    const auto* lookup = compute ? std::get_if<op::Gather>(&compute->body) : nullptr;
-    if (lookup && is_small_[op.inputs[1]]) {
-      const int64_t rows = compute->extents[lookup->axis];
-      require(std::ranges::max(trial_[op.inputs[1]].integers()) < rows,
-              "the prompt and the new tokens take more positions than the {} that node '{}' has",
-              rows, op.origin.name);
-    }
     if (is_small_[tensor]) {
       list.emplace_back(trial_[tensor]);
     } else if (const auto* stored = op.as<op::Stored>()) {

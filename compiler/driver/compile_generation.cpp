@@ -186,18 +186,27 @@ class LayoutChooser {
   GenerationBytes bytes_;
 };
 
-/// Plans for speed, and then with ever lower limits on the buffers of the fullest steps.
+/// Plans for speed, and then with ever lower limits on the buffers of the fullest steps, and on
+/// what queued transfers may fill.
 Stages plan_within_limits(const Graph& graph, const Machine& machine,
                           const CompileOptions& options) {
   constexpr int kRounds = 4;
-  CompileOptions quiet = options;
-  quiet.after_pass = nullptr;
+  constexpr Bytes kYieldedParts = 10;
+  const Bytes budget = budget_of(machine, options);
+  CompileOptions trial = options;
+  trial.after_pass = nullptr;
   MemoryPrices prices;
   for (int round = 1;; ++round) {
     OneRound only{prices};
-    Stages stages = plan_chips(graph, machine, quiet, &only);
-    if (peak_of(stages) <= budget_of(machine, options) || round == kRounds)
-      return options.after_pass ? plan_chips(graph, machine, options, &only) : std::move(stages);
+    Stages stages = plan_chips(graph, machine, trial, &only);
+    if (peak_of(stages) <= budget || round == kRounds) {
+      trial.after_pass = options.after_pass;
+      return trial.after_pass ? plan_chips(graph, machine, trial, &only) : std::move(stages);
+    }
+    if (machine.exchange.overlaps) {
+      trial.memory_budget = budget - round * budget / kYieldedParts;
+      if (round == 1) continue;
+    }
     prices = {MemoryPrices::kLastRound, std::move(only.next.limits), 0};
   }
 }
@@ -231,7 +240,8 @@ GenerationProgram compile_generation(const Decoder& decoder, const GenerationReq
       Stages stages = plan(graph, machine, options);
       const bool is_last = prices_code && attempt + 1 == std::end(kAttempts);
       if (peak_of(stages) > budget_of(machine, options) && !is_last) continue;
-      if ((options.after_pass = after_pass)) stages = plan(graph, machine, options);
+      options.after_pass = after_pass;
+      if (after_pass) stages = plan(graph, machine, options);
       Program program = emit(stages, machine, options);
       program.samples = request.batch * request.new_tokens;
       return {std::move(program), layout.chunk, bytes, layout.resident_block.has_value()};

@@ -63,6 +63,7 @@ class Chooser {
         nestable_(options.inplace ? nestable_reads(graph) : std::vector<AxisSet>(graph.ops.size())),
         nesting_lanes_(lanes_for_nesting(graph, nestable_)),
         first_copies_(first_copies_of(graph, planner.machine(), options.leading_loop)),
+        row_copies_(row_copies_of(graph, options.leading_loop)),
         beam_(graph, options.beam) {}
 
   std::vector<Decision> run() {
@@ -153,6 +154,7 @@ class Chooser {
 
   /// Remote memory does not transpose, so a load keeps the lanes of its tensor's first copy.
   const Placement* as_in_remote_memory(const Path& path, TensorId loaded) {
+    if (row_copies_.contains(loaded)) return in_whole_rows(type_of(graph_, loaded), planner_);
     const auto first = first_copies_.find(loaded);
     if (first == first_copies_.end()) return nullptr;
     return placement_like(beam_.placement(path, first->second), graph_.shape(loaded), planner_);
@@ -351,6 +353,7 @@ class Chooser {
   const std::vector<AxisSet> nestable_;
   const Table<TensorId, int> nesting_lanes_;
   const std::map<TensorId, TensorId> first_copies_;
+  const std::set<TensorId> row_copies_;
   Beam beam_;
   size_t position_ = 0;
   ProblemId layer_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "compiler/graph/loops.h"
+#include "vertices/lanes.h"
 
 namespace quiltsim {
 
@@ -35,16 +37,11 @@ std::map<TensorId, TensorId> first_copies_of(const Graph& graph, const Machine& 
     return firsts;
   for (const size_t position : planning_order(graph, leading_loop)) {
     const Op& op = graph.ops[position];
-    if (const auto* store = op.as<op::Store>(); store && !leads)
-      seen.try_emplace(store->to, op.inputs[0]);
+    if (const auto* store = op.as<op::Store>()) seen.try_emplace(store->to, op.inputs[0]);
     const auto* load = op.as<op::Load>();
     if (!load || port_of(load->from) != Port::Remote || (load->rows && !leads)) continue;
     const auto [first, is_new] = seen.try_emplace(load->from, op.outputs[0]);
     if (!is_new) firsts[op.outputs[0]] = first->second;
-  }
-  for (const Op& op : graph.ops) {
-    const auto* store = op.as<op::Store>();
-    if (leads && store && seen.contains(store->to)) firsts[op.inputs[0]] = seen.at(store->to);
   }
   return firsts;
 }
@@ -54,6 +51,35 @@ const Placement* placement_like(const Placement* first, const Shape& shape, Plan
   const Layout& like = first->layout;
   if (like.shape == shape) return first;
   return planner.spread_for({like.type, shape}, {like.lane, like.group}, shape, 0);
+}
+
+std::set<TensorId> row_copies_of(const Graph& graph, LoopId leading_loop) {
+  std::set<TensorId> copies;
+  if (!leading_loop.valid()) return copies;
+  std::set<Endpoint> written;
+  for (const Op& op : graph.ops) {
+    const auto* store = op.as<op::Store>();
+    if (!store || !store->window) continue;
+    written.insert(store->to);
+    copies.insert(op.inputs[0]);
+  }
+  for (const Op& op : graph.ops) {
+    const auto* load = op.as<op::Load>();
+    if (load && written.contains(load->from)) copies.insert(op.outputs[0]);
+  }
+  return copies;
+}
+
+const Placement* in_whole_rows(const TensorType& tensor, Planner& planner) {
+  const int64_t row = tensor.shape.back();
+  const Lanes lanes{static_cast<int>(tensor.shape.size()) - 1,
+                    group_for(tensor.type, row, row, planner.machine())};
+  TensorType first_groups = tensor;
+  first_groups.shape.back() = lanes.group;
+  Layout layout = planner.spread_for(first_groups, lanes, first_groups.shape, 0)->layout;
+  layout.shape = tensor.shape;
+  layout.chunks.back() = round_up(row, lanes.group);
+  return planner.intern({std::move(layout)});
 }
 
 }  // namespace quiltsim

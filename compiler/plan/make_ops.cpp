@@ -80,21 +80,6 @@ void place_stacks(Schedule& schedule, Planner& planner) {
   }
 }
 
-/// A tensor that is made only to be stored takes the lanes of its loads, if it can fill them.
-void place_stored(Schedule& schedule, Planner& planner, LoopId leading_loop) {
-  if (!leading_loop.valid()) return;
-  for (const auto& [tensor, first] :
-       first_copies_of(schedule.graph, planner.machine(), leading_loop)) {
-    const Placement* loaded = schedule.placements[first];
-    const Shape& shape = schedule.graph.shape(tensor);
-    if (schedule.placements[tensor] || !loaded || shape.size() != loaded->layout.shape.size())
-      continue;
-    const Layout& layout = loaded->layout;
-    if (shape[layout.lane] >= std::min(layout.group, layout.shape[layout.lane]))
-      schedule.placements[tensor] = placement_like(loaded, shape, planner);
-  }
-}
-
 void plan_deferred(Schedule& schedule, Planner& planner, const ChoiceOptions& options) {
   for (size_t position = 0; position < schedule.steps.size(); ++position) {
     Op& op = schedule.graph.ops[position];
@@ -141,7 +126,10 @@ Schedule make_ops(Graph graph, std::span<const Decision> decisions, Planner& pla
     decisions = decisions.subspan(count);
   }
   place_stacks(schedule, planner);
-  place_stored(schedule, planner, options.leading_loop);
+  for (const TensorId tensor : row_copies_of(schedule.graph, options.leading_loop)) {
+    const Placement*& placement = schedule.placements[tensor];
+    if (!placement) placement = in_whole_rows(type_of(schedule.graph, tensor), planner);
+  }
   plan_deferred(schedule, planner, options);
   for (const Op& op : schedule.graph.ops) {
     for (const TensorId output : op.outputs) settled(schedule, output, planner);
