@@ -51,6 +51,10 @@ for text in 'waiting for a copy' 'estimated cycles' 'to host'; do
   grep -q "$text" streamed.txt || fail "the printed page lacks '$text'"
 done
 
+"$quiltsim" generate "$here/../decoders/llama" --set tiles=16 --phases auto --prompt-tokens 400 \
+  --new-tokens 100 --report tokens.html >/dev/null
+check tokens.html 11 '1 prompt of 400 tokens' 'First token' "Decoding's rooflines"
+
 cat >study.yaml <<END
 models: [{path: model.onnx, name: "$name", dims: {batch: 64}}]
 vary: {tiles: [4, 8], exchange.topology: [mesh, all-to-all], tile.sram_bytes: [1 KiB, 624 KiB]}
