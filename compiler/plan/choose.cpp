@@ -160,6 +160,18 @@ class Chooser {
     return placement_like(beam_.placement(path, first->second), graph_.shape(loaded), planner_);
   }
 
+  /// Whether the op sets the variable that it reads, with its elements in other places.
+  bool permutes(size_t read) const {
+    const auto sets = [&](TensorId output) {
+      return beam_.variable_of(output) == op().inputs[read];
+    };
+    if (std::ranges::none_of(op().outputs, sets)) return false;
+    const op::Compute& compute = *op().as<op::Compute>();
+    Access in_place = Access::identity(graph_.shape(op().inputs[read]).size());
+    simplify(in_place, compute.extents);
+    return compute.reads[read].dims != in_place.dims;
+  }
+
   std::vector<const Placement*> sources_on(const Path& path) {
     std::vector<const Placement*> sources;
     for (const TensorId input : op().inputs) {
@@ -169,8 +181,8 @@ class Chooser {
               ? beam_.placement(path, input)
               : stack_of(*beam_.placement(path, slab->second), graph_.shape(input), planner_);
       if (!source) source = as_in_remote_memory(path, input);
-      // Two reads of one tensor could want it in two places.
-      if (!source && std::ranges::count(op().inputs, input) > 1)
+      // Two uses of one tensor could want it in two places.
+      if (!source && (std::ranges::count(op().inputs, input) > 1 || permutes(sources.size())))
         source = default_placement(graph_, input, planner_);
       sources.push_back(source);
     }
