@@ -2,6 +2,7 @@
 #include <set>
 
 #include "compiler/alias/nesting.h"
+#include "compiler/graph/editing.h"
 #include "compiler/plan/edges.h"
 #include "compiler/plan/first_copies.h"
 #include "compiler/plan/make_ops.h"

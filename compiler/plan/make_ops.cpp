@@ -4,6 +4,7 @@
 
 #include "compiler/plan/first_copies.h"
 #include "compiler/plan/placement.h"
+#include "compiler/plan/stacks.h"
 
 namespace quiltsim {
 namespace {
@@ -81,6 +82,7 @@ void place_stacks(Schedule& schedule, Planner& planner) {
 }
 
 void plan_deferred(Schedule& schedule, Planner& planner, const ChoiceOptions& options) {
+  std::vector<size_t> fillings;
   for (size_t position = 0; position < schedule.steps.size(); ++position) {
     Op& op = schedule.graph.ops[position];
     if (!op.as<op::Deferred>()) continue;
@@ -93,7 +95,9 @@ void plan_deferred(Schedule& schedule, Planner& planner, const ChoiceOptions& op
     const Plan& plan = planner.plans(request)[0];
     for (size_t k = 0; k < op.inputs.size(); ++k) schedule.placements[op.inputs[k]] = plan.reads[k];
     schedule.steps[position] = {.plan = &plan, .on_edge = true, .layer = problem};
+    if (op.inputs.size() == 1) fillings.push_back(position);
   }
+  align_partings(schedule, planner, options, fillings);
 }
 
 }  // namespace

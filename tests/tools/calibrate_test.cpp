@@ -237,14 +237,11 @@ TEST(Benchmarks, ExchangesTakeTheirClosedForms) {
 }
 
 TEST(Silicon, EveryFigureIsMetOrMissesByWhatTheManualSays) {
-  std::map<std::string, double> misses = {{"Broadcast to 16 tiles", 0.18},
-                                          {"Broadcast to 1,216 tiles", -0.27},
-                                          {"All-to-all on 2 tiles", -0.15},
-                                          {"Sum of 1,216 fp32", -0.51},
-                                          {"Sum of 19,456 fp32", -0.52},
-                                          {"16 writes of 4 KiB", -0.05},
-                                          {"Multicast 4 KiB to 9 tiles", -0.04},
-                                          {"16 multicasts of 64 KiB to 56 tiles", 0.04}};
+  std::map<std::string, double> misses = {
+      {"Broadcast to 16 tiles", 0.18},       {"Broadcast to 1,216 tiles", -0.27},
+      {"All-to-all on 2 tiles", -0.15},      {"Sum of 1,216 fp32", -0.51},
+      {"Sum of 19,456 fp32", -0.52},         {"16 writes of 4 KiB", -0.05},
+      {"Multicast 4 KiB to 9 tiles", -0.04}, {"16 multicasts of 64 KiB to 56 tiles", 0.04}};
   for (const SiliconFigure& figure : compare_with_silicon({})) {
     if (const auto miss = misses.extract(figure.what)) {
       EXPECT_NEAR(figure.error(), miss.mapped(), 0.02) << figure.what;

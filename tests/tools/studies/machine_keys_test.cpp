@@ -159,8 +159,13 @@ TEST_F(MachineKeys, EachOfTheNetworksChangesSomeResult) {
   const std::string reads =
       scratch_.write("t.csv", "cycle,kind,network,x,y,peer_x,peer_y,bytes\n0,read,0,1,1,2,2,4096");
   // The ports' own times would hide the way to them.
-  const Arguments wormhole = {"--machine=wormhole", "--precision=fp16", "--phases=1",
-                              "--set=host.latency_seconds=0", "--set=link.latency_seconds=0", "--set=link.bytes_per_second=1e15", "--set=link.hop_seconds=0"};
+  const Arguments wormhole = {"--machine=wormhole",
+                              "--precision=fp16",
+                              "--phases=1",
+                              "--set=host.latency_seconds=0",
+                              "--set=link.latency_seconds=0",
+                              "--set=link.bytes_per_second=1e15",
+                              "--set=link.hop_seconds=0"};
   const auto with = [&](const std::string& option) {
     Arguments words = wormhole;
     words.push_back(option);
