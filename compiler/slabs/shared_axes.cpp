@@ -144,9 +144,23 @@ class AxisClasses {
       // Only a product turns padding with zeros into nothing.
       const bool multiplies =
           std::holds_alternative<op::Product>(compute(k).body) && zero_points(compute(k)).empty();
-      shared.exact = shared.exact || (shared.reduced[k] && !multiplies);
+      shared.exact = shared.exact ||
+                     (shared.reduced[k] && !(multiplies && ends_an_operand(k, shared.axes[k])));
     }
     return true;
+  }
+
+  /// Whether points beyond the axis lie outside one of a product's operands, and so read zeros.
+  bool ends_an_operand(size_t k, int axis) const {
+    for (size_t input = 0; input < 2; ++input) {
+      const Shape& shape = graph_.shape(ops_[k]->inputs[input]);
+      for (size_t dim = 0; dim < shape.size(); ++dim) {
+        if (compute(k).reads[input].dims[dim] == Index::of(axis) &&
+            shape[dim] == compute(k).extents[axis])
+          return true;
+      }
+    }
+    return false;
   }
 
   const Graph& graph_;
