@@ -41,19 +41,19 @@ Bytes least_live_bytes(const Graph& graph) {
 struct Variant {
   bool in_slabs = false;
   Streamed what = Streamed::Weights;
-  bool wide_slabs = false;
+  int slab_width = 1;
 };
 
 /// Empty if it is to run in slabs, but no op can or need.
 std::optional<Graph> graph_of(Graph graph, Variant variant, const ScaleOptions& scale,
                               Bytes chip_bytes) {
   if (!uses_remote_memory(graph, scale)) {
-    if (!run_in_slabs(graph, chip_bytes, scale, nullptr, variant.wide_slabs)) return {};
+    if (!run_in_slabs(graph, chip_bytes, scale, nullptr, variant.slab_width)) return {};
   } else {
     RemoteHomes homes(graph);
     fetch_rows(graph, scale, homes);
     update_rows(graph, scale, homes);
-    if (variant.in_slabs && !run_in_slabs(graph, chip_bytes, scale, &homes, variant.wide_slabs))
+    if (variant.in_slabs && !run_in_slabs(graph, chip_bytes, scale, &homes, variant.slab_width))
       return {};
     hand_over_remotely(graph, homes);
     stream_in_phases(graph, scale, chip_bytes, variant.what, homes);
@@ -95,7 +95,8 @@ std::unique_ptr<LoweredChip> plan_chip(const Graph& graph, const Machine& machin
   };
   offer({});
   // Queued exchanges need buffers for only a part of each slab, and wider slabs move less in all.
-  if (machine.exchange.overlaps) offer({.in_slabs = true, .wide_slabs = true});
+  for (int width = machine.exchange.overlaps ? kWidestSlabs : 1; width > 1; --width)
+    offer({.in_slabs = true, .slab_width = width});
   const bool in_slabs = offer({.in_slabs = true});
   if (streams && (!only || !best)) {
     offer({in_slabs, Streamed::Activations});

@@ -25,9 +25,9 @@ struct Arrangement {
 
 class Chainer {
  public:
-  Chainer(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes, bool wide)
+  Chainer(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes, int width)
       : graph_(graph),
-        limit_(chip_bytes / kSlabShare * (wide ? 2 : 1)),
+        limit_(chip_bytes / kSlabShare * width),
         large_(graph, largest_whole_tensor(chip_bytes), scale, homes),
         readers_(graph.tensors.size()),
         ops_(std::exchange(graph.ops, {})) {
@@ -213,8 +213,8 @@ class Chainer {
 }  // namespace
 
 bool run_in_slabs(Graph& graph, Bytes chip_bytes, const ScaleOptions& scale, RemoteHomes* homes,
-                  bool wide) {
-  return Chainer(graph, chip_bytes, scale, homes, wide).run();
+                  int width) {
+  return Chainer(graph, chip_bytes, scale, homes, width).run();
 }
 
 }  // namespace quiltsim
