@@ -71,6 +71,7 @@ std::span<const ActivityCounter> activity_counters() {
 
 void Activity::add(const Activity& other, int64_t times) {
   for (const auto& [name, count] : activity_counters()) {
+    if (other.*count == 0) continue;
     this->*count = checked_sum(this->*count, checked_product(other.*count, times));
   }
 }

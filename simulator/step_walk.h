@@ -28,9 +28,13 @@ class StepCursor {
     return &step;
   }
 
+  /// Passes over steps that follow the last in its function, none of which is a call.
+  void skip(size_t steps) { calls_.back().position += steps; }
+
   /// Those of the calls that are under way, from the innermost.
   Shape counters() const {
     Shape trips;
+    trips.reserve(calls_.size());
     for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) trips.push_back(call->trip);
     return trips;
   }

@@ -23,8 +23,8 @@ struct Attempt {
   /// way to other tiles, and for gaps between buffers.
   double usable = 0;
 };
-constexpr Attempt kAttempts[] = {{0, 0.7},  {1, 0.7}, {2, 0.7}, {1, 0.45},
-                                 {2, 0.25}, {3, 0},   {4, 0}};
+constexpr Attempt kAttempts[] = {{0, 0.7},  {1, 0.85}, {1, 0.7}, {2, 0.85}, {2, 0.7},
+                                 {1, 0.45}, {2, 0.25}, {3, 0},   {4, 0}};
 /// With up to this many chips' worth of weights, those in SRAM gain more than small pieces lose.
 constexpr Bytes kFewChips = 8;
 

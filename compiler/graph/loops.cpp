@@ -13,7 +13,10 @@ int64_t trips_within(const Loops& loops, std::span<const LoopId> nest, Shape& co
   const int64_t trips =
       loop.trips ? std::clamp<int64_t>(loop.trips->at(counters), 0, loop.count) : loop.count;
   const auto rest = nest.subspan(1);
-  if (std::ranges::none_of(rest, [&](LoopId id) { return loops[id].trips.has_value(); }))
+  const auto follows = [&](LoopId id) {
+    return loops[id].trips && loops[id].trips->coefficient(nest[0].value) != 0;
+  };
+  if (std::ranges::none_of(rest, follows))
     return checked_product(trips, trips_within(loops, rest, counters));
   int64_t total = 0;
   for (int64_t& trip = counters[nest[0].value] = 0; trip < trips; ++trip)

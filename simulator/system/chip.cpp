@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "simulator/system/fixed_runs.h"
+
 namespace quiltsim {
 namespace {
 
@@ -61,13 +63,23 @@ void Chip::sequence() {
   run_.session.guard([&] {
     const auto& stages = run_.program.chips;
     StepCursor cursor(run_.program, stages[index_ % stages.size()].main);
+    // The user's models see each copy's own address.
+    std::unordered_map<const Step*, size_t> runs;
+    if (transfers_ && !run_.options.models) runs = fixed_runs(run_.program, run_.orders);
     bool launched = false;
     for (int64_t steps = 1; const Step* step = cursor.next(); ++steps) {
       // The caller stops a long run by throwing from here.
       if (steps % kStepsBetweenReports == 0 && run_.options.progress)
         run_.options.progress("timing", 0);
       if (step->row.valid() && !std::exchange(launched, true)) launch(step->row);
-      perform(*step, cursor);
+      const auto run = runs.find(step);
+      if (run == runs.end()) {
+        perform(*step, cursor);
+        continue;
+      }
+      const std::span fixed(step, run->second);
+      tiles_.add_fixed(fixed, [&](const Step& each) { perform(each, cursor); });
+      cursor.skip(fixed.size() - 1);
     }
     tiles_.run(true);
     finished_ = true;
@@ -89,6 +101,7 @@ void Chip::perform(const Step& step, const StepCursor& cursor) {
                    tiles_.add_exchange(step);
                  },
                  [&](const OffChipStep& off_chip) {
+                   if (step.queued) return queue_copies(step, cursor);
                    if (std::ranges::none_of(off_chip.copies, has_window))
                      return perform_copies(step, step);
                    perform_copies(step, resolved(step, 0, cursor.counters()));
@@ -107,15 +120,17 @@ Flight::Leg Chip::leg_of(const OffChipCopy& copy) {
   };
 }
 
+void Chip::queue_copies(const Step& step, const StepCursor& cursor) {
+  const std::vector<OffChipCopy>& copies = std::get<OffChipStep>(step.action).copies;
+  run_.timing.off_chip_transfers += std::ssize(copies);
+  ++run_.timing.off_chip_steps;
+  tiles_.add_queued_copies(step, cursor.counters());
+}
+
 void Chip::perform_copies(const Step& step, const Step& resolved) {
   const std::vector<OffChipCopy>& copies = std::get<OffChipStep>(step.action).copies;
   const auto takes_time = [&](const OffChipCopy& copy) { return run_.program.takes_time(copy); };
   if (std::ranges::none_of(copies, takes_time)) return;
-  if (step.queued) {
-    run_.timing.off_chip_transfers += std::ssize(copies);
-    ++run_.timing.off_chip_steps;
-    return tiles_.add_queued_copies(step, resolved);
-  }
   barrier(step.row);
   std::vector<Started> awaited;
   const int64_t before = run_.timing.off_chip_transfers;

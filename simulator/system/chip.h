@@ -40,6 +40,7 @@ class Chip : public sc_core::sc_module {
   void sequence();
   void launch(RowId row);
   void perform(const Step& step, const StepCursor& cursor);
+  void queue_copies(const Step& step, const StepCursor& cursor);
   void perform_copies(const Step& step, const Step& resolved);
   void perform_await(const AwaitStep& step, RowId row);
   Flight::Leg leg_of(const OffChipCopy& copy);

@@ -3,6 +3,7 @@
 #include "simulator/off_chip_models.h"
 #include "simulator/step_walk.h"
 #include "simulator/tickets.h"
+#include "target/checked.h"
 
 namespace quiltsim {
 namespace {
@@ -47,8 +48,9 @@ void TileArray::add(Superstep::Part part, const void* identity) {
   if (superstep_.parts.size() == kMaxParts) run(false);
 }
 
-void TileArray::add_errand(const Step* step, Ticket awaited, TimeKind kind, RowId row) {
-  errands_.push_back({superstep_.parts.size(), step, awaited});
+void TileArray::add_errand(const Step* step, Ticket awaited, TimeKind kind, RowId row,
+                           const Shape* counters) {
+  errands_.push_back({superstep_.parts.size(), step, awaited, counters});
   key_.emplace_back(nullptr, -1 - (step && step->queued ? step->queued->ticket : awaited).value,
                     kind);
   add({.kind = kind, .row = row}, nullptr);
@@ -72,18 +74,20 @@ void TileArray::add_exchange(const Step& step) {
   add_errand(&step, {}, TimeKind::Exchange, step.row);
 }
 
-void TileArray::add_queued_copies(const Step& step, const Step& resolved) {
+void TileArray::add_queued_copies(const Step& step, Shape counters) {
   const Bytes round = page_bytes(run_.machine) * run_.passages->channels();
-  for (const OffChipCopy& copy : std::get<OffChipStep>(resolved.action).copies) {
-    run_.timing.activity.add({.remote_bytes = copy.bytes(1)});
+  for (const OffChipCopy& copy : std::get<OffChipStep>(step.action).copies) {
+    Bytes& moved = run_.timing.activity.remote_bytes;
+    moved = checked_sum(moved, copy.bytes(1));
     // Where a window begins decides which channels its pages lie in.
     const RemoteOrder& order = *order_of(copy, run_.orders);
-    const Bytes start =
-        order.by_cell() ? 0 : order.offset_of(copy, Shape(copy.layout.shape.size()));
+    Shape shift(copy.layout.shape.size());
+    for (size_t dim = 0; copy.window && dim < shift.size(); ++dim)
+      shift[dim] = copy.window->starts[dim].at(counters) - copy.window->starts[dim].offset;
+    const Bytes start = order.by_cell() ? 0 : order.offset_of(copy, std::move(shift));
     key_.emplace_back(&step, start % round, TimeKind::OffChip);
   }
-  add_errand(&step == &resolved ? &step : &resolved_.emplace_back(resolved), {}, TimeKind::OffChip,
-             step.row);
+  add_errand(&step, {}, TimeKind::OffChip, step.row, &counters_.emplace_back(std::move(counters)));
 }
 
 bool TileArray::add_await(Ticket ticket, RowId row) {
@@ -92,17 +96,50 @@ bool TileArray::add_await(Ticket ticket, RowId row) {
   return kind != queued_kinds_.end();
 }
 
+void TileArray::add_fixed(std::span<const Step> steps,
+                          const std::function<void(const Step&)>& add_step) {
+  Timing& timing = run_.timing;
+  const auto [place, is_new] = fixed_.try_emplace(steps.data());
+  Fixed& fixed = place->second;
+  if (is_new) {
+    // The steps are added to an empty superstep and empty totals, which are then put aside.
+    const auto swap = [&] {
+      std::swap(superstep_.parts, fixed.parts);
+      std::swap(errands_, fixed.errands);
+      std::swap(timing.activity, fixed.activity);
+      std::swap(timing.off_chip_transfers, fixed.transfers);
+      std::swap(timing.off_chip_steps, fixed.off_chip_steps);
+      std::swap(counters_, fixed.counters);
+    };
+    const size_t known = key_.size();
+    swap();
+    std::ranges::for_each(steps, add_step);
+    swap();
+    key_.resize(known);
+  }
+  if (superstep_.parts.size() + fixed.parts.size() >= kMaxParts) run(false);
+  for (const Errand& errand : fixed.errands)
+    errands_.emplace_back(errand).part += superstep_.parts.size();
+  superstep_.parts.insert(superstep_.parts.end(), fixed.parts.begin(), fixed.parts.end());
+  key_.emplace_back(&fixed, 0, TimeKind::Exchange);
+  timing.activity.add(fixed.activity);
+  timing.off_chip_transfers += fixed.transfers;
+  timing.off_chip_steps += fixed.off_chip_steps;
+}
+
 /// Returns the jobs that the parts point at.
 std::vector<JobPtr> TileArray::start_errands() {
   std::vector<JobPtr> jobs;
-  for (const auto& [number, step, awaited] : errands_) {
+  for (const auto& [number, step, awaited, counters] : errands_) {
     Superstep::Part& part = superstep_.parts[number];
     if (!step) {
       if (auto node = queued_.extract(awaited)) part.job = jobs.emplace_back(node.mapped()).get();
       part.awaits = part.job != nullptr;
       continue;
     }
-    const JobPtr job = jobs.emplace_back(superstep_.transfers->make(*step));
+    const JobPtr job =
+        jobs.emplace_back(counters ? superstep_.transfers->make(resolved(*step, 0, *counters))
+                                   : superstep_.transfers->make(*step));
     job->listener = [this, &told = *job](int64_t tile) { tiles_[tile].tell(told, clock_); };
     part.job = job.get();
     part.opens = true;
@@ -134,7 +171,7 @@ void TileArray::run(bool then_meet) {
   ensure(clock_.now() == front, "the kernel is at cycle {}, not {}", clock_.now(), front);
   superstep_.parts.clear();
   errands_.clear();
-  resolved_.clear();
+  counters_.clear();
   key_.clear();
   together_ = false;
 }

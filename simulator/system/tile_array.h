@@ -21,10 +21,12 @@ class TileArray {
   /// Each takes one of the program's own steps.
   void add_compute(const Step& step);
   void add_exchange(const Step& step);
-  /// `resolved` has this execution's windows.
-  void add_queued_copies(const Step& step, const Step& resolved);
+  /// `counters` place this execution's windows.
+  void add_queued_copies(const Step& step, Shape counters);
   /// False if the ticket is not that of a queued step.
   bool add_await(Ticket ticket, RowId row);
+  /// Adds one of `fixed_runs`. Only the first time does it call `add_step`, for each of its steps.
+  void add_fixed(std::span<const Step> steps, const std::function<void(const Step&)>& add_step);
 
   /// Runs what has been added. With `then_meet` the tiles wait for each other afterwards.
   void run(bool then_meet);
@@ -43,16 +45,26 @@ class TileArray {
     size_t part = 0;
     const Step* step = nullptr;  ///< Null for an await.
     Ticket awaited;
+    const Shape* counters = nullptr;  ///< For copies.
   };
   struct Outcome {
     std::vector<Cycles> fronts;                   ///< From its start.
     std::vector<std::pair<Cycles, Cycles>> uses;  ///< By tile, if it has errands.
     int64_t repeats = 0;
   };
+  /// What a fixed run adds. Its errands count from its own first part.
+  struct Fixed {
+    std::vector<Superstep::Part> parts;
+    std::vector<Errand> errands;
+    std::deque<Shape> counters;
+    Activity activity;
+    int64_t transfers = 0, off_chip_steps = 0;
+  };
   using Key = std::vector<std::tuple<const void*, int64_t, TimeKind>>;
 
   void add(Superstep::Part part, const void* identity);
-  void add_errand(const Step* step, Ticket awaited, TimeKind kind, RowId row);
+  void add_errand(const Step* step, Ticket awaited, TimeKind kind, RowId row,
+                  const Shape* counters = nullptr);
   std::vector<JobPtr> start_errands();
   void run_tiles(Outcome* record);
   void repeat(Outcome& outcome);
@@ -66,10 +78,11 @@ class TileArray {
   std::map<Ticket, TimeKind> queued_kinds_;
   std::map<Ticket, JobPtr> queued_;
   std::vector<Errand> errands_;
-  std::deque<Step> resolved_;
+  std::deque<Shape> counters_;
   Key key_;
   bool together_ = true, at_rest_ = true;  ///< At the start of the superstep.
   std::map<Key, Outcome> outcomes_;
+  std::map<const Step*, Fixed> fixed_;
 };
 
 }  // namespace quiltsim
