@@ -54,7 +54,11 @@ std::optional<double> number_with(std::string text, char mark) {
   return std::stod(text);
 }
 
-bool is_blank(const Cells& row) { return row.empty() || row[0].starts_with('#'); }
+/// A spreadsheet's error, such as #DIV/0! or #N/A, begins as a comment does.
+bool is_blank(const Cells& row) {
+  static const std::regex error("#([A-Z/0]{1,16}[!?]|N/?[ADV])");
+  return row.empty() || (row[0].starts_with('#') && !std::regex_match(row[0], error));
+}
 
 }  // namespace
 

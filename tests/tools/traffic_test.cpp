@@ -54,6 +54,7 @@ TEST_F(Traffic, ABadRowGetsItsLineAndCause) {
                                    {"0,read,0,5,1,2,2,,,64", "no tile can lie at 5,1"},
                                    {"0,read,0,1,1,0,2,,,64", "neither a tile nor a port"},
                                    {"-1,read,0,1,1,2,2,,,64", "cycle is '-1'"},
+                                   {"#DIV/0!,read,0,1,1,2,2,,,64", "cycle is '#DIV/0!'"},
                                    {"0,read,0,1,1,2,2,,,0", "bytes is 0"},
                                    {"0,read,0,1,1,2,2,,,6.5", "not a whole number"},
                                    {"0,write,0,1,1,2,2,3,3,64", "only a multicast"},
