@@ -12,14 +12,14 @@ from ._text import PathLike
 class Run(TypedDict, total=False):
     labels: PathLike | ArrayLike | None
     json: PathLike | None
+    report: PathLike | None
+    trace: PathLike | None
     outputs: PathLike | None
     expect: PathLike | None
     tolerance: float | None
     save_plans: PathLike | None
     csv: PathLike | None
-    report: PathLike | None
     compare: PathLike | None
-    trace: PathLike | None
     trace_tiles: float | str | None
     errors: bool | None
     machine: Machine | PathLike | None
@@ -73,14 +73,14 @@ class Train(TypedDict, total=False):
     recompute: Literal["none", "norm-only", "standard", "all", "pipeline", "auto"] | None
     checkpoint: str | Sequence[str] | None
     json: PathLike | None
+    report: PathLike | None
+    trace: PathLike | None
     outputs: PathLike | None
     expect: PathLike | None
     tolerance: float | None
     save_plans: PathLike | None
     csv: PathLike | None
-    report: PathLike | None
     compare: PathLike | None
-    trace: PathLike | None
     trace_tiles: float | str | None
     save_model: PathLike | None
     output: PathLike | None
@@ -121,14 +121,14 @@ class Generate(TypedDict, total=False):
     new_tokens: int | None
     cache: Literal["fp32", "fp16", "bf16", "fp8", "fp8e5m2", "int8", "bfp8", "bfp4"] | None
     json: PathLike | None
+    report: PathLike | None
+    trace: PathLike | None
     outputs: PathLike | None
     expect: PathLike | None
     tolerance: float | None
     save_plans: PathLike | None
     csv: PathLike | None
-    report: PathLike | None
     compare: PathLike | None
-    trace: PathLike | None
     trace_tiles: float | str | None
     machine: Machine | PathLike | None
     set: Mapping[str, float | str | None] | None
@@ -189,15 +189,25 @@ class Sweep(TypedDict, total=False):
     one_stage: bool | None
 
 class Calibrate(TypedDict, total=False):
+    decimal: Literal["point", "comma"] | None
     report: PathLike | None
     output: PathLike | None
     programs: int | None
     measured: PathLike | None
     fit: str | Sequence[str] | None
-    decimal: Literal["point", "comma"] | None
     machine: Machine | PathLike | None
     set: Mapping[str, float | str | None] | None
     threads: int | None
+
+class Traffic(TypedDict, total=False):
+    decimal: Literal["point", "comma"] | None
+    json: PathLike | None
+    report: PathLike | None
+    trace: PathLike | None
+    machine: Machine | PathLike | None
+    set: Mapping[str, float | str | None] | None
+    threads: int | None
+    fidelity: Literal["fast", "cycle"] | None
 
 class Validate(TypedDict, total=False):
     json: PathLike | None
