@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/passes/operand_trace.h"
 #include "compiler/passes/precision.h"
 
 namespace quiltsim {
@@ -68,6 +69,26 @@ Marks dependents(const Graph& graph, TensorId source) {
     for (const TensorId output : op.outputs) marks[output] = true;
   }
   return marks;
+}
+
+/// Older exports cut a table to the length of the context before they look positions up in it. A
+/// step's own shapes do not tell that length, so the lookup takes the whole table.
+void restore_tables(Graph& graph, TensorId positions) {
+  const Marks is_position = dependents(graph, positions);
+  const OperandTrace trace(graph);
+  for (Op& op : graph.ops) {
+    if (!is_lookup(op) || !is_position[op.inputs[1]]) continue;
+    op::Compute& compute = *op.as<op::Compute>();
+    const int axis = std::get<op::Gather>(compute.body).axis;
+    const auto [table, read] = trace.source(op, 0);
+    const auto dim = std::ranges::find(read.dims, Index::of(axis));
+    if (!trace.maker(table).as<op::Stored>() || graph.type(table) != graph.type(op.inputs[0]) ||
+        dim == read.dims.end() || !read.guards.empty() || !read.digits.empty())
+      continue;
+    compute.extents[axis] = graph.shape(table)[dim - read.dims.begin()];
+    compute.reads[0] = read;
+    op.inputs[0] = table;
+  }
 }
 
 class PartFinder {
@@ -185,6 +206,9 @@ OnnxStep::OnnxStep(const OnnxModel& model, Sizes sizes, const std::map<std::stri
   set_precision(graph, floats);
   makers = producers(graph);
   const PartFinder finder(*this);
+  if (const auto positions = finder.inputs.find(std::string(kPositionInput));
+      positions != finder.inputs.end())
+    restore_tables(graph, positions->second);
   follows_tokens = dependents(graph, PartFinder::named(finder.inputs, std::string(kTokenInput)));
   logits = PartFinder::named(finder.outputs, "logits");
   require(graph.shape(logits).size() == 3 && graph.shape(logits)[1] == sizes.length,

@@ -44,14 +44,16 @@ def record(folder: Path, last_logits: Callable[[Any], Any], run: Run) -> None:
     np.save(folder / "output_1.npy", np.stack(steps, 1).astype(np.float32))
 
 
-def pretrained(family: str, run: Run, shard: str = "1MB", **settings: Any) -> None:
+def pretrained(family: str, run: Run, **settings: Any) -> None:
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **{**SIZES, **settings})
     model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager")
     model.requires_grad_(False).eval()
     for name, weight in model.named_parameters():
         weight.normal_(float("norm" in name), 0.25)
-    model.bfloat16().save_pretrained(HERE / family, max_shard_size=shard)
+    model.bfloat16().save_pretrained(
+        HERE / family, max_shard_size="20KB" if family == "llama" else "1MB"
+    )
     (HERE / family / "generation_config.json").unlink()
     exact = transformers.AutoModelForCausalLM.from_pretrained(
         HERE / family, dtype=torch.float64, experts_implementation="eager"
@@ -67,6 +69,8 @@ def fused_decoder() -> onnx.ModelProto:
         "cos": np.cos(angles),
         "sin": np.sin(angles),
         "table": random.normal(size=(VOCABULARY, WIDTH)),
+        "places": random.normal(size=(64, WIDTH)),
+        "zero": np.array([0]),
         "one": np.array([1]),
     }
     nodes = []
@@ -87,7 +91,9 @@ def fused_decoder() -> onnx.ModelProto:
     last = node("Sub", [node("ReduceSum", ["attention_mask", "one"], "count"), "one"], "last")
     total = node("Gather", [node("Shape", ["attention_mask"], "shape"), "one"], "total")
     lengths = [node("Cast", [name], f"{name}32", to=TensorProto.INT32) for name in (last, total)]
-    x = node("Gather", ["table", "input_ids"], "embedded")
+    reached = node("Slice", ["places", "zero", total], "reached")
+    place = node("Gather", [reached, "position_ids"], "place")
+    x = node("Add", [node("Gather", ["table", "input_ids"], "embedded"), place], "placed")
     caches = [f"{layer}.{kind}" for layer in range(2) for kind in ("key", "value")]
     for layer, window in enumerate((-1, 7)):
         own = caches[2 * layer : 2 * layer + 2]
@@ -109,6 +115,7 @@ def fused_decoder() -> onnx.ModelProto:
     inputs = [
         declare("input_ids", TensorProto.INT64, ["batch", "new"]),
         declare("attention_mask", TensorProto.INT64, ["batch", "all"]),
+        declare("position_ids", TensorProto.INT64, ["batch", "new"]),
         declare("use_cache_branch", TensorProto.BOOL, [1]),
         *(declare(f"past_key_values.{n}", real, ["batch", GROUPS, "past", HEAD]) for n in caches),
     ]
@@ -139,6 +146,7 @@ def fused(run: Run) -> None:
     def last_logits(text: Any) -> Any:
         feed = {each.name: empty for each in session.get_inputs()}
         feed.update(input_ids=text, attention_mask=np.ones_like(text))
+        feed["position_ids"] = np.indices(text.shape)[1]
         return session.run(["logits"], {**feed, "use_cache_branch": [False]})[0][:, -1]
 
     record(folder, last_logits, run)
@@ -148,7 +156,7 @@ if __name__ == "__main__":
     scaled = {"rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 128}
     llama3 = {**scaled, "rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
     biased = {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}
-    pretrained("llama", (1, 101, 70), "20KB", rope_parameters=llama3, **biased)
+    pretrained("llama", (1, 101, 70), rope_parameters=llama3, **biased)
     linear = {"rope_type": "linear", "rope_theta": 500.0, "factor": 2.0}
     pretrained("mistral", (2, 45, 6), sliding_window=19, rope_parameters=linear)
     windows = {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}
