@@ -202,6 +202,9 @@ class RotationReader {
   static Json parameters(const Settings& settings) {
     const std::string key = settings.either("rope_scaling", "rope_parameters");
     if (!settings.has(key)) return Json::object();
+    require(!settings.has("rope_parameters") ||
+                settings.all()["rope_parameters"] == settings.all()[key],
+            "'rope_scaling' and 'rope_parameters' differ");
     require(settings.all()[key].is_object(), "'{}' must be an object", key);
     return settings.all()[key];
   }
@@ -259,7 +262,7 @@ class RotationReader {
 };
 
 std::optional<int64_t> window_of(const Settings& settings, const Family& family, int64_t layer) {
-  const Json kinds = family.windows == Windows::ByLayer ? settings.list("layer_types") : Json();
+  const Json kinds = settings.list("layer_types");
   const bool is_set = family.windows != Windows::None && settings.has("sliding_window") &&
                       (family.windows == Windows::All || settings.flag("use_sliding_window"));
   bool slides = is_set && (family.windows != Windows::ByLayer ||
@@ -267,6 +270,8 @@ std::optional<int64_t> window_of(const Settings& settings, const Family& family,
   if (!kinds.empty()) {
     require(std::ssize(kinds) == settings.whole("num_hidden_layers"),
             "'layer_types' must have an entry for each layer");
+    require(family.windows == Windows::ByLayer || slides == (kinds[layer] == "sliding_attention"),
+            "'layer_types' cannot differ from 'sliding_window' in the family '{}'", family.type);
     slides = kinds[layer] == "sliding_attention";
     require(slides || kinds[layer] == "full_attention",
             "'layer_types' has {}, which is not supported", kinds[layer].dump());

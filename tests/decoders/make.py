@@ -61,7 +61,7 @@ def pretrained(family: str, run: Run, **settings: Any) -> None:
     record(HERE / family, lambda text: exact(torch.tensor(text)).logits[:, -1].numpy(), run)
 
 
-def fused_decoder() -> onnx.ModelProto:
+def fused_decoder(cap: float = 0.0) -> onnx.ModelProto:
     """Of onnxruntime's operators, with int4 weights and a window, in Optimum's merged form."""
     random = np.random.default_rng(0)
     angles = np.outer(np.arange(64), 100.0 ** -np.linspace(0, 1, HEAD // 2, endpoint=False))
@@ -106,6 +106,7 @@ def fused_decoder() -> onnx.ModelProto:
             num_heads=HEADS,
             kv_num_heads=GROUPS,
             do_rotary=1,
+            softcap=cap,
             local_window_size=window,
         )
         x = node("Add", [x, product(attended, f"out{layer}", HEADS * HEAD, WIDTH)], f"x{layer}")
@@ -140,6 +141,7 @@ def fused(run: Run) -> None:
     folder = HERE / "fused_onnx"
     folder.mkdir(exist_ok=True)
     onnx.save(fused_decoder(), folder / "model.onnx")
+    onnx.save(fused_decoder(cap=50.0), folder / "capped.onnx")
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     empty = np.zeros((run[0], GROUPS, 0, HEAD), np.float32)
 

@@ -214,10 +214,16 @@ TEST_F(Generate, RefusesWhatItDoesNotHandleByName) {
       {{{"rope_parameters", {{"rope_type", "longrope"}}}}, "longrope"},
       {{{"rope_parameters", {{"mrope_section", {1, 2}}}}}, "mrope_section"},
       {{{"layer_types", {"full_attention", "linear_attention"}}}, "linear_attention"},
+      {{{"rope_scaling", {{"type", "linear"}}}}, "rope_scaling"},
       {{{"hidden_size", "wide"}}, "hidden_size"},
       {{{"num_key_value_heads", 3}}, "num_key_value_heads"}};
   for (const auto& [change, name] : cases)
     expect_refusal(generate(changed("qwen3", change), {}), name);
+  expect_refusal(
+      generate(changed("mistral", {{"layer_types", {"full_attention", "sliding_attention"}}}), {}),
+      "layer_types");
+  expect_refusal(generate(kDecoders / "fused_onnx" / "capped.onnx", {"--prompt-tokens", "4"}),
+                 "a cap on its scores");
   expect_refusal(generate(QUILTSIM_SOURCE_DIR "/examples/models/mlp/model.onnx", {}),
                  "past_key_values");
 }
