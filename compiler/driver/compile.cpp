@@ -8,6 +8,7 @@
 #include "compiler/lower/estimate.h"
 #include "compiler/lower/overlap.h"
 #include "compiler/passes/passes.h"
+#include "compiler/plan/link_ends.h"
 #include "compiler/pooling/baseline_pools.h"
 #include "compiler/scale/balance.h"
 #include "compiler/scale/chips.h"
@@ -63,9 +64,11 @@ class StagePlanner {
       cache = smaller.get();
     }
     Stages stages;
+    CompileOptions options = options_;
     for (Graph& graph : graphs) {
       graph.execution.io_tiles = io_tiles;
-      stages.push_back(plan_chip(graph, computing, options_, *cache, only_));
+      stages.push_back(plan_chip(graph, computing, options, *cache, only_));
+      note_link_ends(stages.back()->schedule, options.link_ends);
     }
     return stages;
   }

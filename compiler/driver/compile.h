@@ -22,8 +22,9 @@ struct CompileOptions {
   bool whole_graph = true;  ///< Otherwise each op takes its own best plan, whatever follows it.
   bool fuse = true;         ///< Otherwise each node keeps its own steps, and so does a bias.
   ScaleOptions scale;
-  bool baseline_pools = false;  ///< Pools follow the baseline pooling planner.
-  LoopId leading_loop;          ///< See ChoiceOptions.
+  bool baseline_pools = false;         ///< Pools follow the baseline pooling planner.
+  LoopId leading_loop;                 ///< See ChoiceOptions.
+  std::map<LinkId, Layout> link_ends;  ///< Likewise. The driver fills it, stage by stage.
   CostModel costs;
   Pins pins;
   PinSource pin_source;

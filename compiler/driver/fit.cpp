@@ -17,7 +17,8 @@ std::unique_ptr<LoweredChip> plan_at(const MemoryPrices& prices, Graph graph,
                        .progress = [&](double done) { report("Planning", done); },
                        .pins = &options.pins,
                        .pin_source = options.pin_source,
-                       .leading_loop = options.leading_loop};
+                       .leading_loop = options.leading_loop,
+                       .link_ends = options.link_ends};
   if (!options.whole_graph) choice.beam = 1;
   const Bytes early = early_bytes(prices, graph, machine);
   auto chip = std::make_unique<LoweredChip>(

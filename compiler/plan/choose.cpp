@@ -5,6 +5,7 @@
 #include "compiler/graph/editing.h"
 #include "compiler/plan/edges.h"
 #include "compiler/plan/first_copies.h"
+#include "compiler/plan/link_ends.h"
 #include "compiler/plan/make_ops.h"
 
 namespace quiltsim {
@@ -65,6 +66,7 @@ class Chooser {
         nesting_lanes_(lanes_for_nesting(graph, nestable_)),
         first_copies_(first_copies_of(graph, planner.machine(), options.leading_loop)),
         row_copies_(row_copies_of(graph, options.leading_loop)),
+        arrivals_(arrivals_of(graph, options.link_ends, planner)),
         beam_(graph, options.beam) {}
 
   std::vector<Decision> run() {
@@ -181,6 +183,7 @@ class Chooser {
           slab == slab_of_.end()
               ? beam_.placement(path, input)
               : stack_of(*beam_.placement(path, slab->second), graph_.shape(input), planner_);
+      if (!source && arrivals_.contains(input)) source = arrivals_.at(input);
       if (!source) source = as_in_remote_memory(path, input);
       // Two uses of one tensor could want it in two places.
       if (!source && (std::ranges::count(op().inputs, input) > 1 || permutes(sources.size())))
@@ -367,6 +370,7 @@ class Chooser {
   const Table<TensorId, int> nesting_lanes_;
   const std::map<TensorId, TensorId> first_copies_;
   const std::set<TensorId> row_copies_;
+  const std::map<TensorId, const Placement*> arrivals_;
   Beam beam_;
   size_t position_ = 0;
   ProblemId layer_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/plan/first_copies.h"
+#include "compiler/plan/link_ends.h"
 #include "compiler/plan/placement.h"
 #include "compiler/plan/stacks.h"
 
@@ -134,6 +135,7 @@ Schedule make_ops(Graph graph, std::span<const Decision> decisions, Planner& pla
     const Placement*& placement = schedule.placements[tensor];
     if (!placement) placement = in_whole_rows(type_of(schedule.graph, tensor), planner);
   }
+  match_link_ends(schedule, options.link_ends, planner);
   plan_deferred(schedule, planner, options);
   for (const Op& op : schedule.graph.ops) {
     for (const TensorId output : op.outputs) settled(schedule, output, planner);

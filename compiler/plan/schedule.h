@@ -20,6 +20,9 @@ struct Schedule {
   Table<TensorId, const Placement*> placements;
 };
 
+/// How the tensor of each link lies on the one of its stages that has been planned.
+using LinkEnds = std::map<LinkId, Layout>;
+
 struct ChoiceOptions {
   /// For a step of this layer whose results have this many bytes.
   std::function<Pressure(ProblemId, Bytes)> pressure;
@@ -32,6 +35,7 @@ struct ChoiceOptions {
   /// An outermost loop that is planned before the other ops, so that what it shares with them lies
   /// as it suits the loop. All copies of a remote tensor then follow the first that is planned.
   LoopId leading_loop;
+  LinkEnds link_ends;
 };
 
 /// Chooses the plans of a prepared graph in order, by beam search, so that an op's layout can serve

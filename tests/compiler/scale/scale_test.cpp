@@ -38,7 +38,22 @@ struct Outcome {
   NamedTensors variables;
 };
 
+void expect_links_keep_lanes(const Program& program) {
+  std::map<LinkId, int> lanes;
+  for_each_step(program, [&](const Step& step) {
+    const auto* off_chip = std::get_if<OffChipStep>(&step.action);
+    if (!off_chip) return;
+    for (const OffChipCopy& copy : off_chip->copies) {
+      const auto* link = std::get_if<LinkId>(&copy.endpoint);
+      if (!link || program.links[*link].sender == program.links[*link].receiver) continue;
+      EXPECT_EQ(lanes.try_emplace(*link, copy.layout.lane).first->second, copy.layout.lane)
+          << program.links[*link].name;
+    }
+  });
+}
+
 Outcome run(const Program& program, const Feeds& feeds) {
+  expect_links_keep_lanes(program);
   StreamTensors inputs;
   for (StreamId id(0); program.streams.contains(id); ++id.value) {
     if (program.streams[id].direction != Direction::Load) continue;
