@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 #include <quiltsim/quiltsim.h>
 
+#include <algorithm>
+#include <span>
+
 #include "support/scratch.h"
 
 namespace quiltsim::api {
@@ -67,6 +70,27 @@ TEST(Library, TakesSettingsAndAModelInMemory) {
   const Result trained = train(model, kSettings, kInputs, {{2}, {0, 1}});
   EXPECT_GT(trained.cycles, expected.cycles);
   EXPECT_FALSE(trained.weights.empty());
+}
+
+TEST(Library, GeneratesFromAPrompt) {
+  const Model llama = {QUILTSIM_SOURCE_DIR "/tests/decoders/llama"};
+  const Scratch scratch;
+  const Settings settings = {
+      {"new_tokens", "3"}, {"set", "tiles=8"}, {"outputs", scratch.path("out")}};
+  const Result result = generate(llama, settings, {{1, 4}, {5, 1, 7, 2}});
+  const std::vector<double>& logits = result.outputs.at("logits").values;
+  const Tensor& tokens = result.outputs.at("tokens");
+  ASSERT_THAT(tokens.shape, ElementsAre(1, 3));
+  const auto first = std::span(logits).first(logits.size() / 3);
+  EXPECT_EQ(tokens.values[0], std::ranges::max_element(first) - first.begin());
+  EXPECT_THROW(generate(llama, settings, {{1, 1}, {1e6}}), InputError);
+}
+
+TEST(Library, TimesTraffic) {
+  const auto rows = QUILTSIM_SOURCE_DIR "/examples/traffic/rows.csv";
+  EXPECT_GT(
+      traffic(rows, {{"machine", "wormhole"}}).cycles,
+      traffic(rows, {{"machine", "wormhole"}, {"set", "exchange.bytes_per_cycle=128"}}).cycles);
 }
 
 TEST(Library, SweepsAndCalibrates) {
