@@ -35,6 +35,10 @@ measure 'run a program' run program
 measure 'inspect' inspect program
 measure 'report and trace' run "${resnet[@]}" --report report.html --trace trace.json
 measure 'mesh' run "${resnet[@]}" --set exchange.topology=mesh
+measure 'wormhole' run "${resnet[@]}" --machine wormhole --phases auto
+measure 'traffic' traffic "$examples/traffic/rows.csv" --machine wormhole
+measure 'generate' generate "$examples/models/llama_1b" --machine wormhole --weights bfp8 \
+  --prompt-tokens 128 --new-tokens 128
 measure 'ten times the tiles' run "${resnet[@]}" --set tiles=14720
 measure 'streaming' run "${resnet[@]}" --phases 8
 measure 'pipeline of 4' run "${resnet[@]}" --set chips=4 --pipeline-stages 4 --micro-batches 16

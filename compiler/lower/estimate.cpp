@@ -185,7 +185,12 @@ class StageAdder {
     } else if (await && await->queued.valid()) {
       const auto& [landing, whole] = queued_.at(await->queued);
       // The wait is the part of the transfer that nothing hides.
-      if (landing > now_) features.add(whole, (landing - now_) / model_.cycles(whole));
+      const double wait = std::max(0.0, landing - now_), own = model_.cycles(whole);
+      if (own > 0) {
+        features.add(whole, wait / own);
+      } else {
+        features[Feature::Latency] += wait;
+      }
     } else if (const auto* off_chip = std::get_if<draft::OffChip>(&step.action)) {
       ready = add_copies(off_chip->copies, step.section);
     } else if (await) {
