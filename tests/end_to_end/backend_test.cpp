@@ -160,6 +160,17 @@ TEST_F(Backend, AnAssignmentWaitsForALaterStageThatReadsItsVariable) {
   checked({.scale = {.stages = 2}});
 }
 
+TEST_F(Backend, AVariableMayBeSetToAPermutationOfItself) {
+  machine.tiles = 6;
+  type = DType::F16;
+  const TensorId variable = weight("v", {3, 3, 7, 9});
+  const TensorId moved = builder.reshape(builder.transpose(variable, {1, 2, 3, 0}), {3, 3, 7, 9});
+  builder.output("y", relu("relu", input("x", {4})));
+  builder.assign(variable, builder.map({moved}, [](const auto& v) { return v[0]; }));
+  graph.steps = 2;
+  checked();
+}
+
 TEST_F(Backend, AFixedProgramIsNeverSlowerWithMoreBandwidth) {
   classifier(3, 48, 64);
   for (const std::string topology : {"all-to-all", "mesh", "torus"}) {

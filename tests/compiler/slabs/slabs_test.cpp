@@ -34,6 +34,15 @@ TEST(Chains, KeepAWideTensorFromExisting) {
   EXPECT_NEAR(flops_of(program), 4.0 * 101 * 4 * 320, 1e-3);
 }
 
+TEST(RemoteProducts, AddNothingFromBeyondTheirSums) {
+  Network network;
+  const Access left{{Index::of(0), Index::of(2)}}, right{{Index::of(2), Index::of(1)}};
+  const op::Compute product{{8, 8, 4200}, {0b100}, {left, right}, op::Product{}};
+  const std::vector operands = {network.input("x", {8, 4300}), network.input("z", {4300, 8})};
+  network.builder.output("y", network.builder.compute(product, operands)[0]);
+  expect_in_slabs(network, compile(network.graph, tiny_machine(), placed(Place::Remote)));
+}
+
 TEST(RemoteProducts, AreRightForSizesThatSlabsDoNotDivide) {
   std::mt19937 random(1);
   for (int attempt = 0; attempt < 4; ++attempt) {
