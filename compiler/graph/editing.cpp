@@ -197,6 +197,14 @@ Table<TensorId, bool> variables_of(const Graph& graph) {
   return variables;
 }
 
+Table<TensorId, int32_t> read_counts_of(const Graph& graph) {
+  Table<TensorId, int32_t> counts(graph.tensors.size());
+  for (const Op& op : graph.ops) {
+    for (const TensorId input : op.inputs) ++counts[input];
+  }
+  return counts;
+}
+
 void note_fusion(Origin& origin, const Origin& other) {
   const auto note = [&](const std::string& name) {
     if (name != origin.name && !std::ranges::count(origin.fused, name))

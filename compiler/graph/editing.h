@@ -43,6 +43,9 @@ double useful_points(const op::Compute& compute);
 /// For each tensor, whether an Assign changes it.
 Table<TensorId, bool> variables_of(const Graph& graph);
 
+/// For each tensor, how many inputs of ops it is.
+Table<TensorId, int32_t> read_counts_of(const Graph& graph);
+
 /// Records in `origin` that it now computes `other` too.
 void note_fusion(Origin& origin, const Origin& other);
 

@@ -8,10 +8,9 @@ namespace quiltsim {
 
 void encode_inputs(Graph& graph) {
   const Table<TensorId, int32_t> makers = producers(graph);
-  Table<TensorId, int32_t> reads(graph.tensors.size());
+  const Table<TensorId, int32_t> reads = read_counts_of(graph);
   Table<TensorId, bool> multiplied(graph.tensors.size());
   for (const Op& op : graph.ops) {
-    for (const TensorId input : op.inputs) ++reads[input];
     if (contraction_of(graph, op)) multiplied[op.inputs[0]] = multiplied[op.inputs[1]] = true;
   }
   for (Op& op : graph.ops) {

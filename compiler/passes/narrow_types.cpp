@@ -48,7 +48,7 @@ class Narrower {
                                                                    : std::nullopt),
         weights_(choice.weights ? choice.weights : operands_),
         variables_(variables_of(graph)),
-        readers_(graph.tensors.size()),
+        readers_(read_counts_of(graph)),
         on_tiles_(graph.ops.size()) {}
 
   void run() {
@@ -77,9 +77,6 @@ class Narrower {
  private:
   void survey() {
     const OperandTrace trace(graph_);
-    for (const Op& op : graph_.ops) {
-      for (const TensorId input : op.inputs) ++readers_[input];
-    }
     Patterns keep("--keep", choice_.keep);
     for (size_t position = 0; position < graph_.ops.size(); ++position) {
       const Op& op = graph_.ops[position];

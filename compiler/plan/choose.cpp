@@ -170,9 +170,8 @@ class Chooser {
     };
     if (std::ranges::none_of(op().outputs, sets)) return false;
     const op::Compute& compute = *op().as<op::Compute>();
-    Access in_place = Access::identity(graph_.shape(op().inputs[read]).size());
-    simplify(in_place, compute.extents);
-    return compute.reads[read].dims != in_place.dims;
+    return !is_aligned({compute.reads[read].dims}, compute.extents,
+                       graph_.shape(op().inputs[read]));
   }
 
   std::vector<const Placement*> sources_on(const Path& path) {

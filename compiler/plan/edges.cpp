@@ -69,10 +69,9 @@ class EdgeFinder {
   EdgeFinder(const Graph& graph, int64_t tiles)
       : graph_(graph),
         tiles_(tiles),
-        read_counts_(graph.tensors.size()),
+        read_counts_(read_counts_of(graph)),
         assigned_(graph.tensors.size()) {
     for (const Op& op : graph.ops) {
-      for (const TensorId input : op.inputs) ++read_counts_[input];
       if (op.as<op::Assign>()) assigned_[op.inputs[1]] = true;
     }
   }

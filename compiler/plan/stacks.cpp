@@ -32,10 +32,9 @@ class Aligner {
         planner_(planner),
         options_(options),
         makers_(producers(graph_)),
-        reads_(graph_.tensors.size()),
+        reads_(read_counts_of(graph_)),
         slot_dims_(graph_.tensors.size()) {
     for (const Op& op : graph_.ops) {
-      for (const TensorId input : op.inputs) ++reads_[input];
       if (const auto* load = op.as<op::Load>()) ++copies_[load->from];
       if (const auto* store = op.as<op::Store>()) ++copies_[store->to];
       if (op.as<op::TakeSlab>()) {

@@ -29,12 +29,8 @@ class Chainer {
       : graph_(graph),
         limit_(chip_bytes / kSlabShare * width),
         large_(graph, largest_whole_tensor(chip_bytes), scale, homes),
-        readers_(graph.tensors.size()),
-        ops_(std::exchange(graph.ops, {})) {
-    for (const Op& op : ops_) {
-      for (const TensorId input : op.inputs) ++readers_[input];
-    }
-  }
+        readers_(read_counts_of(graph)),
+        ops_(std::exchange(graph.ops, {})) {}
 
   bool run() {
     bool changed = large_.takes_windows();
